@@ -29,12 +29,17 @@ type commands struct {
 	Perekap   perekapCommand   `cmd:"" help:"Run the service that summarizes them."`
 	Sink      sinkCommand      `cmd:"" help:"Run the service that writes summaries to SQL."`
 	Joiner    joinerCommand    `cmd:"" help:"Run the service that joins streams and tables."`
+	Web       webCommand       `cmd:"" help:"Run the service that shows the page and answers queries over HTTP."`
+
+	Operating operatingCommands `embed:""`
 }
 
 // console is where a command reads and writes. Results go to out, and all else to err.
 type console struct {
 	in       io.Reader
 	out, err io.Writer
+	// command is the name of the one that runs.
+	command string
 }
 
 func (c *console) say(format string, args ...any) {
@@ -76,6 +81,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if err != nil {
 		err = usageError{err}
 	} else {
+		c.command = command.Selected().Name
 		err = command.Run()
 	}
 	switch {

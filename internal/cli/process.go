@@ -35,6 +35,8 @@ type serverFlags struct {
 
 // process owns what a serving command opens.
 type process struct {
+	// name is the command's.
+	name  string
 	flags *serverFlags
 	log   *slog.Logger
 	// private means that nobody else needs to find the process, so any free ports will do.
@@ -46,6 +48,9 @@ type process struct {
 	// connectors are those of --connector. worker is set once a service has brought a plugin.
 	connectors []connect.Connector
 	worker     *connect.Worker
+	// companions and observer are given to the server.
+	companions []server.Companion
+	observer   server.Observer
 	// stop ends the context of runProcess's body.
 	stop context.CancelFunc
 }
@@ -62,13 +67,16 @@ func runProcess(ctx context.Context, c *console, flags *serverFlags, body func(c
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	p := &process{flags: flags, log: slog.New(handler), stop: stop}
+	p := &process{name: c.command, flags: flags, log: slog.New(handler), stop: stop}
 	if err := p.readConnectors(); err != nil {
 		return err
 	}
 	done := make(chan error, 1)
 	go func() {
-		err := body(ctx, p)
+		err := p.startTelemetry(ctx)
+		if err == nil {
+			err = body(ctx, p)
+		}
 		stop()
 		for _, closer := range slices.Backward(p.closers) {
 			err = errors.Join(err, closer())
@@ -130,6 +138,10 @@ func (p *process) connect(config kafka.Config) (*kafka.Cluster, error) {
 // serve runs services until ctx ends or one fails, and calls ready when they are first healthy.
 func (p *process) serve(ctx context.Context, ready func(context.Context) error, services ...server.Service) error {
 	shell := server.New(p.log, services...)
+	shell.Observe(p.observer)
+	for _, companion := range p.companions {
+		shell.Add(companion)
+	}
 	if err := p.hostConnectors(shell); err != nil {
 		return err
 	}

@@ -109,6 +109,9 @@ func (cmd *upCommand) services(ctx context.Context, p *process) ([]server.Servic
 	if err != nil {
 		return nil, err
 	}
+	if err := p.hostPage(); err != nil {
+		return nil, err
+	}
 	sink, err := cmd.Sink.service(p, &cmd.Pipeline, cluster)
 	if err != nil {
 		return nil, err

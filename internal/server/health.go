@@ -100,7 +100,9 @@ func (m *monitor) publish(findings [][]*rekapv1.Dependency) (allServing bool) {
 	m.findings, allServing = findings, true
 	for i, service := range m.services {
 		serving := allWell(findings[i])
-		m.set(service.API.ServiceName, serving)
+		for _, description := range service.apis() {
+			m.set(description.ServiceName, serving)
+		}
 		allServing = allServing && serving
 	}
 	m.set(rekapv1.StatusService_ServiceDesc.ServiceName, true)

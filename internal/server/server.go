@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/stats"
 
 	"github.com/rekap/rekap/internal/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -37,6 +38,8 @@ type Service struct {
 	// API is the service's gRPC description, and Handler implements it.
 	API     *grpc.ServiceDesc
 	Handler any
+	// MoreAPIs are further ones that Handler implements. They share the service's health.
+	MoreAPIs []*grpc.ServiceDesc
 	// Routes, if set, adds the service's HTTP handlers.
 	Routes func(*http.ServeMux)
 	// Run works until ctx ends, which is after the last call has returned. It waits
@@ -48,11 +51,26 @@ type Service struct {
 	Report func(ctx context.Context, status *rekapv1.ServiceStatus)
 }
 
+func (s *Service) apis() []*grpc.ServiceDesc {
+	if s.API == nil {
+		return s.MoreAPIs
+	}
+	return append([]*grpc.ServiceDesc{s.API}, s.MoreAPIs...)
+}
+
 // Companion is work that the services share. It lives as they do, but has no health or status of its own.
 type Companion struct {
-	// Routes may be nil.
-	Routes func(*http.ServeMux)
-	Run    func(ctx context.Context) error
+	// Each field may be unset.
+	API     *grpc.ServiceDesc
+	Handler any
+	Routes  func(*http.ServeMux)
+	Run     func(ctx context.Context) error
+}
+
+// Observer sees every call, before any guard does.
+type Observer struct {
+	GRPC stats.Handler
+	HTTP func(http.Handler) http.Handler
 }
 
 // Check is one condition of health.
@@ -65,6 +83,7 @@ type Check struct {
 type Server struct {
 	services   []Service
 	companions []Companion
+	observer   Observer
 	health     *monitor
 	log        *slog.Logger
 }
@@ -76,6 +95,9 @@ func New(log *slog.Logger, services ...Service) *Server {
 
 // Add must come before Run.
 func (s *Server) Add(companion Companion) { s.companions = append(s.companions, companion) }
+
+// Observe must come before Run.
+func (s *Server) Observe(observer Observer) { s.observer = observer }
 
 // Ready is closed when every service has been healthy for the first time.
 func (s *Server) Ready() <-chan struct{} { return s.health.ready }
@@ -107,12 +129,17 @@ func (s *Server) Run(ctx context.Context, grpcListener, httpListener net.Listene
 		}
 	}
 	for _, companion := range s.companions {
-		group.Go(func() error { return companion.Run(working) })
+		if companion.Run != nil {
+			group.Go(func() error { return companion.Run(working) })
+		}
 		if companion.Routes != nil {
 			companion.Routes(routes)
 		}
 	}
 	web := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	if s.observer.HTTP != nil {
+		web.Handler = s.observer.HTTP(web.Handler)
+	}
 	if httpListener != nil {
 		group.Go(func() error { return ignoreClosed(web.Serve(netutil.LimitListener(httpListener, maxConnections))) })
 	}
@@ -129,16 +156,28 @@ func (s *Server) Run(ctx context.Context, grpcListener, httpListener net.Listene
 }
 
 func (s *Server) newGRPCServer(serving context.Context) *grpc.Server {
-	rpc := grpc.NewServer(
+	options := []grpc.ServerOption{
 		grpc.MaxConcurrentStreams(maxCallsOnConnection),
 		grpc.WaitForHandlers(true),
 		// Pings find watchers that vanished without closing their connection.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.StreamInterceptor(endStreamsWith(serving)),
-	)
+	}
+	if s.observer.GRPC != nil {
+		options = append(options, grpc.StatsHandler(s.observer.GRPC))
+	}
+	rpc := grpc.NewServer(options...)
 	for _, service := range s.services {
-		rpc.RegisterService(service.API, service.Handler)
+		for _, description := range service.apis() {
+			rpc.RegisterService(description, service.Handler)
+		}
+	}
+	for _, companion := range s.companions {
+		if companion.API != nil {
+			rpc.RegisterService(companion.API, companion.Handler)
+			s.health.set(companion.API.ServiceName, true)
+		}
 	}
 	grpc_health_v1.RegisterHealthServer(rpc, s.health.grpc)
 	rekapv1.RegisterStatusServiceServer(rpc, statusHandler{server: s})

@@ -28,6 +28,8 @@ type Client struct {
 	Summaries rekapv1.SummaryServiceClient
 	History   rekapv1.HistoryServiceClient
 	Joins     rekapv1.JoinServiceClient
+	SetAside  rekapv1.SetAsideServiceClient
+	Checks    rekapv1.CheckServiceClient
 
 	addresses   []string
 	connections []*grpc.ClientConn
@@ -62,8 +64,13 @@ func Dial(addresses []string, options ...grpc.DialOption) (*Client, error) {
 	c.Summaries = rekapv1.NewSummaryServiceClient(router{c})
 	c.History = rekapv1.NewHistoryServiceClient(router{c})
 	c.Joins = rekapv1.NewJoinServiceClient(router{c})
+	c.SetAside = rekapv1.NewSetAsideServiceClient(router{c})
+	c.Checks = rekapv1.NewCheckServiceClient(router{c})
 	return c, nil
 }
+
+// Conn routes calls as the fields do, for generated code that wants a connection.
+func (c *Client) Conn() grpc.ClientConnInterface { return router{c} }
 
 // Close closes every connection.
 func (c *Client) Close() error {
