@@ -22,6 +22,61 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// A span of the calendar.
+type Period int32
+
+const (
+	// No roll-up.
+	Period_PERIOD_UNSPECIFIED Period = 0
+	Period_PERIOD_DAY         Period = 1
+	// From Monday, as in ISO 8601.
+	Period_PERIOD_WEEK  Period = 2
+	Period_PERIOD_MONTH Period = 3
+)
+
+// Enum value maps for Period.
+var (
+	Period_name = map[int32]string{
+		0: "PERIOD_UNSPECIFIED",
+		1: "PERIOD_DAY",
+		2: "PERIOD_WEEK",
+		3: "PERIOD_MONTH",
+	}
+	Period_value = map[string]int32{
+		"PERIOD_UNSPECIFIED": 0,
+		"PERIOD_DAY":         1,
+		"PERIOD_WEEK":        2,
+		"PERIOD_MONTH":       3,
+	}
+)
+
+func (x Period) Enum() *Period {
+	p := new(Period)
+	*p = x
+	return p
+}
+
+func (x Period) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Period) Descriptor() protoreflect.EnumDescriptor {
+	return file_rekap_v1_history_proto_enumTypes[0].Descriptor()
+}
+
+func (Period) Type() protoreflect.EnumType {
+	return &file_rekap_v1_history_proto_enumTypes[0]
+}
+
+func (x Period) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Period.Descriptor instead.
+func (Period) EnumDescriptor() ([]byte, []int) {
+	return file_rekap_v1_history_proto_rawDescGZIP(), []int{0}
+}
+
 type ListSummariesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 1,000 devices; none means all.
@@ -32,8 +87,21 @@ type ListSummariesRequest struct {
 	EndTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	// 1,000 if zero; at most 5,000 are returned.
 	PageSize int32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	// From the previous response. The devices and times must stay the same.
-	PageToken     string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// From the previous response. No other field but page_size may change.
+	PageToken string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// If set, each summary covers one device and one period, and its window_start
+	// is the period's first instant. The times above then select periods by their
+	// start, and a period is always whole. The mean is that of the windows' means,
+	// weighted by count, and within 0.01 of the readings' own.
+	Every Period `protobuf:"varint,6,opt,name=every,proto3,enum=rekap.v1.Period" json:"every,omitempty"`
+	// Whose calendar the periods follow: a name such as "Asia/Jakarta", or an
+	// offset such as "+07:00". UTC if empty. If a period would begin inside a
+	// window, the call fails with INVALID_ARGUMENT and the reason ZONE_CUTS_WINDOWS.
+	TimeZone string `protobuf:"bytes,7,opt,name=time_zone,json=timeZone,proto3" json:"time_zone,omitempty"`
+	// Only summaries whose max_c is greater than this. With below_c, either will do.
+	AboveC *float64 `protobuf:"fixed64,8,opt,name=above_c,json=aboveC,proto3,oneof" json:"above_c,omitempty"`
+	// Only summaries whose min_c is less than this.
+	BelowC        *float64 `protobuf:"fixed64,9,opt,name=below_c,json=belowC,proto3,oneof" json:"below_c,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -103,10 +171,39 @@ func (x *ListSummariesRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListSummariesRequest) GetEvery() Period {
+	if x != nil {
+		return x.Every
+	}
+	return Period_PERIOD_UNSPECIFIED
+}
+
+func (x *ListSummariesRequest) GetTimeZone() string {
+	if x != nil {
+		return x.TimeZone
+	}
+	return ""
+}
+
+func (x *ListSummariesRequest) GetAboveC() float64 {
+	if x != nil && x.AboveC != nil {
+		return *x.AboveC
+	}
+	return 0
+}
+
+func (x *ListSummariesRequest) GetBelowC() float64 {
+	if x != nil && x.BelowC != nil {
+		return *x.BelowC
+	}
+	return 0
+}
+
 type ListSummariesResponse struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Summaries []*Summary             `protobuf:"bytes,1,rep,name=summaries,proto3" json:"summaries,omitempty"`
-	// Empty on the last page.
+	// Empty on the last page. The work for a page is bounded, so with every,
+	// above_c or below_c, a page before the last may be short or empty.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -326,7 +423,7 @@ var File_rekap_v1_history_proto protoreflect.FileDescriptor
 
 const file_rekap_v1_history_proto_rawDesc = "" +
 	"\n" +
-	"\x16rekap/v1/history.proto\x12\brekap.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16rekap/v1/summary.proto\"\xe3\x01\n" +
+	"\x16rekap/v1/history.proto\x12\brekap.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16rekap/v1/summary.proto\"\xfc\x02\n" +
 	"\x14ListSummariesRequest\x12\x1d\n" +
 	"\n" +
 	"device_ids\x18\x01 \x03(\tR\tdeviceIds\x129\n" +
@@ -335,7 +432,15 @@ const file_rekap_v1_history_proto_rawDesc = "" +
 	"\bend_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x1b\n" +
 	"\tpage_size\x18\x04 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x05 \x01(\tR\tpageToken\"p\n" +
+	"page_token\x18\x05 \x01(\tR\tpageToken\x12&\n" +
+	"\x05every\x18\x06 \x01(\x0e2\x10.rekap.v1.PeriodR\x05every\x12\x1b\n" +
+	"\ttime_zone\x18\a \x01(\tR\btimeZone\x12\x1c\n" +
+	"\aabove_c\x18\b \x01(\x01H\x00R\x06aboveC\x88\x01\x01\x12\x1c\n" +
+	"\abelow_c\x18\t \x01(\x01H\x01R\x06belowC\x88\x01\x01B\n" +
+	"\n" +
+	"\b_above_cB\n" +
+	"\n" +
+	"\b_below_c\"p\n" +
 	"\x15ListSummariesResponse\x12/\n" +
 	"\tsummaries\x18\x01 \x03(\v2\x11.rekap.v1.SummaryR\tsummaries\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"P\n" +
@@ -349,7 +454,13 @@ const file_rekap_v1_history_proto_rawDesc = "" +
 	"\x06Device\x12\x1b\n" +
 	"\tdevice_id\x18\x01 \x01(\tR\bdeviceId\x12H\n" +
 	"\x12first_window_start\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x10firstWindowStart\x12F\n" +
-	"\x11last_window_start\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x0flastWindowStart2\xae\x01\n" +
+	"\x11last_window_start\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x0flastWindowStart*S\n" +
+	"\x06Period\x12\x16\n" +
+	"\x12PERIOD_UNSPECIFIED\x10\x00\x12\x0e\n" +
+	"\n" +
+	"PERIOD_DAY\x10\x01\x12\x0f\n" +
+	"\vPERIOD_WEEK\x10\x02\x12\x10\n" +
+	"\fPERIOD_MONTH\x10\x032\xae\x01\n" +
 	"\x0eHistoryService\x12P\n" +
 	"\rListSummaries\x12\x1e.rekap.v1.ListSummariesRequest\x1a\x1f.rekap.v1.ListSummariesResponse\x12J\n" +
 	"\vListDevices\x12\x1c.rekap.v1.ListDevicesRequest\x1a\x1d.rekap.v1.ListDevicesResponseB7Z5github.com/rekap/rekap/proto/rekap/v1;rekapv1b\x06proto3"
@@ -366,32 +477,35 @@ func file_rekap_v1_history_proto_rawDescGZIP() []byte {
 	return file_rekap_v1_history_proto_rawDescData
 }
 
+var file_rekap_v1_history_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_rekap_v1_history_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_rekap_v1_history_proto_goTypes = []any{
-	(*ListSummariesRequest)(nil),  // 0: rekap.v1.ListSummariesRequest
-	(*ListSummariesResponse)(nil), // 1: rekap.v1.ListSummariesResponse
-	(*ListDevicesRequest)(nil),    // 2: rekap.v1.ListDevicesRequest
-	(*ListDevicesResponse)(nil),   // 3: rekap.v1.ListDevicesResponse
-	(*Device)(nil),                // 4: rekap.v1.Device
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
-	(*Summary)(nil),               // 6: rekap.v1.Summary
+	(Period)(0),                   // 0: rekap.v1.Period
+	(*ListSummariesRequest)(nil),  // 1: rekap.v1.ListSummariesRequest
+	(*ListSummariesResponse)(nil), // 2: rekap.v1.ListSummariesResponse
+	(*ListDevicesRequest)(nil),    // 3: rekap.v1.ListDevicesRequest
+	(*ListDevicesResponse)(nil),   // 4: rekap.v1.ListDevicesResponse
+	(*Device)(nil),                // 5: rekap.v1.Device
+	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*Summary)(nil),               // 7: rekap.v1.Summary
 }
 var file_rekap_v1_history_proto_depIdxs = []int32{
-	5, // 0: rekap.v1.ListSummariesRequest.start_time:type_name -> google.protobuf.Timestamp
-	5, // 1: rekap.v1.ListSummariesRequest.end_time:type_name -> google.protobuf.Timestamp
-	6, // 2: rekap.v1.ListSummariesResponse.summaries:type_name -> rekap.v1.Summary
-	4, // 3: rekap.v1.ListDevicesResponse.devices:type_name -> rekap.v1.Device
-	5, // 4: rekap.v1.Device.first_window_start:type_name -> google.protobuf.Timestamp
-	5, // 5: rekap.v1.Device.last_window_start:type_name -> google.protobuf.Timestamp
-	0, // 6: rekap.v1.HistoryService.ListSummaries:input_type -> rekap.v1.ListSummariesRequest
-	2, // 7: rekap.v1.HistoryService.ListDevices:input_type -> rekap.v1.ListDevicesRequest
-	1, // 8: rekap.v1.HistoryService.ListSummaries:output_type -> rekap.v1.ListSummariesResponse
-	3, // 9: rekap.v1.HistoryService.ListDevices:output_type -> rekap.v1.ListDevicesResponse
-	8, // [8:10] is the sub-list for method output_type
-	6, // [6:8] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	6, // 0: rekap.v1.ListSummariesRequest.start_time:type_name -> google.protobuf.Timestamp
+	6, // 1: rekap.v1.ListSummariesRequest.end_time:type_name -> google.protobuf.Timestamp
+	0, // 2: rekap.v1.ListSummariesRequest.every:type_name -> rekap.v1.Period
+	7, // 3: rekap.v1.ListSummariesResponse.summaries:type_name -> rekap.v1.Summary
+	5, // 4: rekap.v1.ListDevicesResponse.devices:type_name -> rekap.v1.Device
+	6, // 5: rekap.v1.Device.first_window_start:type_name -> google.protobuf.Timestamp
+	6, // 6: rekap.v1.Device.last_window_start:type_name -> google.protobuf.Timestamp
+	1, // 7: rekap.v1.HistoryService.ListSummaries:input_type -> rekap.v1.ListSummariesRequest
+	3, // 8: rekap.v1.HistoryService.ListDevices:input_type -> rekap.v1.ListDevicesRequest
+	2, // 9: rekap.v1.HistoryService.ListSummaries:output_type -> rekap.v1.ListSummariesResponse
+	4, // 10: rekap.v1.HistoryService.ListDevices:output_type -> rekap.v1.ListDevicesResponse
+	9, // [9:11] is the sub-list for method output_type
+	7, // [7:9] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_rekap_v1_history_proto_init() }
@@ -400,18 +514,20 @@ func file_rekap_v1_history_proto_init() {
 		return
 	}
 	file_rekap_v1_summary_proto_init()
+	file_rekap_v1_history_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rekap_v1_history_proto_rawDesc), len(file_rekap_v1_history_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_rekap_v1_history_proto_goTypes,
 		DependencyIndexes: file_rekap_v1_history_proto_depIdxs,
+		EnumInfos:         file_rekap_v1_history_proto_enumTypes,
 		MessageInfos:      file_rekap_v1_history_proto_msgTypes,
 	}.Build()
 	File_rekap_v1_history_proto = out.File

@@ -29,7 +29,8 @@ const (
 //
 // Every summary ever written, from SQL. Served by the sink.
 type HistoryServiceClient interface {
-	// Returns summaries sorted by window, then device.
+	// Returns summaries sorted by window, then device: one for each window, or
+	// rolled up into one for each day, week or month.
 	ListSummaries(ctx context.Context, in *ListSummariesRequest, opts ...grpc.CallOption) (*ListSummariesResponse, error)
 	// Returns the devices that have summaries, sorted by id.
 	ListDevices(ctx context.Context, in *ListDevicesRequest, opts ...grpc.CallOption) (*ListDevicesResponse, error)
@@ -69,7 +70,8 @@ func (c *historyServiceClient) ListDevices(ctx context.Context, in *ListDevicesR
 //
 // Every summary ever written, from SQL. Served by the sink.
 type HistoryServiceServer interface {
-	// Returns summaries sorted by window, then device.
+	// Returns summaries sorted by window, then device: one for each window, or
+	// rolled up into one for each day, week or month.
 	ListSummaries(context.Context, *ListSummariesRequest) (*ListSummariesResponse, error)
 	// Returns the devices that have summaries, sorted by id.
 	ListDevices(context.Context, *ListDevicesRequest) (*ListDevicesResponse, error)

@@ -9,6 +9,7 @@ package rekapv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -326,6 +327,194 @@ func (x *ListLatestSummariesResponse) GetNextPageToken() string {
 	return ""
 }
 
+type ListSilentDevicesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Devices last heard longer ago than this, as of the first page. If unset, the
+	// server's --silent-after; zero lists every device.
+	SilentFor *durationpb.Duration `protobuf:"bytes,1,opt,name=silent_for,json=silentFor,proto3" json:"silent_for,omitempty"`
+	// 1,000 if zero; at most 5,000 are returned.
+	PageSize      int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSilentDevicesRequest) Reset() {
+	*x = ListSilentDevicesRequest{}
+	mi := &file_rekap_v1_summary_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSilentDevicesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSilentDevicesRequest) ProtoMessage() {}
+
+func (x *ListSilentDevicesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rekap_v1_summary_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSilentDevicesRequest.ProtoReflect.Descriptor instead.
+func (*ListSilentDevicesRequest) Descriptor() ([]byte, []int) {
+	return file_rekap_v1_summary_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ListSilentDevicesRequest) GetSilentFor() *durationpb.Duration {
+	if x != nil {
+		return x.SilentFor
+	}
+	return nil
+}
+
+func (x *ListSilentDevicesRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListSilentDevicesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListSilentDevicesResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Devices []*SilentDevice        `protobuf:"bytes,1,rep,name=devices,proto3" json:"devices,omitempty"`
+	// Empty on the last page. The work for a page is bounded, so a page before the
+	// last may be short or empty.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// The silence that was applied.
+	SilentFor     *durationpb.Duration `protobuf:"bytes,3,opt,name=silent_for,json=silentFor,proto3" json:"silent_for,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSilentDevicesResponse) Reset() {
+	*x = ListSilentDevicesResponse{}
+	mi := &file_rekap_v1_summary_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSilentDevicesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSilentDevicesResponse) ProtoMessage() {}
+
+func (x *ListSilentDevicesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rekap_v1_summary_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSilentDevicesResponse.ProtoReflect.Descriptor instead.
+func (*ListSilentDevicesResponse) Descriptor() ([]byte, []int) {
+	return file_rekap_v1_summary_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ListSilentDevicesResponse) GetDevices() []*SilentDevice {
+	if x != nil {
+		return x.Devices
+	}
+	return nil
+}
+
+func (x *ListSilentDevicesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ListSilentDevicesResponse) GetSilentFor() *durationpb.Duration {
+	if x != nil {
+		return x.SilentFor
+	}
+	return nil
+}
+
+type SilentDevice struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	DeviceId string                 `protobuf:"bytes,1,opt,name=device_id,json=deviceId,proto3" json:"device_id,omitempty"`
+	// When its newest counted event occurred or, if the device dates its events in
+	// the future, when that event arrived.
+	LastHeardTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=last_heard_time,json=lastHeardTime,proto3" json:"last_heard_time,omitempty"`
+	Latest        *Summary               `protobuf:"bytes,3,opt,name=latest,proto3" json:"latest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SilentDevice) Reset() {
+	*x = SilentDevice{}
+	mi := &file_rekap_v1_summary_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SilentDevice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SilentDevice) ProtoMessage() {}
+
+func (x *SilentDevice) ProtoReflect() protoreflect.Message {
+	mi := &file_rekap_v1_summary_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SilentDevice.ProtoReflect.Descriptor instead.
+func (*SilentDevice) Descriptor() ([]byte, []int) {
+	return file_rekap_v1_summary_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SilentDevice) GetDeviceId() string {
+	if x != nil {
+		return x.DeviceId
+	}
+	return ""
+}
+
+func (x *SilentDevice) GetLastHeardTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastHeardTime
+	}
+	return nil
+}
+
+func (x *SilentDevice) GetLatest() *Summary {
+	if x != nil {
+		return x.Latest
+	}
+	return nil
+}
+
 type WatchSummariesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 1,000 devices; none means all.
@@ -336,7 +525,7 @@ type WatchSummariesRequest struct {
 
 func (x *WatchSummariesRequest) Reset() {
 	*x = WatchSummariesRequest{}
-	mi := &file_rekap_v1_summary_proto_msgTypes[5]
+	mi := &file_rekap_v1_summary_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -348,7 +537,7 @@ func (x *WatchSummariesRequest) String() string {
 func (*WatchSummariesRequest) ProtoMessage() {}
 
 func (x *WatchSummariesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_summary_proto_msgTypes[5]
+	mi := &file_rekap_v1_summary_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -361,7 +550,7 @@ func (x *WatchSummariesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSummariesRequest.ProtoReflect.Descriptor instead.
 func (*WatchSummariesRequest) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_summary_proto_rawDescGZIP(), []int{5}
+	return file_rekap_v1_summary_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WatchSummariesRequest) GetDeviceIds() []string {
@@ -383,7 +572,7 @@ type WatchSummariesResponse struct {
 
 func (x *WatchSummariesResponse) Reset() {
 	*x = WatchSummariesResponse{}
-	mi := &file_rekap_v1_summary_proto_msgTypes[6]
+	mi := &file_rekap_v1_summary_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -395,7 +584,7 @@ func (x *WatchSummariesResponse) String() string {
 func (*WatchSummariesResponse) ProtoMessage() {}
 
 func (x *WatchSummariesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_summary_proto_msgTypes[6]
+	mi := &file_rekap_v1_summary_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -408,7 +597,7 @@ func (x *WatchSummariesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSummariesResponse.ProtoReflect.Descriptor instead.
 func (*WatchSummariesResponse) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_summary_proto_rawDescGZIP(), []int{6}
+	return file_rekap_v1_summary_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WatchSummariesResponse) GetSummaries() []*Summary {
@@ -429,7 +618,7 @@ var File_rekap_v1_summary_proto protoreflect.FileDescriptor
 
 const file_rekap_v1_summary_proto_rawDesc = "" +
 	"\n" +
-	"\x16rekap/v1/summary.proto\x12\brekap.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xae\x02\n" +
+	"\x16rekap/v1/summary.proto\x12\brekap.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xae\x02\n" +
 	"\aSummary\x12\x1b\n" +
 	"\tdevice_id\x18\x01 \x01(\tR\bdeviceId\x12=\n" +
 	"\fwindow_start\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\vwindowStart\x12\x14\n" +
@@ -452,17 +641,33 @@ const file_rekap_v1_summary_proto_rawDesc = "" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\"v\n" +
 	"\x1bListLatestSummariesResponse\x12/\n" +
 	"\tsummaries\x18\x01 \x03(\v2\x11.rekap.v1.SummaryR\tsummaries\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"6\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x90\x01\n" +
+	"\x18ListSilentDevicesRequest\x128\n" +
+	"\n" +
+	"silent_for\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\tsilentFor\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"\xaf\x01\n" +
+	"\x19ListSilentDevicesResponse\x120\n" +
+	"\adevices\x18\x01 \x03(\v2\x16.rekap.v1.SilentDeviceR\adevices\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x128\n" +
+	"\n" +
+	"silent_for\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\tsilentFor\"\x9a\x01\n" +
+	"\fSilentDevice\x12\x1b\n" +
+	"\tdevice_id\x18\x01 \x01(\tR\bdeviceId\x12B\n" +
+	"\x0flast_heard_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\rlastHeardTime\x12)\n" +
+	"\x06latest\x18\x03 \x01(\v2\x11.rekap.v1.SummaryR\x06latest\"6\n" +
 	"\x15WatchSummariesRequest\x12\x1d\n" +
 	"\n" +
 	"device_ids\x18\x01 \x03(\tR\tdeviceIds\"]\n" +
 	"\x16WatchSummariesResponse\x12/\n" +
 	"\tsummaries\x18\x01 \x03(\v2\x11.rekap.v1.SummaryR\tsummaries\x12\x12\n" +
-	"\x04live\x18\x02 \x01(\bR\x04live2\x94\x02\n" +
+	"\x04live\x18\x02 \x01(\bR\x04live2\xf2\x02\n" +
 	"\x0eSummaryService\x12G\n" +
 	"\n" +
 	"GetSummary\x12\x1b.rekap.v1.GetSummaryRequest\x1a\x1c.rekap.v1.GetSummaryResponse\x12b\n" +
-	"\x13ListLatestSummaries\x12$.rekap.v1.ListLatestSummariesRequest\x1a%.rekap.v1.ListLatestSummariesResponse\x12U\n" +
+	"\x13ListLatestSummaries\x12$.rekap.v1.ListLatestSummariesRequest\x1a%.rekap.v1.ListLatestSummariesResponse\x12\\\n" +
+	"\x11ListSilentDevices\x12\".rekap.v1.ListSilentDevicesRequest\x1a#.rekap.v1.ListSilentDevicesResponse\x12U\n" +
 	"\x0eWatchSummaries\x12\x1f.rekap.v1.WatchSummariesRequest\x1a .rekap.v1.WatchSummariesResponse0\x01B7Z5github.com/rekap/rekap/proto/rekap/v1;rekapv1b\x06proto3"
 
 var (
@@ -477,35 +682,46 @@ func file_rekap_v1_summary_proto_rawDescGZIP() []byte {
 	return file_rekap_v1_summary_proto_rawDescData
 }
 
-var file_rekap_v1_summary_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_rekap_v1_summary_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_rekap_v1_summary_proto_goTypes = []any{
 	(*Summary)(nil),                     // 0: rekap.v1.Summary
 	(*GetSummaryRequest)(nil),           // 1: rekap.v1.GetSummaryRequest
 	(*GetSummaryResponse)(nil),          // 2: rekap.v1.GetSummaryResponse
 	(*ListLatestSummariesRequest)(nil),  // 3: rekap.v1.ListLatestSummariesRequest
 	(*ListLatestSummariesResponse)(nil), // 4: rekap.v1.ListLatestSummariesResponse
-	(*WatchSummariesRequest)(nil),       // 5: rekap.v1.WatchSummariesRequest
-	(*WatchSummariesResponse)(nil),      // 6: rekap.v1.WatchSummariesResponse
-	(*timestamppb.Timestamp)(nil),       // 7: google.protobuf.Timestamp
+	(*ListSilentDevicesRequest)(nil),    // 5: rekap.v1.ListSilentDevicesRequest
+	(*ListSilentDevicesResponse)(nil),   // 6: rekap.v1.ListSilentDevicesResponse
+	(*SilentDevice)(nil),                // 7: rekap.v1.SilentDevice
+	(*WatchSummariesRequest)(nil),       // 8: rekap.v1.WatchSummariesRequest
+	(*WatchSummariesResponse)(nil),      // 9: rekap.v1.WatchSummariesResponse
+	(*timestamppb.Timestamp)(nil),       // 10: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),         // 11: google.protobuf.Duration
 }
 var file_rekap_v1_summary_proto_depIdxs = []int32{
-	7, // 0: rekap.v1.Summary.window_start:type_name -> google.protobuf.Timestamp
-	7, // 1: rekap.v1.Summary.last_event_time:type_name -> google.protobuf.Timestamp
-	7, // 2: rekap.v1.GetSummaryRequest.window_start:type_name -> google.protobuf.Timestamp
-	0, // 3: rekap.v1.GetSummaryResponse.summary:type_name -> rekap.v1.Summary
-	0, // 4: rekap.v1.ListLatestSummariesResponse.summaries:type_name -> rekap.v1.Summary
-	0, // 5: rekap.v1.WatchSummariesResponse.summaries:type_name -> rekap.v1.Summary
-	1, // 6: rekap.v1.SummaryService.GetSummary:input_type -> rekap.v1.GetSummaryRequest
-	3, // 7: rekap.v1.SummaryService.ListLatestSummaries:input_type -> rekap.v1.ListLatestSummariesRequest
-	5, // 8: rekap.v1.SummaryService.WatchSummaries:input_type -> rekap.v1.WatchSummariesRequest
-	2, // 9: rekap.v1.SummaryService.GetSummary:output_type -> rekap.v1.GetSummaryResponse
-	4, // 10: rekap.v1.SummaryService.ListLatestSummaries:output_type -> rekap.v1.ListLatestSummariesResponse
-	6, // 11: rekap.v1.SummaryService.WatchSummaries:output_type -> rekap.v1.WatchSummariesResponse
-	9, // [9:12] is the sub-list for method output_type
-	6, // [6:9] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	10, // 0: rekap.v1.Summary.window_start:type_name -> google.protobuf.Timestamp
+	10, // 1: rekap.v1.Summary.last_event_time:type_name -> google.protobuf.Timestamp
+	10, // 2: rekap.v1.GetSummaryRequest.window_start:type_name -> google.protobuf.Timestamp
+	0,  // 3: rekap.v1.GetSummaryResponse.summary:type_name -> rekap.v1.Summary
+	0,  // 4: rekap.v1.ListLatestSummariesResponse.summaries:type_name -> rekap.v1.Summary
+	11, // 5: rekap.v1.ListSilentDevicesRequest.silent_for:type_name -> google.protobuf.Duration
+	7,  // 6: rekap.v1.ListSilentDevicesResponse.devices:type_name -> rekap.v1.SilentDevice
+	11, // 7: rekap.v1.ListSilentDevicesResponse.silent_for:type_name -> google.protobuf.Duration
+	10, // 8: rekap.v1.SilentDevice.last_heard_time:type_name -> google.protobuf.Timestamp
+	0,  // 9: rekap.v1.SilentDevice.latest:type_name -> rekap.v1.Summary
+	0,  // 10: rekap.v1.WatchSummariesResponse.summaries:type_name -> rekap.v1.Summary
+	1,  // 11: rekap.v1.SummaryService.GetSummary:input_type -> rekap.v1.GetSummaryRequest
+	3,  // 12: rekap.v1.SummaryService.ListLatestSummaries:input_type -> rekap.v1.ListLatestSummariesRequest
+	5,  // 13: rekap.v1.SummaryService.ListSilentDevices:input_type -> rekap.v1.ListSilentDevicesRequest
+	8,  // 14: rekap.v1.SummaryService.WatchSummaries:input_type -> rekap.v1.WatchSummariesRequest
+	2,  // 15: rekap.v1.SummaryService.GetSummary:output_type -> rekap.v1.GetSummaryResponse
+	4,  // 16: rekap.v1.SummaryService.ListLatestSummaries:output_type -> rekap.v1.ListLatestSummariesResponse
+	6,  // 17: rekap.v1.SummaryService.ListSilentDevices:output_type -> rekap.v1.ListSilentDevicesResponse
+	9,  // 18: rekap.v1.SummaryService.WatchSummaries:output_type -> rekap.v1.WatchSummariesResponse
+	15, // [15:19] is the sub-list for method output_type
+	11, // [11:15] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_rekap_v1_summary_proto_init() }
@@ -520,7 +736,7 @@ func file_rekap_v1_summary_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rekap_v1_summary_proto_rawDesc), len(file_rekap_v1_summary_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	SummaryService_GetSummary_FullMethodName          = "/rekap.v1.SummaryService/GetSummary"
 	SummaryService_ListLatestSummaries_FullMethodName = "/rekap.v1.SummaryService/ListLatestSummaries"
+	SummaryService_ListSilentDevices_FullMethodName   = "/rekap.v1.SummaryService/ListSilentDevices"
 	SummaryService_WatchSummaries_FullMethodName      = "/rekap.v1.SummaryService/WatchSummaries"
 )
 
@@ -36,6 +37,8 @@ type SummaryServiceClient interface {
 	GetSummary(ctx context.Context, in *GetSummaryRequest, opts ...grpc.CallOption) (*GetSummaryResponse, error)
 	// Returns each device's latest summary, sorted by device.
 	ListLatestSummaries(ctx context.Context, in *ListLatestSummariesRequest, opts ...grpc.CallOption) (*ListLatestSummariesResponse, error)
+	// Returns the devices that have not been heard for some time, sorted by device.
+	ListSilentDevices(ctx context.Context, in *ListSilentDevicesRequest, opts ...grpc.CallOption) (*ListSilentDevicesResponse, error)
 	// Sends each device's latest summary, then every update. A watcher that reads
 	// slowly gets the newest value of each window and skips those in between.
 	WatchSummaries(ctx context.Context, in *WatchSummariesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchSummariesResponse], error)
@@ -63,6 +66,16 @@ func (c *summaryServiceClient) ListLatestSummaries(ctx context.Context, in *List
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListLatestSummariesResponse)
 	err := c.cc.Invoke(ctx, SummaryService_ListLatestSummaries_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *summaryServiceClient) ListSilentDevices(ctx context.Context, in *ListSilentDevicesRequest, opts ...grpc.CallOption) (*ListSilentDevicesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSilentDevicesResponse)
+	err := c.cc.Invoke(ctx, SummaryService_ListSilentDevices_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -100,6 +113,8 @@ type SummaryServiceServer interface {
 	GetSummary(context.Context, *GetSummaryRequest) (*GetSummaryResponse, error)
 	// Returns each device's latest summary, sorted by device.
 	ListLatestSummaries(context.Context, *ListLatestSummariesRequest) (*ListLatestSummariesResponse, error)
+	// Returns the devices that have not been heard for some time, sorted by device.
+	ListSilentDevices(context.Context, *ListSilentDevicesRequest) (*ListSilentDevicesResponse, error)
 	// Sends each device's latest summary, then every update. A watcher that reads
 	// slowly gets the newest value of each window and skips those in between.
 	WatchSummaries(*WatchSummariesRequest, grpc.ServerStreamingServer[WatchSummariesResponse]) error
@@ -118,6 +133,9 @@ func (UnimplementedSummaryServiceServer) GetSummary(context.Context, *GetSummary
 }
 func (UnimplementedSummaryServiceServer) ListLatestSummaries(context.Context, *ListLatestSummariesRequest) (*ListLatestSummariesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListLatestSummaries not implemented")
+}
+func (UnimplementedSummaryServiceServer) ListSilentDevices(context.Context, *ListSilentDevicesRequest) (*ListSilentDevicesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSilentDevices not implemented")
 }
 func (UnimplementedSummaryServiceServer) WatchSummaries(*WatchSummariesRequest, grpc.ServerStreamingServer[WatchSummariesResponse]) error {
 	return status.Error(codes.Unimplemented, "method WatchSummaries not implemented")
@@ -179,6 +197,24 @@ func _SummaryService_ListLatestSummaries_Handler(srv interface{}, ctx context.Co
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SummaryService_ListSilentDevices_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListSilentDevicesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SummaryServiceServer).ListSilentDevices(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SummaryService_ListSilentDevices_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SummaryServiceServer).ListSilentDevices(ctx, req.(*ListSilentDevicesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SummaryService_WatchSummaries_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(WatchSummariesRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -204,6 +240,10 @@ var SummaryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListLatestSummaries",
 			Handler:    _SummaryService_ListLatestSummaries_Handler,
+		},
+		{
+			MethodName: "ListSilentDevices",
+			Handler:    _SummaryService_ListSilentDevices_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
