@@ -12,14 +12,13 @@ import (
 
 // Broker is a one-node Kafka that syncs each append to the folder.
 type Broker struct {
-	cluster *kfake.Cluster
-	// runningMark is a file that exists unless the broker was closed.
+	cluster     *kfake.Cluster
 	runningMark string
 }
 
 // StartBroker serves on the listener, which the Broker then owns.
 func (f *Folder) StartBroker(listener net.Listener) (*Broker, error) {
-	b := &Broker{runningMark: filepath.Join(f.path, "running")}
+	b := &Broker{runningMark: runningMark(f.path)}
 	if err := b.start(filepath.Join(f.path, "kafka"), listener); err != nil {
 		_ = listener.Close() // kfake may have closed it already
 		return nil, fmt.Errorf("starting the embedded broker in %s: %w", f.path, err)
@@ -46,8 +45,14 @@ func (b *Broker) start(dir string, listener net.Listener) (err error) {
 		return err
 	}
 	listen := kfake.ListenFn(func(string, string) (net.Listener, error) { return listener, nil })
-	b.cluster, err = kfake.NewCluster(append(options, listen)...)
-	return err
+	if b.cluster, err = kfake.NewCluster(append(options, listen)...); err != nil {
+		return err
+	}
+	if err := os.WriteFile(b.runningMark, []byte(b.Address()), 0o640); err != nil {
+		b.cluster.Close()
+		return err
+	}
+	return nil
 }
 
 // Address is where clients connect.

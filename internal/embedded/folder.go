@@ -3,6 +3,7 @@
 package embedded
 
 import (
+	"errors"
 	"path/filepath"
 
 	"github.com/rekap/rekap/internal/folder"
@@ -25,14 +26,24 @@ func OpenFolder(path string) (*Folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Folder{path: path, release: release}, nil
+	f := &Folder{path: path, release: release}
+	if err := f.forgetBrokerAddress(); err != nil {
+		return nil, errors.Join(err, release())
+	}
+	return f, nil
 }
 
+// HistoryPath is the SQLite file of the summaries in a data folder, which another process may hold.
+func HistoryPath(path string) string { return filepath.Join(path, "rangkuman_suhu.db") }
+
+// StatePath is the SQLite file of the tasks' state in a data folder, which another process may hold.
+func StatePath(path string) string { return filepath.Join(path, "state.db") }
+
 // HistoryPath is the SQLite file of the summaries.
-func (f *Folder) HistoryPath() string { return filepath.Join(f.path, "rangkuman_suhu.db") }
+func (f *Folder) HistoryPath() string { return HistoryPath(f.path) }
 
 // StatePath is the SQLite file of the tasks' state.
-func (f *Folder) StatePath() string { return filepath.Join(f.path, "state.db") }
+func (f *Folder) StatePath() string { return StatePath(f.path) }
 
 // SpoolPath is the folder of perekam's spool.
 func (f *Folder) SpoolPath() string { return filepath.Join(f.path, "spool") }

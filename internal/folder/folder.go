@@ -2,12 +2,14 @@
 package folder
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2/maybe"
@@ -29,8 +31,11 @@ func (k Kind) Claim(path string) (release func() error, err error) {
 		return nil, fmt.Errorf("cannot use the %s; choose another with %s: %w", k.Name, k.Flag, err)
 	}
 	lock := flock.New(filepath.Join(path, "lock"))
-	locked, err := lock.TryLock()
-	if err != nil {
+	// Taken holds the lock for a moment, which must not look like another rekap.
+	ctx, cancel := context.WithTimeout(context.Background(), 200*time.Millisecond)
+	defer cancel()
+	locked, err := lock.TryLockContext(ctx, 20*time.Millisecond)
+	if err != nil && ctx.Err() == nil {
 		return nil, fmt.Errorf("cannot lock the %s; choose another with %s: %w", k.Name, k.Flag, err)
 	}
 	if !locked {
@@ -40,6 +45,22 @@ func (k Kind) Claim(path string) (release func() error, err error) {
 		return nil, errors.Join(err, lock.Unlock())
 	}
 	return lock.Unlock, nil
+}
+
+// Taken reports whether a live process has claimed the folder. It creates and changes nothing.
+func (k Kind) Taken(path string) (bool, error) {
+	lock := flock.New(filepath.Join(path, "lock"), flock.SetFlag(os.O_RDONLY))
+	free, err := lock.TryRLock()
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return false, nil
+	case err != nil:
+		return false, fmt.Errorf("cannot tell whether the %s is in use; check %s: %w", k.Name, k.Flag, err)
+	case free:
+		return false, lock.Unlock()
+	default:
+		return true, nil
+	}
 }
 
 func (k Kind) checkFormat(name string) error {
