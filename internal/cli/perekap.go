@@ -36,6 +36,7 @@ type perekapFlags struct {
 	Horizon       duration `default:"7d" help:"How long a window's state is kept after its end and its last event."`
 	Late          string   `default:"set-aside" enum:"set-aside,amend" help:"What becomes of a late event: set-aside, or amend to count it."`
 	SummaryFormat string   `default:"envelope" enum:"envelope,flat" help:"How summaries are written: envelope, or flat for the data object alone."`
+	SilentAfter   duration `default:"15m" help:"How long a device goes unheard before it counts as silent."`
 }
 
 func (f *perekapFlags) Validate() error {
@@ -54,5 +55,6 @@ func (f *perekapFlags) service(pipeline *pipelineFlags, runtime engine.Config) s
 		Events: pipeline.events(), Summaries: pipeline.summaries(), SetAsideRetention: pipeline.SetAsideRetention.Duration,
 		Window: f.Window.Duration, Grace: f.Grace.Duration, Horizon: f.Horizon.Duration,
 		AmendLate: f.Late == "amend", Valid: pipeline.ValidRange, FlatSummaries: f.SummaryFormat == "flat",
+		SilentAfter: f.SilentAfter.Duration,
 	})
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"time"
 
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/kafka"
@@ -12,11 +13,12 @@ import (
 type sinkCommand struct {
 	Deployed deployedFlags `embed:""`
 	Sink     sinkFlags     `embed:""`
+	Window   duration      `default:"1h" help:"perekap's --window, so that a roll-up can refuse a zone that cuts through the windows."`
 }
 
 func (cmd *sinkCommand) Run(ctx context.Context, c *console) error {
 	return cmd.Deployed.run(ctx, c, func(p *process, cluster *kafka.Cluster) (server.Service, error) {
-		return cmd.Sink.service(p, &cmd.Deployed.Pipeline, cluster)
+		return cmd.Sink.service(p, &cmd.Deployed.Pipeline, cluster, cmd.Window.Duration)
 	})
 }
 
@@ -29,9 +31,9 @@ type sinkFlags struct {
 
 func (f *sinkFlags) Validate() error { return checkKafkaName("--connector-name", f.ConnectorName) }
 
-func (f *sinkFlags) service(p *process, pipeline *pipelineFlags, cluster *kafka.Cluster) (server.Service, error) {
+func (f *sinkFlags) service(p *process, pipeline *pipelineFlags, cluster *kafka.Cluster, window time.Duration) (server.Service, error) {
 	config := sink.Config{
-		Kafka: cluster, Summaries: pipeline.summaries(), Name: f.ConnectorName, Table: f.Table, View: f.View,
+		Kafka: cluster, Summaries: pipeline.summaries(), Name: f.ConnectorName, Table: f.Table, View: f.View, Window: window,
 		SetAsideRetention: pipeline.SetAsideRetention.Duration, Log: p.log.With("service", "sink"),
 	}
 	p.atExit(func() error {

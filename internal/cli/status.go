@@ -194,7 +194,7 @@ func (r *report) writeTable(out io.Writer) error {
 			health = "not serving"
 		}
 		partitions := strings.Trim(fmt.Sprint(s.Partitions), "[]")
-		if partitions == "" && s.Serving && s.Name != "perekam" {
+		if partitions == "" && s.Serving && slices.Contains([]string{"perekap", "sink", "joiner"}, s.Name) {
 			partitions = "standing by"
 		}
 		services = append(services, []string{s.Name, s.Address, health, partitions})

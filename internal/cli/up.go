@@ -112,7 +112,7 @@ func (cmd *upCommand) services(ctx context.Context, p *process) ([]server.Servic
 	if err := p.hostPage(); err != nil {
 		return nil, err
 	}
-	sink, err := cmd.Sink.service(p, &cmd.Pipeline, cluster)
+	sink, err := cmd.Sink.service(p, &cmd.Pipeline, cluster, cmd.Perekap.Window.Duration)
 	if err != nil {
 		return nil, err
 	}

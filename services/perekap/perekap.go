@@ -26,6 +26,8 @@ type Config struct {
 	AmendLate              bool
 	Valid                  event.Range
 	FlatSummaries          bool
+	// SilentAfter is how long a device goes unheard before it counts as silent.
+	SilentAfter time.Duration
 }
 
 type service struct {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/stream"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -16,7 +18,7 @@ import (
 const maxNamedDevices = 10
 
 func (s *service) report(ctx context.Context, status *rekapv1.ServiceStatus) {
-	status.OwnedPartitions = s.engine.Owned()
+	status.OwnedPartitions, status.Window = s.engine.Owned(), durationpb.New(s.config.Window)
 	if err := s.reportTasks(ctx, status); err != nil {
 		status.Warnings = append(status.Warnings, "the books and the progress are not known: "+err.Error())
 	}

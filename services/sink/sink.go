@@ -30,7 +30,9 @@ type Config struct {
 	// Name is the connector's name. As in Kafka Connect, the consumer group is "connect-" and this.
 	Name string
 	// Table is the summary topic's name if it is empty.
-	Table, View       string
+	Table, View string
+	// Window is the size of the summaries' windows, by which roll-ups judge a zone. It is an hour if zero.
+	Window            time.Duration
 	SetAsideRetention time.Duration
 	Log               *slog.Logger
 

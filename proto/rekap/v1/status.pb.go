@@ -9,6 +9,7 @@ package rekapv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -104,13 +105,13 @@ func (x *GetStatusResponse) GetServices() []*ServiceStatus {
 
 type ServiceStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "perekam", "perekap", "sink" or "joiner".
+	// "perekam", "perekap", "sink", "joiner", "web" or "check".
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// The same answer as gRPC health.
 	Serving      bool          `protobuf:"varint,2,opt,name=serving,proto3" json:"serving,omitempty"`
 	Dependencies []*Dependency `protobuf:"bytes,3,rep,name=dependencies,proto3" json:"dependencies,omitempty"`
 	// The partitions that this instance works on. None, on a healthy instance of
-	// any service but perekam, means that it stands by.
+	// perekap, the sink or the joiner, means that it stands by.
 	OwnedPartitions []int32 `protobuf:"varint,4,rep,packed,name=owned_partitions,json=ownedPartitions,proto3" json:"owned_partitions,omitempty"`
 	// Progress of all instances together, in the order in which records flow.
 	// Empty while it cannot be known; a warning says why.
@@ -120,7 +121,11 @@ type ServiceStatus struct {
 	// What deserves a look, in words, each with its next step.
 	Warnings []string `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// perekam only, if this instance has a spool.
-	Spool         *Spool `protobuf:"bytes,8,opt,name=spool,proto3" json:"spool,omitempty"`
+	Spool *Spool `protobuf:"bytes,8,opt,name=spool,proto3" json:"spool,omitempty"`
+	// perekap only: the size of a window.
+	Window *durationpb.Duration `protobuf:"bytes,9,opt,name=window,proto3" json:"window,omitempty"`
+	// Set only over HTTP, where one answer covers several processes: the one that this service runs in.
+	Address       string `protobuf:"bytes,10,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -209,6 +214,20 @@ func (x *ServiceStatus) GetSpool() *Spool {
 		return x.Spool
 	}
 	return nil
+}
+
+func (x *ServiceStatus) GetWindow() *durationpb.Duration {
+	if x != nil {
+		return x.Window
+	}
+	return nil
+}
+
+func (x *ServiceStatus) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
 }
 
 // The events that wait on perekam's disk for Kafka.
@@ -344,9 +363,12 @@ type InputProgress struct {
 	// Everything before this offset is processed, committed and can be queried.
 	Position int64 `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
 	// The partition's high watermark.
-	EndOffset     int64 `protobuf:"varint,4,opt,name=end_offset,json=endOffset,proto3" json:"end_offset,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	EndOffset int64 `protobuf:"varint,4,opt,name=end_offset,json=endOffset,proto3" json:"end_offset,omitempty"`
+	// The timestamp of the oldest record that is not processed, as of up to a second ago. Unset if there
+	// is none, as when only transaction markers lie between the two offsets, or if it could not be read.
+	OldestRecordTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=oldest_record_time,json=oldestRecordTime,proto3" json:"oldest_record_time,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *InputProgress) Reset() {
@@ -405,6 +427,13 @@ func (x *InputProgress) GetEndOffset() int64 {
 		return x.EndOffset
 	}
 	return 0
+}
+
+func (x *InputProgress) GetOldestRecordTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.OldestRecordTime
+	}
+	return nil
 }
 
 // What became of every record: read = counted + duplicate + all that is set aside.
@@ -481,10 +510,10 @@ var File_rekap_v1_status_proto protoreflect.FileDescriptor
 
 const file_rekap_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15rekap/v1/status.proto\x12\brekap.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
+	"\x15rekap/v1/status.proto\x12\brekap.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
 	"\x10GetStatusRequest\"H\n" +
 	"\x11GetStatusResponse\x123\n" +
-	"\bservices\x18\x01 \x03(\v2\x17.rekap.v1.ServiceStatusR\bservices\"\xbd\x02\n" +
+	"\bservices\x18\x01 \x03(\v2\x17.rekap.v1.ServiceStatusR\bservices\"\x8a\x03\n" +
 	"\rServiceStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aserving\x18\x02 \x01(\bR\aserving\x128\n" +
@@ -493,7 +522,10 @@ const file_rekap_v1_status_proto_rawDesc = "" +
 	"\x06inputs\x18\x05 \x03(\v2\x17.rekap.v1.InputProgressR\x06inputs\x12%\n" +
 	"\x05books\x18\x06 \x01(\v2\x0f.rekap.v1.BooksR\x05books\x12\x1a\n" +
 	"\bwarnings\x18\a \x03(\tR\bwarnings\x12%\n" +
-	"\x05spool\x18\b \x01(\v2\x0f.rekap.v1.SpoolR\x05spool\"\xb4\x01\n" +
+	"\x05spool\x18\b \x01(\v2\x0f.rekap.v1.SpoolR\x05spool\x121\n" +
+	"\x06window\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06window\x12\x18\n" +
+	"\aaddress\x18\n" +
+	" \x01(\tR\aaddress\"\xb4\x01\n" +
 	"\x05Spool\x12\x1d\n" +
 	"\n" +
 	"size_bytes\x18\x01 \x01(\x03R\tsizeBytes\x12\x1f\n" +
@@ -504,13 +536,14 @@ const file_rekap_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"Dependency\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
-	"\aproblem\x18\x02 \x01(\tR\aproblem\"~\n" +
+	"\aproblem\x18\x02 \x01(\tR\aproblem\"\xc8\x01\n" +
 	"\rInputProgress\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12\x1a\n" +
 	"\bposition\x18\x03 \x01(\x03R\bposition\x12\x1d\n" +
 	"\n" +
-	"end_offset\x18\x04 \x01(\x03R\tendOffset\"\xcc\x01\n" +
+	"end_offset\x18\x04 \x01(\x03R\tendOffset\x12H\n" +
+	"\x12oldest_record_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x10oldestRecordTime\"\xcc\x01\n" +
 	"\x05Books\x12\x12\n" +
 	"\x04read\x18\x01 \x01(\x03R\x04read\x12\x18\n" +
 	"\acounted\x18\x02 \x01(\x03R\acounted\x12\x1c\n" +
@@ -544,23 +577,26 @@ var file_rekap_v1_status_proto_goTypes = []any{
 	(*InputProgress)(nil),         // 5: rekap.v1.InputProgress
 	(*Books)(nil),                 // 6: rekap.v1.Books
 	nil,                           // 7: rekap.v1.Books.SetAsideEntry
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 8: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
 }
 var file_rekap_v1_status_proto_depIdxs = []int32{
-	2, // 0: rekap.v1.GetStatusResponse.services:type_name -> rekap.v1.ServiceStatus
-	4, // 1: rekap.v1.ServiceStatus.dependencies:type_name -> rekap.v1.Dependency
-	5, // 2: rekap.v1.ServiceStatus.inputs:type_name -> rekap.v1.InputProgress
-	6, // 3: rekap.v1.ServiceStatus.books:type_name -> rekap.v1.Books
-	3, // 4: rekap.v1.ServiceStatus.spool:type_name -> rekap.v1.Spool
-	8, // 5: rekap.v1.Spool.oldest_spool_time:type_name -> google.protobuf.Timestamp
-	7, // 6: rekap.v1.Books.set_aside:type_name -> rekap.v1.Books.SetAsideEntry
-	0, // 7: rekap.v1.StatusService.GetStatus:input_type -> rekap.v1.GetStatusRequest
-	1, // 8: rekap.v1.StatusService.GetStatus:output_type -> rekap.v1.GetStatusResponse
-	8, // [8:9] is the sub-list for method output_type
-	7, // [7:8] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	2,  // 0: rekap.v1.GetStatusResponse.services:type_name -> rekap.v1.ServiceStatus
+	4,  // 1: rekap.v1.ServiceStatus.dependencies:type_name -> rekap.v1.Dependency
+	5,  // 2: rekap.v1.ServiceStatus.inputs:type_name -> rekap.v1.InputProgress
+	6,  // 3: rekap.v1.ServiceStatus.books:type_name -> rekap.v1.Books
+	3,  // 4: rekap.v1.ServiceStatus.spool:type_name -> rekap.v1.Spool
+	8,  // 5: rekap.v1.ServiceStatus.window:type_name -> google.protobuf.Duration
+	9,  // 6: rekap.v1.Spool.oldest_spool_time:type_name -> google.protobuf.Timestamp
+	9,  // 7: rekap.v1.InputProgress.oldest_record_time:type_name -> google.protobuf.Timestamp
+	7,  // 8: rekap.v1.Books.set_aside:type_name -> rekap.v1.Books.SetAsideEntry
+	0,  // 9: rekap.v1.StatusService.GetStatus:input_type -> rekap.v1.GetStatusRequest
+	1,  // 10: rekap.v1.StatusService.GetStatus:output_type -> rekap.v1.GetStatusResponse
+	10, // [10:11] is the sub-list for method output_type
+	9,  // [9:10] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_rekap_v1_status_proto_init() }
