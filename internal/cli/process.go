@@ -14,6 +14,7 @@ import (
 	"github.com/rekap/rekap/internal/embedded"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/pkg/client"
 )
 
 const (
@@ -27,10 +28,12 @@ type serverFlags struct {
 	Listen      string   `placeholder:"127.0.0.1:7070" help:"Address for gRPC."`
 	HTTP        string   `placeholder:"127.0.0.1:7080" help:"Address for HTTP (default: that one, or any port if it is taken)."`
 	Connector   []string `placeholder:"FILE" sep:"none" help:"Run a Kafka Connect connector from its JSON file; may be repeated."`
-	Insecure    bool     `help:"Allow addresses other than loopback, though nothing guards them."`
+	Insecure    bool     `help:"Allow addresses other than loopback that no token or client certificate guards."`
 	LogFormat   string   `default:"text" enum:"text,json" help:"text or json."`
 	LogLevel    string   `default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error."`
 	StopTimeout duration `default:"9s" help:"How long a stop may take. What is uncommitted by then is done again at the next start."`
+
+	Access accessFlags `embed:"" group:"Access"`
 }
 
 // process owns what a serving command opens.
@@ -45,6 +48,8 @@ type process struct {
 	folder     *embedded.Folder
 	grpc, http net.Listener
 	closers    []func() error
+	access     server.Access
+	pipe       *server.Pipe
 	// connectors are those of --connector. worker is set once a service has brought a plugin.
 	connectors []connect.Connector
 	worker     *connect.Worker
@@ -65,9 +70,13 @@ func runProcess(ctx context.Context, c *console, flags *serverFlags, body func(c
 	if flags.LogFormat == "json" {
 		handler = slog.NewJSONHandler(c.err, &slog.HandlerOptions{Level: level})
 	}
+	access, err := flags.Access.load()
+	if err != nil {
+		return err
+	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	p := &process{name: c.command, flags: flags, log: slog.New(handler), stop: stop}
+	p := &process{name: c.command, flags: flags, log: slog.New(handler), access: access, pipe: server.NewPipe(), stop: stop}
 	if err := p.readConnectors(); err != nil {
 		return err
 	}
@@ -94,8 +103,24 @@ func runProcess(ctx context.Context, c *console, flags *serverFlags, body func(c
 
 func (p *process) atExit(closer func() error) { p.closers = append(p.closers, closer) }
 
-// listen opens a flag's address or, if it is empty, the first of the defaults that is free.
-func (p *process) listen(flag, address string, defaults ...string) (listener net.Listener, err error) {
+// listen is for a protocol that knows nothing of rekap's credentials.
+func (p *process) listen(flag, address string, defaults ...string) (net.Listener, error) {
+	return p.open(flag, address, defaults, func(exposed string) error {
+		return checkThat(p.flags.Insecure, exposed+" would let anyone on the network read and write, as tokens do not guard it; use 127.0.0.1, or add --insecure")
+	})
+}
+
+// allowServing decides about gRPC or HTTP on an address other than loopback.
+func (p *process) allowServing(exposed string) error {
+	if p.access.ExposesTokens() && !p.flags.Insecure {
+		p.log.Warn("tokens cross the network unencrypted; add --tls-cert and --tls-key, unless the network is private", "on", exposed)
+	}
+	return checkThat(p.access.Guarded() || p.flags.Insecure, exposed+" would let anyone on the network read and write; "+
+		"use 127.0.0.1, set --read-token and --write-token or --tls-client-ca, or add --insecure")
+}
+
+// open listens on a flag's address or, if it is empty, on the first of the defaults that is free.
+func (p *process) open(flag, address string, defaults []string, offLoopback func(exposed string) error) (listener net.Listener, err error) {
 	candidates := defaults
 	if address != "" {
 		candidates = []string{address}
@@ -107,8 +132,10 @@ func (p *process) listen(flag, address string, defaults ...string) (listener net
 		if resolveErr != nil {
 			return nil, usagef("%s: write HOST:PORT: %w", flag, resolveErr)
 		}
-		if !resolved.IP.IsLoopback() && !p.flags.Insecure {
-			return nil, usagef("%s %s would let anyone on the network read and write; use 127.0.0.1, or add --insecure", flag, candidate)
+		if !resolved.IP.IsLoopback() {
+			if err := offLoopback(flag + " " + candidate); err != nil {
+				return nil, err
+			}
 		}
 		if listener, err = net.ListenTCP("tcp", resolved); err == nil {
 			p.atExit(func() error { _ = listener.Close(); return nil }) // its server has usually closed it
@@ -120,11 +147,21 @@ func (p *process) listen(flag, address string, defaults ...string) (listener net
 
 // openListeners comes first, so that a taken port is reported before anything else starts.
 func (p *process) openListeners() (err error) {
-	if p.grpc, err = p.listen("--listen", p.flags.Listen, defaultGRPCAddress); err != nil {
+	if p.grpc, err = p.open("--listen", p.flags.Listen, []string{defaultGRPCAddress}, p.allowServing); err != nil {
 		return err
 	}
-	p.http, err = p.listen("--http", p.flags.HTTP, defaultHTTPAddress, anyLoopbackPort)
+	p.http, err = p.open("--http", p.flags.HTTP, []string{defaultHTTPAddress, anyLoopbackPort}, p.allowServing)
 	return err
+}
+
+// self returns a client of this process that may read and write, whatever guards
+// the listeners. It must follow openListeners, and the process closes it.
+func (p *process) self() (*client.Client, error) {
+	own, err := client.Dial([]string{p.grpc.Addr().String()}, p.pipe.DialOption())
+	if err == nil {
+		p.atExit(func() error { _ = own.Close(); return nil }) // its user may have closed it
+	}
+	return own, err
 }
 
 func (p *process) connect(config kafka.Config) (*kafka.Cluster, error) {
@@ -139,6 +176,7 @@ func (p *process) connect(config kafka.Config) (*kafka.Cluster, error) {
 func (p *process) serve(ctx context.Context, ready func(context.Context) error, services ...server.Service) error {
 	shell := server.New(p.log, services...)
 	shell.Observe(p.observer)
+	shell.Guard(p.access, p.pipe)
 	for _, companion := range p.companions {
 		shell.Add(companion)
 	}

@@ -18,6 +18,8 @@ const firstContactPatience = 2 * time.Second
 type clientFlags struct {
 	Addr    []string `default:"127.0.0.1:7070" help:"Where rekap listens; a list, if the services run apart."`
 	Timeout duration `default:"1m" help:"How long to wait through an outage."`
+
+	Credentials credentialFlags `embed:"" group:"Credentials"`
 }
 
 // remote is a running rekap, as the client commands see it.
@@ -31,11 +33,22 @@ type remote struct {
 }
 
 func (f *clientFlags) dial(c *console) (*remote, error) {
-	connection, err := client.Dial(f.Addr)
+	options, err := f.Credentials.dialOptions()
+	if err != nil {
+		return nil, err
+	}
+	connection, err := client.Dial(f.Addr, options...)
 	if err != nil {
 		return nil, usagef("--addr: %w", err)
 	}
 	return &remote{Client: connection, console: c, patience: max(f.Timeout.Duration, time.Second)}, nil
+}
+
+// at returns the same flags for one of the addresses.
+func (f *clientFlags) at(address string) *clientFlags {
+	one := *f
+	one.Addr = []string{address}
+	return &one
 }
 
 // persist repeats a call that fails for a reason that may pass, and says what it waits for.

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"mime"
-	"net"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -50,12 +48,7 @@ func (answer endpoint) ServeHTTP(response http.ResponseWriter, request *http.Req
 	ctx, cancel := context.WithTimeout(request.Context(), requestTimeout)
 	defer cancel()
 	_ = http.NewResponseController(response).SetReadDeadline(time.Now().Add(requestTimeout)) // our server supports it
-	var status int
-	var body any
-	err := refuseWebPages(request)
-	if err == nil {
-		status, body, err = answer(request.WithContext(ctx))
-	}
+	status, body, err := answer(request.WithContext(ctx))
 	if err != nil {
 		status = http.StatusServiceUnavailable
 		if refused, ok := errors.AsType[refusal](err); ok {
@@ -76,20 +69,6 @@ func (answer endpoint) ServeHTTP(response http.ResponseWriter, request *http.Req
 	encoder := json.NewEncoder(response)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(body) // it fails only if the client has gone
-}
-
-// refuseWebPages keeps a page in the user's browser from using the API. A page can point its own
-// name at 127.0.0.1 and so count as the same origin, so neither its Origin nor its Host is believed.
-func refuseWebPages(request *http.Request) error {
-	if site := request.Header.Get("Sec-Fetch-Site"); request.Header.Get("Origin") != "" || site != "" && site != "none" {
-		return refuse(http.StatusForbidden, "web pages may not use this API; call it from a script")
-	}
-	host := (&url.URL{Host: request.Host}).Hostname()
-	local, ok := request.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	if ok && local.IP.IsLoopback() && net.ParseIP(host) == nil && !strings.EqualFold(host, "localhost") {
-		return refuse(http.StatusForbidden, "on loopback this API does not answer to the name %.200q; call it as localhost or %s", host, local.IP)
-	}
-	return nil
 }
 
 func unsupported(request *http.Request) (int, any, error) {

@@ -55,7 +55,6 @@ func (r *rig) call(line, body string, status int, part string, headers ...string
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	request.Host = request.Header.Get("Host")
 	response, err := http.DefaultClient.Do(request)
 	testenv.Must(r, err)
 	defer response.Body.Close()
@@ -97,6 +96,7 @@ func TestAConnectorsLife(t *testing.T) {
 	r.expect("PUT /connectors/b/config", `{"connector.class": "D"}`, 400, "does not run here")
 	r.expect("PUT /connectors/b/config", `{"connector.class": "C"}`, 201, `"name":"b"`)
 	r.expect("POST /connectors", `{"config": {"connector.class": "C"}}`, 400, "no name")
+	r.expect("POST /connectors", first, 415, "Content-Type", "Content-Type", "text/plain")
 	r.expect("GET /connectors/a/config", "", 200, `{"connector.class":"C","name":"a","topics":"u"}`)
 	r.expect("GET /connectors", "", 200, `["a","b"]`)
 	r.expect("GET /connectors?expand=status", "", 200, `"b":{"status":{"name":"b"`)
@@ -145,14 +145,4 @@ func TestPasswordsAreKeptButNotShown(t *testing.T) {
 		c, _ := stored.(Config)
 		return testenv.Unless(c["topics"] == "t" && strings.Count(c["connection.password"]+c["connection.url"], "hunter2") == 3, "it runs with %v", c)
 	})
-}
-
-func TestWebPagesAreRefused(t *testing.T) {
-	cluster, topic := newCluster(t)
-	r := newRig(t, cluster, topic, "C")
-	r.expect("POST /connectors", first, 403, "web pages", "Origin", "https://page.example")
-	r.expect("POST /connectors/a/restart", "", 403, "web pages", "Sec-Fetch-Site", "same-site")
-	r.expect("GET /connectors", "", 403, "page.example", "Host", "page.example:7080")
-	r.expect("POST /connectors", first, 415, "Content-Type", "Content-Type", "text/plain")
-	r.expect("GET /connectors", "", 200, "[]", "Host", "localhost:7080", "Sec-Fetch-Site", "none")
 }

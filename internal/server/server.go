@@ -1,5 +1,5 @@
-// Package server is the shell around every service: listeners, health,
-// reflection, status and a graceful stop.
+// Package server is the shell around every service: listeners, access,
+// health, reflection, status and a graceful stop.
 package server
 
 import (
@@ -84,6 +84,8 @@ type Server struct {
 	services   []Service
 	companions []Companion
 	observer   Observer
+	access     Access
+	pipe       *Pipe
 	health     *monitor
 	log        *slog.Logger
 }
@@ -98,6 +100,9 @@ func (s *Server) Add(companion Companion) { s.companions = append(s.companions, 
 
 // Observe must come before Run.
 func (s *Server) Observe(observer Observer) { s.observer = observer }
+
+// Guard must come before Run. The pipe, which may be nil, is the process's own way in.
+func (s *Server) Guard(access Access, pipe *Pipe) { s.access, s.pipe = access, pipe }
 
 // Ready is closed when every service has been healthy for the first time.
 func (s *Server) Ready() <-chan struct{} { return s.health.ready }
@@ -122,6 +127,9 @@ func (s *Server) Run(ctx context.Context, grpcListener, httpListener net.Listene
 
 	rpc := s.newGRPCServer(serving)
 	group.Go(func() error { return ignoreClosed(rpc.Serve(netutil.LimitListener(grpcListener, maxConnections))) })
+	if s.pipe != nil {
+		group.Go(func() error { return ignoreClosed(rpc.Serve(s.pipe.listener)) })
+	}
 	routes := s.health.routes()
 	for _, service := range s.services {
 		if service.Routes != nil {
@@ -136,12 +144,9 @@ func (s *Server) Run(ctx context.Context, grpcListener, httpListener net.Listene
 			companion.Routes(routes)
 		}
 	}
-	web := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
-	if s.observer.HTTP != nil {
-		web.Handler = s.observer.HTTP(web.Handler)
-	}
+	web := s.newHTTPServer(routes)
 	if httpListener != nil {
-		group.Go(func() error { return ignoreClosed(web.Serve(netutil.LimitListener(httpListener, maxConnections))) })
+		group.Go(func() error { return ignoreClosed(serveHTTP(web, netutil.LimitListener(httpListener, maxConnections))) })
 	}
 
 	<-serving.Done()
@@ -155,15 +160,34 @@ func (s *Server) Run(ctx context.Context, grpcListener, httpListener net.Listene
 	return errors.Join(web.Close(), group.Wait())
 }
 
+func (s *Server) newHTTPServer(routes http.Handler) *http.Server {
+	web := &http.Server{
+		Handler: s.access.guardHTTP(routes), TLSConfig: s.access.tls.Clone(),
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute,
+		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+	}
+	if s.observer.HTTP != nil {
+		web.Handler = s.observer.HTTP(web.Handler)
+	}
+	return web
+}
+
+func serveHTTP(web *http.Server, listener net.Listener) error {
+	if web.TLSConfig != nil {
+		return web.ServeTLS(listener, "", "")
+	}
+	return web.Serve(listener)
+}
+
 func (s *Server) newGRPCServer(serving context.Context) *grpc.Server {
-	options := []grpc.ServerOption{
+	options := append(s.access.guardGRPC(),
 		grpc.MaxConcurrentStreams(maxCallsOnConnection),
 		grpc.WaitForHandlers(true),
 		// Pings find watchers that vanished without closing their connection.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		grpc.StreamInterceptor(endStreamsWith(serving)),
-	}
+		grpc.ChainStreamInterceptor(endStreamsWith(serving)),
+	)
 	if s.observer.GRPC != nil {
 		options = append(options, grpc.StatsHandler(s.observer.GRPC))
 	}

@@ -40,7 +40,7 @@ type Client struct {
 }
 
 // Dial takes HOST:PORT addresses, and connects when first needed. Connections
-// are plaintext unless the options give credentials.
+// are plaintext unless the options have WithTLS.
 func Dial(addresses []string, options ...grpc.DialOption) (*Client, error) {
 	if len(addresses) == 0 {
 		return nil, errors.New("no address to dial; give at least one HOST:PORT")
@@ -105,6 +105,7 @@ func (c *Client) locate(ctx context.Context, service string) (*grpc.ClientConn, 
 	})
 	var unhealthy *grpc.ClientConn
 	var silent []string
+	var cause error
 	for i, connection := range c.connections {
 		switch {
 		case answers[i].GetStatus() == grpc_health_v1.HealthCheckResponse_SERVING:
@@ -113,22 +114,29 @@ func (c *Client) locate(ctx context.Context, service string) (*grpc.ClientConn, 
 		case errs[i] == nil:
 			unhealthy = connection
 		case status.Code(errs[i]) != codes.NotFound:
-			silent = append(silent, c.addresses[i])
+			silent, cause = append(silent, c.addresses[i]), errs[i]
 		}
 	}
 	switch {
 	case unhealthy != nil:
 		return unhealthy, nil // it may still answer, or will say why not
 	case len(silent) > 0:
-		return nil, noAnswer(silent...)
+		return nil, noAnswer(cause, silent...)
 	default:
 		return nil, status.Errorf(codes.Unimplemented, "%s is not served at %s; add the address of the service that has it",
 			service, strings.Join(c.addresses, " or "))
 	}
 }
 
-func noAnswer(addresses ...string) error {
-	return status.Errorf(codes.Unavailable, "no answer from %s; check that rekap is running, and the address", strings.Join(addresses, " or "))
+// noAnswer goes by the text of the cause, which is all that gRPC keeps of a failed connection.
+func noAnswer(cause error, addresses ...string) error {
+	advice, text := "check that rekap is running, and the address", status.Convert(cause).Message()
+	if _, fault, ok := strings.Cut(text, "tls: "); ok {
+		advice = "TLS failed: " + strings.TrimSuffix(fault, `"`) + "; check that the server speaks TLS, and the certificates (--tls-ca, --client-cert)"
+	} else if strings.Contains(text, "server preface") || strings.Contains(text, "broken pipe") || strings.Contains(text, "reset by peer") {
+		advice += "; if it speaks TLS, so must the client (--tls or --tls-ca)"
+	}
+	return status.Errorf(codes.Unavailable, "no answer from %s; %s", strings.Join(addresses, " or "), advice)
 }
 
 // router is the connection that the generated clients see.

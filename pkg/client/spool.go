@@ -31,7 +31,9 @@ func (d *drain) awaitSpools(ctx context.Context) error {
 		for i, process := range d.client.Status(ctx) {
 			connection := d.client.connections[i]
 			if process.Err != nil {
-				if _, spooling := d.client.spooling.Load(connection); spooling {
+				if _, spooling := d.client.spooling.Load(connection); spooling && isRefusal(process.Err) {
+					return cannotAsk(process.Err)
+				} else if spooling {
 					obstacles = append(obstacles, status.Convert(process.Err).Message())
 				}
 				continue

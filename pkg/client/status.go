@@ -32,7 +32,7 @@ func (c *Client) Status(ctx context.Context) []Process {
 	c.each(func(i int, connection *grpc.ClientConn) {
 		response, err := rekapv1.NewStatusServiceClient(connection).GetStatus(ctx, new(rekapv1.GetStatusRequest))
 		if code := status.Code(err); code == codes.Unavailable || code == codes.DeadlineExceeded {
-			err = noAnswer(c.addresses[i])
+			err = noAnswer(err, c.addresses[i])
 		}
 		processes[i] = Process{Address: c.addresses[i], Services: response.GetServices(), Err: err}
 	})
@@ -109,8 +109,11 @@ func (d *drain) await(ctx context.Context, topic string) error {
 func (d *drain) progress(ctx context.Context) ([]*rekapv1.InputProgress, error) {
 	for {
 		var obstacles []string
+		var refusal error
 		for _, process := range d.client.Status(ctx) {
-			if process.Err != nil {
+			if isRefusal(process.Err) {
+				refusal = process.Err
+			} else if process.Err != nil {
 				obstacles = append(obstacles, status.Convert(process.Err).Message())
 			}
 			for _, service := range process.Services {
@@ -121,6 +124,9 @@ func (d *drain) progress(ctx context.Context) ([]*rekapv1.InputProgress, error) 
 				}
 			}
 		}
+		if len(obstacles) == 0 && refusal != nil {
+			return nil, cannotAsk(refusal)
+		}
 		if len(obstacles) == 0 {
 			return nil, fmt.Errorf("cannot wait for %s, which is not at %s; add its address", d.service, strings.Join(d.client.addresses, " or "))
 		}
@@ -128,6 +134,15 @@ func (d *drain) progress(ctx context.Context) ([]*rekapv1.InputProgress, error) 
 			return nil, err
 		}
 	}
+}
+
+// isRefusal reports a fault of the credentials, which waiting does not mend.
+func isRefusal(err error) bool {
+	return status.Code(err) == codes.Unauthenticated || status.Code(err) == codes.PermissionDenied
+}
+
+func cannotAsk(refusal error) error {
+	return fmt.Errorf("waiting reads the services' status: %s", status.Convert(refusal).Message())
 }
 
 func (d *drain) pause(ctx context.Context, obstacle string) error {

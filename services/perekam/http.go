@@ -4,51 +4,35 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/rekap/rekap/internal/api"
+	"github.com/rekap/rekap/internal/server"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
 const (
 	// Bodies of this many bytes in all are held at once.
 	bodyBudgetBytes = 16 * maxBodyBytes
-	// A body must arrive, and its answer be taken, within this time each.
+	// A body must arrive within this time.
 	transferTimeout = time.Minute
 )
 
 // postEvents is RecordEvents for curl.
 func (s *service) postEvents(w http.ResponseWriter, r *http.Request) {
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(transferTimeout))
-	if !isOwnOrigin(r) {
-		writeJSON(w, http.StatusForbidden, status.Convert(api.Error(codes.PermissionDenied, "CROSS_ORIGIN",
-			"a web page from another origin may not post events; send them from a program")).Proto())
-		return
-	}
 	response, err := s.recordPosted(w, r)
 	if err != nil {
-		writeJSON(w, httpStatusOfError(err), status.Convert(err).Proto())
+		server.WriteJSON(w, httpStatusOfError(err), status.Convert(err).Proto())
 		return
 	}
-	writeJSON(w, httpStatusOfResults(response.GetResults()), response)
-}
-
-// isOwnOrigin trusts no page that has a domain name: its owner can point the name here, and then share our origin.
-func isOwnOrigin(r *http.Request) bool {
-	host := (&url.URL{Host: r.Host}).Hostname()
-	return new(http.CrossOriginProtection).Check(r) == nil &&
-		(r.Header.Get("Origin") == "" || host == "localhost" || net.ParseIP(host) != nil)
+	server.WriteJSON(w, httpStatusOfResults(response.GetResults()), response)
 }
 
 func (s *service) recordPosted(w http.ResponseWriter, r *http.Request) (*rekapv1.RecordEventsResponse, error) {
@@ -121,18 +105,4 @@ func httpStatusOfResults(results []*rekapv1.EventResult) int {
 		}
 	}
 	return code
-}
-
-func writeJSON(w http.ResponseWriter, code int, message proto.Message) {
-	body, err := protojson.MarshalOptions{UseProtoNames: true}.Marshal(message)
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTimeout))
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(code)
-	compact := jsontext.Value(body)
-	_ = compact.Compact() // protojson varies its spaces on purpose, and scripts will grep
-	fmt.Fprintf(w, "%s\n", compact)
 }

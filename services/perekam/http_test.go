@@ -61,10 +61,6 @@ func TestPostingEvents(t *testing.T) {
 		{name: "too large", body: envelope + strings.Repeat(" ", maxBodyBytes), want: "413 BODY_TOO_LARGE"},
 		{name: "too large unpacked", body: gzipped(t, envelope+strings.Repeat(" ", maxBodyBytes)), want: "413 BODY_TOO_LARGE"},
 		{name: "too many", body: strings.Repeat("{}\n", maxBatchEvents+1), want: "413 BODY_TOO_LARGE"},
-		{name: "own page", header: "Origin: http://127.0.0.1", body: envelope, want: "200 STORED"},
-		{name: "other page", header: "Origin: http://127.0.0.1:3000", body: envelope, want: "403 CROSS_ORIGIN"},
-		{name: "other site", header: "Sec-Fetch-Site: cross-site", body: envelope, want: "403 CROSS_ORIGIN"},
-		{name: "name pointed here", url: "page.test/v1/events", header: "Origin: http://page.test", body: envelope, want: "403 CROSS_ORIGIN"},
 	} {
 		if c.url == "" {
 			c.url = "127.0.0.1/v1/events"

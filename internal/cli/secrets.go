@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const maxSecretFileBytes = 1 << 20
+
+// readSecretFile returns a flag's file as text. Its errors leave out the path, which may be the secret itself by mistake.
+func readSecretFile(flag, path string) (string, error) {
+	var content []byte
+	file, err := os.Open(path)
+	if err == nil {
+		defer file.Close()
+		content, err = io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxSecretFileBytes+1))
+	}
+	if err != nil {
+		return "", usagef("%s: cannot read the file: %w; give the path of one that this user may read", flag, cmp.Or(errors.Unwrap(err), err))
+	}
+	if len(content) > maxSecretFileBytes {
+		return "", usagef("%s: the file is over 1 MiB; check the path", flag)
+	}
+	return string(content), nil
+}
+
+// readSecretLines returns at least one. Blank lines and those that start with # do not count.
+func readSecretLines(flag, path string) (lines []string, err error) {
+	text, err := readSecretFile(flag, path)
+	if err != nil {
+		return nil, err
+	}
+	for line := range strings.FieldsFuncSeq(text, isLineEnd) {
+		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+			lines = append(lines, line)
+		}
+	}
+	return lines, checkThat(len(lines) > 0, flag+": the file is empty; write the secret on a line of its own")
+}
+
+func isLineEnd(r rune) bool { return r == '\n' || r == '\r' }
+
+// secretOf returns the value of a flag or, from the file of its -file twin, the first line.
+func secretOf(flag, value, path string) (string, error) {
+	if path == "" {
+		return value, nil
+	}
+	if value != "" {
+		return "", usagef("give %s or %[1]s-file, not both; one may come from its REKAP_ variable", flag)
+	}
+	lines, err := readSecretLines(flag+"-file", path)
+	if err != nil {
+		return "", err
+	}
+	return lines[0], nil
+}

@@ -1,0 +1,80 @@
+package server
+
+import (
+	"net/http"
+	"strings"
+)
+
+// Rights is a set of things that a caller may do. A call needs any one of those that the policy names for it.
+type Rights uint8
+
+// A token has one of these kinds. A certificate may have several.
+const (
+	Read Rights = 1 << iota
+	Write
+	// Admin may do everything.
+	Admin
+
+	// open marks what needs no credentials.
+	open Rights = 1 << 7
+)
+
+var kinds = []Rights{Read, Write, Admin}
+
+func (r Rights) String() string {
+	var names []string
+	for i, name := range []string{"read", "write", "admin"} {
+		if r&kinds[i] != 0 {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, " or ")
+}
+
+// rpcPolicy is by service. One that is not listed needs Admin.
+var rpcPolicy = map[string]Rights{
+	"grpc.health.v1.Health": open,
+	// grpcurl asks for the schema before each call, also a sensor's.
+	"grpc.reflection.v1.ServerReflection":      Read | Write,
+	"grpc.reflection.v1alpha.ServerReflection": Read | Write,
+
+	"rekap.v1.IngestService":   Write,
+	"rekap.v1.CheckService":    Read,
+	"rekap.v1.HistoryService":  Read,
+	"rekap.v1.JoinService":     Read,
+	"rekap.v1.SetAsideService": Read,
+	"rekap.v1.StatusService":   Read,
+	"rekap.v1.SummaryService":  Read,
+}
+
+// routePolicy is by ServeMux pattern. A request that matches none needs Admin.
+var routePolicy = map[string]Rights{
+	"GET /healthz": open,
+	"GET /livez":   open,
+	// The page's files hold no data.
+	"GET /{$}":     open,
+	"GET /assets/": open,
+
+	"POST /v1/events": Write,
+	"GET /v1/":        Read,
+	"GET /metrics":    Read,
+}
+
+// policyMatcher reads a path exactly as the mux of the routes will, however it is escaped.
+var policyMatcher = func() *http.ServeMux {
+	mux := http.NewServeMux()
+	for pattern := range routePolicy {
+		mux.Handle(pattern, http.NotFoundHandler())
+	}
+	return mux
+}()
+
+func neededForRPC(fullMethod string) Rights {
+	service, _, _ := strings.Cut(strings.TrimPrefix(fullMethod, "/"), "/")
+	return rpcPolicy[service] | Admin
+}
+
+func neededForRoute(r *http.Request) Rights {
+	_, pattern := policyMatcher.Handler(r)
+	return routePolicy[pattern] | Admin
+}
