@@ -71,6 +71,8 @@ type Companion struct {
 type Observer struct {
 	GRPC stats.Handler
 	HTTP func(http.Handler) http.Handler
+	// Watch reads the server's status until ctx ends, which is before the services stop.
+	Watch func(ctx context.Context, s *Server) error
 }
 
 // Check is one condition of health.
@@ -94,6 +96,9 @@ type Server struct {
 func New(log *slog.Logger, services ...Service) *Server {
 	return &Server{services: services, health: newMonitor(log, services), log: log}
 }
+
+// Services returns those given to New.
+func (s *Server) Services() []Service { return s.services }
 
 // Add must come before Run.
 func (s *Server) Add(companion Companion) { s.companions = append(s.companions, companion) }
@@ -124,6 +129,9 @@ func (s *Server) Run(ctx context.Context, grpcListener, httpListener net.Listene
 		})
 	}
 	group.Go(func() error { s.health.run(serving); return nil })
+	if s.observer.Watch != nil {
+		group.Go(func() error { return s.observer.Watch(serving, s) })
+	}
 
 	rpc := s.newGRPCServer(serving)
 	group.Go(func() error { return ignoreClosed(rpc.Serve(netutil.LimitListener(grpcListener, maxConnections))) })

@@ -14,14 +14,18 @@ type statusHandler struct {
 }
 
 func (h statusHandler) GetStatus(ctx context.Context, _ *rekapv1.GetStatusRequest) (*rekapv1.GetStatusResponse, error) {
+	return &rekapv1.GetStatusResponse{Services: h.server.Status(ctx)}, nil
+}
+
+// Status asks each service for its figures.
+func (s *Server) Status(ctx context.Context) (statuses []*rekapv1.ServiceStatus) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	response := new(rekapv1.GetStatusResponse)
 	var reports sync.WaitGroup
-	for i, findings := range h.server.health.latest() {
-		service := h.server.services[i]
+	for i, findings := range s.health.latest() {
+		service := s.services[i]
 		status := &rekapv1.ServiceStatus{Name: service.Name, Serving: allWell(findings), Dependencies: findings}
-		response.Services = append(response.Services, status)
+		statuses = append(statuses, status)
 		if service.Report != nil {
 			reports.Go(func() {
 				service.Report(ctx, status)
@@ -32,5 +36,5 @@ func (h statusHandler) GetStatus(ctx context.Context, _ *rekapv1.GetStatusReques
 		}
 	}
 	reports.Wait()
-	return response, nil
+	return statuses
 }
