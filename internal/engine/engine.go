@@ -139,9 +139,10 @@ func (e *Engine) releaseStores(partitions int32, owned []int32) {
 }
 
 func runTask[T any](ctx context.Context, config *Config, job Job[T], journal Journal, lease Lease) error {
+	traced := &tracedJournal{Journal: journal, group: config.Group, partition: lease.Partition, log: lease.Log}
 	t, err := task.Open(ctx, task.Config{
 		Partition: lease.Partition,
-		Journal:   journal,
+		Journal:   traced,
 		Store:     config.Stores.Open(config.StoreName(), lease.Partition),
 		Sources: func(ctx context.Context) ([]task.Source, error) {
 			extents, err := job.extents(ctx, config.Kafka)
@@ -172,6 +173,7 @@ func runTask[T any](ctx context.Context, config *Config, job Job[T], journal Jou
 				continue
 			}
 			if batch, ok := feed.Take(source); ok {
+				traced.traces.Note(source, batch.Records)
 				t.Offer(source, batch)
 				offered = true
 			}

@@ -20,6 +20,8 @@ type batch struct {
 	// results has one for each event. Those of the records are nil until done is closed.
 	results []*rekapv1.EventResult
 	done    chan struct{}
+	// settled is given the results just before done is closed.
+	settled func([]*rekapv1.EventResult)
 }
 
 var (
@@ -112,6 +114,7 @@ func (b *batch) settle(resultOf func(record int) *rekapv1.EventResult) {
 			record++
 		}
 	}
+	b.settled(b.results)
 	close(b.done)
 }
 

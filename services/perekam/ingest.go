@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rekap/rekap/internal/api"
+	"github.com/rekap/rekap/internal/telemetry"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -27,7 +28,7 @@ const (
 func (s *service) RecordEvents(ctx context.Context, request *rekapv1.RecordEventsRequest) (*rekapv1.RecordEventsResponse, error) {
 	patience, cancel := context.WithTimeout(ctx, queuePatience)
 	defer cancel()
-	b, err := s.submit(patience, request.GetEvents(), request.GetHeldBack())
+	b, err := s.submit(patience, request.GetEvents(), request.GetHeldBack(), false)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +73,7 @@ func (s *service) receive(ctx context.Context, next func() (*rekapv1.StreamEvent
 		if err != nil {
 			return err
 		}
-		b, err := s.submit(ctx, request.GetEvents(), request.GetHeldBack())
+		b, err := s.submit(ctx, request.GetEvents(), request.GetHeldBack(), true)
 		if err != nil {
 			return err
 		}
@@ -85,21 +86,32 @@ func (s *service) receive(ctx context.Context, next func() (*rekapv1.StreamEvent
 }
 
 // submit hands a batch's valid events to Kafka or the spool, all of them or none. It waits for room until ctx ends.
-func (s *service) submit(ctx context.Context, events []*rekapv1.Event, heldBack bool) (*batch, error) {
+func (s *service) submit(ctx context.Context, events []*rekapv1.Event, heldBack, inStream bool) (*batch, error) {
 	if len(events) > maxBatchEvents {
 		return nil, api.InvalidField("events", "has %d events; send at most %d at a time", len(events), maxBatchEvents)
 	}
 	b := newBatch(events, heldBack, s.Events.Name, s.Valid, time.Now())
+	ctx = telemetry.StartSend(ctx, s.Events.Name, b.records, inStream)
+	b.settled = func(results []*rekapv1.EventResult) { s.observeResults(ctx, results) }
+	if err := s.hand(ctx, b); err != nil {
+		s.observe(ctx, map[string]int{turnedAway: len(events)}, err)
+		return nil, err
+	}
+	return b, nil
+}
+
+// hand sees to it that the batch is settled, unless it returns an error.
+func (s *service) hand(ctx context.Context, b *batch) error {
 	if len(b.records) == 0 {
-		close(b.done)
-		return b, nil
+		b.settle(nil)
+		return nil
 	}
 	if outage := s.outage(); outage != nil {
-		return b, s.divert(b, outage)
+		return s.divert(b, outage)
 	}
 	weight := min(int64(b.bytes+len(b.records)*recordOverhead), s.QueueBytes)
 	if s.queue.Acquire(ctx, weight) != nil {
-		return nil, api.Error(codes.ResourceExhausted, "QUEUE_FULL",
+		return api.Error(codes.ResourceExhausted, "QUEUE_FULL",
 			"Kafka is taking events more slowly than they arrive; nothing of this batch was stored, so send it again after a pause")
 	}
 	delivery := s.producer.Load().Send(b.records)
@@ -108,5 +120,5 @@ func (s *service) submit(ctx context.Context, events []*rekapv1.Event, heldBack 
 		defer s.queue.Release(weight)
 		s.await(b, delivery)
 	}()
-	return b, nil
+	return nil
 }

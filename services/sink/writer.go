@@ -8,6 +8,7 @@ import (
 	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/telemetry"
 	"github.com/rekap/rekap/services/sink/internal/table"
 )
 
@@ -37,6 +38,8 @@ type writer struct {
 	published int64
 	// producer is made when the first record is set aside.
 	producer *kafka.Producer
+	// traces are those of the batch being gathered.
+	traces telemetry.Traces
 }
 
 func (c *copier) write(ctx context.Context, topic kafka.Topic, lease engine.Lease, inherits bool) error {
@@ -121,6 +124,7 @@ func (w *writer) gather(feed *engine.Feed) *table.Batch {
 		if !ok {
 			break
 		}
+		w.traces.Note(0, read.Records)
 		for i := range read.Records {
 			record := &read.Records[i]
 			records, bytes = records+1, bytes+record.Size()
@@ -139,8 +143,13 @@ func (w *writer) gather(feed *engine.Feed) *table.Batch {
 func (w *writer) store(ctx context.Context, batch *table.Batch) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
-	err := w.target.Write(ctx, batch, func(rejections []table.Rejection) error { return w.setAside(ctx, rejections) })
-	if err != nil {
+	ctx, observed := w.observeWrite(ctx, batch)
+	rejected := 0
+	err := w.target.Write(ctx, batch, func(rejections []table.Rejection) error {
+		rejected = len(rejections)
+		return w.setAside(ctx, rejections)
+	})
+	if err = observed(rejected, err); err != nil {
 		return fmt.Errorf("writing to %s: %w", w.db.Name, err)
 	}
 	w.stored = batch.To
@@ -162,7 +171,7 @@ func (w *writer) setAside(ctx context.Context, rejections []table.Rejection) (er
 	for i, r := range rejections {
 		records[i] = stream.SetAside(r.Record, r.Record.Origin(), topic.Name, "invalid", fmt.Sprintf("%.*s", maxCauseRunes, r.Cause))
 	}
-	w.lease.Log.Warn("setting records aside", "topic", topic.Name, "count", len(records), "first_cause", fmt.Sprintf("%.*s", maxCauseRunes, rejections[0].Cause))
+	w.lease.Log.WarnContext(ctx, "setting records aside", "topic", topic.Name, "count", len(records), "first_cause", fmt.Sprintf("%.*s", maxCauseRunes, rejections[0].Cause))
 	_, err = w.producer.Write(records)
 	return err
 }

@@ -1,0 +1,30 @@
+package telemetry
+
+import (
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+)
+
+// meter follows the global provider, so instruments may be made before Start.
+var meter = otel.Meter(scope)
+
+var secondsBuckets = []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30}
+
+// Counter returns one whose Prometheus name ends in _total.
+func Counter(name, description string) metric.Int64Counter {
+	return made(meter.Int64Counter(name, metric.WithDescription(description)))
+}
+
+// Seconds returns a histogram of durations, whose Prometheus name ends in _seconds.
+func Seconds(name, description string) metric.Float64Histogram {
+	return made(meter.Float64Histogram(name,
+		metric.WithDescription(description), metric.WithUnit("s"), metric.WithExplicitBucketBoundaries(secondsBuckets...)))
+}
+
+// made relies on a meter to return a usable instrument even with an error.
+func made[I any](instrument I, err error) I {
+	if err != nil {
+		otel.Handle(err)
+	}
+	return instrument
+}

@@ -1,0 +1,41 @@
+package sink
+
+import (
+	"context"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/rekap/rekap/internal/telemetry"
+	"github.com/rekap/rekap/services/sink/internal/table"
+)
+
+var (
+	writeDuration = telemetry.Seconds("rekap.sink.write.duration", "Time that this instance's SQL transactions took.")
+	writtenRows   = telemetry.Counter("rekap.sink.rows", "Rows that this instance gave the database, or set aside.")
+)
+
+// observeWrite starts to time and trace a batch's transaction. done takes its outcome, and returns the error to pass on.
+func (w *writer) observeWrite(ctx context.Context, batch *table.Batch) (_ context.Context, done func(rejected int, err error) error) {
+	system := semconv.DBSystemNameSQLite
+	if w.db.IsPostgres() {
+		system = semconv.DBSystemNamePostgreSQL
+	}
+	connector, records := attribute.String("connector", w.source.Connector), len(batch.Rows)+len(batch.Unreadable)
+	ctx, work := w.traces.Start(ctx, "write "+w.spec.Name, func(int) int64 { return batch.To.Offset },
+		system, semconv.DBCollectionName(w.spec.Name), semconv.MessagingConsumerGroupName(w.groupName()), semconv.MessagingBatchMessageCount(records))
+	started := time.Now()
+	return ctx, func(rejected int, err error) error {
+		writeDuration.Record(ctx, time.Since(started).Seconds(), metric.WithAttributes(connector, attribute.Bool("failed", err != nil)))
+		if err == nil {
+			writtenRows.Add(ctx, int64(records-rejected), metric.WithAttributes(connector, attribute.String("outcome", "written")))
+			writtenRows.Add(ctx, int64(rejected), metric.WithAttributes(connector, attribute.String("outcome", "set_aside")))
+			if work.Traced() {
+				w.lease.Log.DebugContext(ctx, "wrote rows", "count", records-rejected)
+			}
+		}
+		return work.End(err)
+	}
+}
