@@ -43,7 +43,7 @@ func ReadPage(size int32, token string, keyParts int, query ...any) (Page, error
 		page.After = append(page.After, string(u.Bytes()))
 	}
 	if err != nil || u.Done() != nil || tokenQuery != page.query {
-		return Page{}, InvalidField("page_token", "does not belong to this query; pass next_page_token as it came, and change no other field but page_size")
+		return Page{}, ForeignToken()
 	}
 	return page, nil
 }
@@ -53,9 +53,22 @@ func Cut[T any](page Page, items []T, sortKey func(T) []string) ([]T, string) {
 	if len(items) <= page.Size {
 		return items, ""
 	}
-	token := stream.PackInts(nil, page.query)
-	for _, part := range sortKey(items[page.Size-1]) {
+	return items[:page.Size], page.Token(sortKey(items[page.Size-1]))
+}
+
+// Token returns the token of the page that starts after a sort key. For nil it is empty, which ends the list.
+func (p Page) Token(after []string) string {
+	if after == nil {
+		return ""
+	}
+	token := stream.PackInts(nil, p.query)
+	for _, part := range after {
 		token = stream.PackString(token, part)
 	}
-	return items[:page.Size], base64.RawURLEncoding.EncodeToString(token)
+	return base64.RawURLEncoding.EncodeToString(token)
+}
+
+// ForeignToken refuses a page token that the list did not give out.
+func ForeignToken() error {
+	return InvalidField("page_token", "does not belong to this query; pass next_page_token as it came, and change no other field but page_size")
 }

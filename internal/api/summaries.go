@@ -70,3 +70,15 @@ func ReadTime(field string, timestamp *timestamppb.Timestamp) (*time.Time, error
 	}
 	return new(timestamp.AsTime()), nil
 }
+
+// ReadTemperature checks a request's degrees Celsius. It returns nil for a field that is unset.
+func ReadTemperature(field string, degrees *float64) (*event.Temperature, error) {
+	if degrees == nil {
+		return nil, nil
+	}
+	t, err := event.FromFloat(*degrees)
+	if err != nil {
+		return nil, InvalidField(field, "%v", err)
+	}
+	return &t, nil
+}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -23,19 +24,42 @@ type summariesCommand struct {
 	Devices deviceFlag  `embed:""`
 	From    string      `placeholder:"TIME" help:"Windows that start at or after this date or time."`
 	To      string      `placeholder:"TIME" help:"Windows that start before it."`
-	TZ      zone        `name:"tz" placeholder:"ZONE" help:"Zone in which --from and --to are read (default: UTC)."`
+	Every   string      `placeholder:"day|week|month" help:"Roll the windows up into one row for each device and period."`
+	TZ      zone        `name:"tz" placeholder:"ZONE" help:"Zone in which --from, --to and --every are read (default: UTC)."`
+	Above   degrees     `placeholder:"°C" help:"Only rows whose maximum is above this. With --below, either will do."`
+	Below   degrees     `placeholder:"°C" help:"Only rows whose minimum is below this."`
 	Client  clientFlags `embed:""`
 	Output  formatFlag  `embed:""`
 }
 
 func (cmd *summariesCommand) Help() string {
-	return `Example:
+	return `Examples:
 
-    rekap summaries --device sensor-01 --from 2026-11-07 --to 2026-11-08 --tz Asia/Jakarta --format csv`
+    rekap summaries --device sensor-01 --from 2026-11-07 --to 2026-11-08 --tz Asia/Jakarta --format csv
+    rekap summaries --every day --tz Asia/Jakarta
+    rekap summaries --device freezer-03 --below -25 --above -18`
+}
+
+var periods = map[string]rekapv1.Period{
+	"": rekapv1.Period_PERIOD_UNSPECIFIED, "day": rekapv1.Period_PERIOD_DAY, "week": rekapv1.Period_PERIOD_WEEK, "month": rekapv1.Period_PERIOD_MONTH,
+}
+
+func (cmd *summariesCommand) Validate() error {
+	_, known := periods[cmd.Every]
+	above, below := cmd.Above.value, cmd.Below.value
+	return errors.Join(
+		checkThat(known, "--every must be day, week or month"),
+		checkThat(above == nil || below == nil || *above >= *below, "--above is less than --below, so every row would match; swap them"),
+	)
 }
 
 func (cmd *summariesCommand) Run(ctx context.Context, c *console) (err error) {
-	request := &rekapv1.ListSummariesRequest{DeviceIds: cmd.Devices.Device}
+	request := &rekapv1.ListSummariesRequest{
+		DeviceIds: cmd.Devices.Device, Every: periods[cmd.Every], AboveC: cmd.Above.value, BelowC: cmd.Below.value,
+	}
+	if cmd.Every != "" && cmd.TZ.Location != nil {
+		request.TimeZone = cmd.TZ.String()
+	}
 	if request.StartTime, err = cmd.bound("--from", cmd.From); err != nil {
 		return err
 	}
@@ -85,10 +109,12 @@ func (r *remote) printSummaries(
 			}
 		}
 		printed += len(summaries)
-		if err := writeSummaries(out, summaries); err != nil || page.GetNextPageToken() == "" {
+		if request.PageToken = page.GetNextPageToken(); len(summaries) == 0 && request.GetPageToken() != "" {
+			continue // a table's header waits for the rows that decide its widths
+		}
+		if err := writeSummaries(out, summaries); err != nil || request.GetPageToken() == "" {
 			return printed, err
 		}
-		request.PageToken = page.GetNextPageToken()
 	}
 }
 

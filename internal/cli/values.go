@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
+	"github.com/rekap/rekap/internal/calendar"
 	"github.com/rekap/rekap/internal/timespan"
+	"github.com/rekap/rekap/pkg/event"
 )
 
 // duration is a Go duration, or a whole number of days such as 7d.
@@ -20,34 +22,35 @@ func (d *duration) UnmarshalText(text []byte) (err error) {
 // zone is an IANA name or a fixed offset. Its Location is nil if it was not given.
 type zone struct{ *time.Location }
 
-var offsetPattern = regexp.MustCompile(`^(?i:UTC|GMT)?([+-])(0?\d|1[0-4])(?::?([0-5]\d))?$`)
-
 func (z *zone) UnmarshalText(text []byte) (err error) {
-	name := string(text)
-	if parts := offsetPattern.FindStringSubmatch(name); parts != nil {
-		offset, _ := time.ParseDuration(parts[1] + parts[2] + "h0" + parts[3] + "m")
-		z.Location = time.FixedZone(name, int(offset.Seconds()))
-		return nil
-	}
-	if strings.EqualFold(name, "utc") || name == "Z" {
-		name = "UTC"
-	}
-	if z.Location, err = time.LoadLocation(name); err != nil || name == "" {
-		return fmt.Errorf("%q is not a time zone; write a name such as Asia/Jakarta or UTC, or an offset such as +07:00", name)
-	}
-	return nil
+	z.Location, err = calendar.ParseZone(string(text))
+	return err
 }
 
 // parseInstant reads a flag's date or time. One without an offset is in the zone, or else UTC.
 func parseInstant(flag, text string, in zone) (time.Time, error) {
-	location := in.Location
-	if location == nil {
-		location = time.UTC
-	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if at, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), location); err == nil {
+	joined := strings.Replace(text, " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00"} {
+		if at, err := time.Parse(layout, joined); err == nil {
 			return at, nil
 		}
 	}
+	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if wall, err := time.Parse(layout, joined); err == nil {
+			return calendar.FirstInstant(wall, cmp.Or(in.Location, time.UTC)), nil
+		}
+	}
 	return time.Time{}, usagef("%s: %q is not a time; write 2026-11-07, 2026-11-07T08:00 or 2026-11-07T08:00:00+07:00", flag, text)
+}
+
+// degrees is a temperature in °C. Its value is nil if it was not given.
+type degrees struct{ value *float64 }
+
+func (d *degrees) UnmarshalText(text []byte) error {
+	t, err := event.ParseTemperature(string(text), event.Celsius)
+	if err != nil {
+		return fmt.Errorf("%q %w; write degrees Celsius, such as 8 or -17.5", text, err)
+	}
+	d.value = new(t.Float())
+	return nil
 }

@@ -1,13 +1,18 @@
 package sink
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
+	"time"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/rekap/rekap/internal/api"
+	"github.com/rekap/rekap/internal/calendar"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/sink/internal/history"
 	"github.com/rekap/rekap/services/sink/internal/table"
@@ -18,16 +23,31 @@ func (s *service) ListSummaries(ctx context.Context, request *rekapv1.ListSummar
 	if err != nil {
 		return nil, err
 	}
+	periods, err := readCalendar(request)
+	if err != nil {
+		return nil, err
+	}
 	t, err := s.readyTable(ctx)
 	if err != nil {
 		return nil, api.Unavailable(err)
 	}
-	summaries, err := history.Summaries(ctx, t, query)
-	if err != nil {
+	var found history.Page
+	if periods == nil {
+		found, err = history.Summaries(ctx, t, query)
+	} else {
+		found, err = history.RollUp(ctx, t, query, *periods, cmp.Or(s.Window, time.Hour))
+	}
+	if cut, ok := errors.AsType[*history.CutError](err); ok {
+		return nil, api.Error(codes.InvalidArgument, "ZONE_CUTS_WINDOWS", cut.Error(),
+			"field", "time_zone", "time_zone", periods.Zone.String(), "boundary", cut.Boundary.Format(time.RFC3339))
+	} else if err != nil {
 		return nil, readFailed(t, err)
 	}
-	summaries, token := api.Cut(page, summaries, history.SortKey)
-	return &rekapv1.ListSummariesResponse{Summaries: api.SummaryMessages(summaries), NextPageToken: token}, nil
+	response := &rekapv1.ListSummariesResponse{Summaries: api.SummaryMessages(found.Summaries)}
+	if next := found.Next; next != nil {
+		response.NextPageToken = page.Token([]string{next.Window.Format(time.RFC3339), next.Device})
+	}
+	return response, nil
 }
 
 func readQuery(request *rekapv1.ListSummariesRequest) (q history.Query, page api.Page, err error) {
@@ -43,9 +63,56 @@ func readQuery(request *rekapv1.ListSummariesRequest) (q history.Query, page api
 	if q.From != nil && q.To != nil && q.To.Before(*q.From) {
 		return q, page, api.InvalidField("end_time", "is before start_time; swap them")
 	}
-	page, err = api.ReadPage(request.GetPageSize(), request.GetPageToken(), 2, q.Devices, fmt.Sprint(q.From, q.To))
-	q.After, q.Limit = page.After, page.Size+1
-	return q, page, err
+	if q.Outside, err = readRange(request); err != nil {
+		return q, page, err
+	}
+	fixed := []any{q.Devices, fmt.Sprint(q.From, q.To)}
+	if request.GetEvery() != rekapv1.Period_PERIOD_UNSPECIFIED || q.Outside.IsSet() { // other tokens are as they were before these fields
+		fixed = append(fixed, request.GetEvery().String(), request.GetTimeZone(), fmt.Sprint(q.Outside.Above, q.Outside.Below))
+	}
+	page, err = api.ReadPage(request.GetPageSize(), request.GetPageToken(), 2, fixed...)
+	if q.Limit = page.Size; page.After == nil {
+		return q, page, err
+	}
+	q.After = &history.Key{Device: page.After[1]}
+	if q.After.Window, err = time.Parse(time.RFC3339, page.After[0]); err != nil {
+		return q, page, api.ForeignToken()
+	}
+	return q, page, nil
+}
+
+func readRange(request *rekapv1.ListSummariesRequest) (r history.Range, err error) {
+	if r.Above, err = api.ReadTemperature("above_c", request.AboveC); err != nil {
+		return r, err
+	}
+	if r.Below, err = api.ReadTemperature("below_c", request.BelowC); err != nil {
+		return r, err
+	}
+	if r.Above != nil && r.Below != nil && *r.Above < *r.Below {
+		return r, api.InvalidField("above_c", "is less than below_c, so every summary would match; swap them")
+	}
+	return r, nil
+}
+
+var units = map[rekapv1.Period]calendar.Unit{
+	rekapv1.Period_PERIOD_DAY: calendar.Day, rekapv1.Period_PERIOD_WEEK: calendar.Week, rekapv1.Period_PERIOD_MONTH: calendar.Month,
+}
+
+// readCalendar returns nil if no roll-up is asked for.
+func readCalendar(request *rekapv1.ListSummariesRequest) (*calendar.Calendar, error) {
+	zone, err := calendar.ParseZone(cmp.Or(request.GetTimeZone(), "UTC"))
+	unit, known := units[request.GetEvery()]
+	switch {
+	case err != nil:
+		return nil, api.InvalidField("time_zone", "%v", err)
+	case zone == time.Local:
+		return nil, api.InvalidField("time_zone", `"Local" would be the server's zone; write a name such as Asia/Jakarta`)
+	case request.GetEvery() == rekapv1.Period_PERIOD_UNSPECIFIED:
+		return nil, nil
+	case !known:
+		return nil, api.InvalidField("every", "is not a period; use PERIOD_DAY, PERIOD_WEEK or PERIOD_MONTH")
+	}
+	return &calendar.Calendar{Unit: unit, Zone: zone}, nil
 }
 
 func (s *service) ListDevices(ctx context.Context, request *rekapv1.ListDevicesRequest) (*rekapv1.ListDevicesResponse, error) {

@@ -89,16 +89,17 @@ type ListSummariesRequest struct {
 	PageSize int32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// From the previous response. No other field but page_size may change.
 	PageToken string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	// If set, each summary covers one device and one period, and its window_start
-	// is the period's first instant. The times above then select periods by their
-	// start, and a period is always whole. The mean is that of the windows' means,
+	// If set, the windows that the fields above select are rolled up into one
+	// summary for each device and period. Its window_start is the period's first
+	// instant, even if start_time is later. Its mean is that of the windows' means,
 	// weighted by count, and within 0.01 of the readings' own.
 	Every Period `protobuf:"varint,6,opt,name=every,proto3,enum=rekap.v1.Period" json:"every,omitempty"`
 	// Whose calendar the periods follow: a name such as "Asia/Jakarta", or an
 	// offset such as "+07:00". UTC if empty. If a period would begin inside a
 	// window, the call fails with INVALID_ARGUMENT and the reason ZONE_CUTS_WINDOWS.
 	TimeZone string `protobuf:"bytes,7,opt,name=time_zone,json=timeZone,proto3" json:"time_zone,omitempty"`
-	// Only summaries whose max_c is greater than this. With below_c, either will do.
+	// Only summaries whose max_c is greater than this. With below_c, either will
+	// do. With every, the test is of the roll-up, which keeps all its windows.
 	AboveC *float64 `protobuf:"fixed64,8,opt,name=above_c,json=aboveC,proto3,oneof" json:"above_c,omitempty"`
 	// Only summaries whose min_c is less than this.
 	BelowC        *float64 `protobuf:"fixed64,9,opt,name=below_c,json=belowC,proto3,oneof" json:"below_c,omitempty"`
