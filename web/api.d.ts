@@ -1,0 +1,92 @@
+// The messages of proto/rekap/v1 as JSON, as far as the page reads them.
+// Times are RFC 3339, durations end in "s", and 64-bit integers are strings.
+declare namespace Api {
+  interface Status {
+    code: number;
+    message: string;
+    details?: { reason?: string }[];
+  }
+
+  interface Summary {
+    device_id: string;
+    window_start: string;
+    count: string;
+    mean_c: number;
+    min_c: number;
+    max_c: number;
+    last_event_time?: string;
+  }
+
+  interface Service {
+    name: string;
+    address: string;
+    serving: boolean;
+    dependencies: { name: string; problem: string }[];
+    owned_partitions: number[];
+    inputs: { topic: string; position: string; end_offset: string; oldest_record_time?: string }[];
+    books?: { read: string; counted: string; duplicate: string; set_aside: Record<string, string> };
+    warnings: string[];
+    spool?: { size_bytes: string; limit_bytes: string };
+    window?: string;
+  }
+
+  interface Check {
+    name: string;
+    verdict: string;
+    measured: string;
+    limit: string;
+    next_step: string;
+    warnings: string[];
+    check_time?: string;
+  }
+
+  interface SetAsideRecord {
+    reason: string;
+    detail: string;
+    device_id: string;
+    set_aside_time?: string;
+    origin_topic: string;
+    origin_partition: number;
+    origin_offset: string;
+    value: string;
+    value_truncated: boolean;
+  }
+
+  type JoinFigure = "read" | "matched" | "waiting" | "expired" | "applied" | "skipped" | "set_aside" | "late";
+  type JoinSide = { topic: string } & Record<JoinFigure, string>;
+
+  interface Join {
+    name: string;
+    kind: string;
+    type: string;
+    before: string;
+    after: string;
+    grace: string;
+    left: JoinSide;
+    right: JoinSide;
+    results: string;
+    state_records: string;
+    state_bytes: string;
+    near_misses: { max_gap: string; count: string }[];
+    findings: string[];
+  }
+
+  interface WatchResponse {
+    summaries: Summary[];
+    live: boolean;
+  }
+
+  /** The paged responses, by their path under /v1/. */
+  interface Lists {
+    summaries: { summaries: Summary[] };
+    devices: { devices: { device_id: string; last_window_start: string }[] };
+    "devices/silent": { devices: { device_id: string; last_heard_time: string }[]; silent_for: string };
+    joins: { joins: Join[] };
+    "set-aside": { records: SetAsideRecord[] };
+  }
+
+  type Responses = { [Path in keyof Lists]: Lists[Path] & { next_page_token: string } } & {
+    status: { services: Service[] };
+    checks: { checks: Check[] };
+  };
+}

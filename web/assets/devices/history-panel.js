@@ -1,0 +1,140 @@
+// The history of the compared devices: it loads what is chosen, and keeps it current.
+
+import { explain } from "../data/api.js";
+import { HOUR, writeDay } from "../data/calendar.js";
+import { toCsv } from "../data/csv.js";
+import { append, lacks, readHistory, TooManySummaries } from "../data/history.js";
+import { MAX_SUMMARIES } from "../data/range.js";
+import { byId, element, setText, showText } from "../dom.js";
+import { duration, number } from "../format.js";
+import { Chart } from "./chart.js";
+import { RangePicker } from "./range-picker.js";
+
+/** @import { Feed } from "../data/feed.js" */
+/** @import { Fleet } from "../data/fleet.js" */
+/** @import { Choice, History } from "../data/history.js" */
+/** @import { Summary } from "../data/messages.js" */
+
+// What an update changes beyond the end of a line is read again, at most this often.
+const RELOAD_INTERVAL_MS = 3000;
+const PERIOD_NAMES = { day: "Daily", week: "Weekly", month: "Monthly" };
+
+export class HistoryPanel {
+  #feed;
+  #picker = new RangePicker();
+  #chart = new Chart((range) => this.#picker.pick(range));
+  #download = byId("download", HTMLButtonElement);
+  /** @type {Choice | undefined} */
+  #choice;
+  /** @type {Fleet | undefined} A new one means a new connection, and updates may have been missed. */
+  #fleet;
+  /** @type {History | undefined} */
+  #history;
+  #problem = "";
+  /** @type {AbortController | undefined} */
+  #loading;
+  /** When to load again. */
+  #reloadAt = Number.POSITIVE_INFINITY;
+  #isDrawn = false;
+
+  /** @param {Feed} feed */
+  constructor(feed) {
+    this.#feed = feed;
+    this.#download.addEventListener("click", () => this.#history && download(this.#history));
+  }
+
+  /** @param {Summary} summary */
+  update(summary) {
+    if (!this.#choice?.devices.includes(summary.device)) return;
+    const { range } = this.#choice;
+    const shown = this.#history?.plan ?? range;
+    if (range && shown && (summary.start < shown.from || summary.start >= shown.to)) return;
+    if (!this.#loading && this.#history && append(this.#history, summary)) this.#isDrawn = false;
+    else this.#reloadSoon();
+  }
+
+  /** @param {string[]} devices */
+  draw(devices) {
+    const { fleet, window, isWhole } = this.#feed;
+    const choice = { ...this.#picker.choice(), devices, window };
+    const isNew = JSON.stringify(choice) !== JSON.stringify(this.#choice);
+    if (isWhole && (isNew || fleet !== this.#fleet || (!this.#loading && performance.now() >= this.#reloadAt))) {
+      if (isNew) byId("history").ariaBusy = "true";
+      this.#load(choice, fleet);
+    }
+    this.#show();
+  }
+
+  #reloadSoon() {
+    this.#reloadAt = Math.min(this.#reloadAt, performance.now() + RELOAD_INTERVAL_MS);
+  }
+
+  /** @param {Choice} choice @param {Fleet} fleet */
+  async #load(choice, fleet) {
+    this.#loading?.abort();
+    const loading = new AbortController();
+    const isSameChoice = JSON.stringify(choice) === JSON.stringify(this.#choice);
+    [this.#loading, this.#choice, this.#fleet, this.#reloadAt] = [loading, choice, fleet, Number.POSITIVE_INFINITY];
+    try {
+      this.#history = await readHistory(choice, fleet, loading.signal);
+      this.#problem = "";
+      this.#catchUp(choice, fleet);
+    } catch (error) {
+      if (loading.signal.aborted) return;
+      if (!isSameChoice) this.#history = undefined;
+      if (error instanceof TooManySummaries) {
+        this.#problem = `That is over ${number(MAX_SUMMARIES)} summaries. Choose a shorter range, or fewer points.`;
+      } else {
+        this.#problem = `The history cannot be read: ${explain(error)}.`;
+        this.#reloadSoon();
+      }
+    }
+    [this.#loading, this.#isDrawn, byId("history").ariaBusy] = [undefined, false, null];
+    this.#show();
+  }
+
+  /** The sink is a moment behind the live values, and after an import a while. @param {Choice} choice @param {Fleet} fleet */
+  #catchUp({ devices }, fleet) {
+    for (const latest of devices.flatMap((id) => fleet.get(id)?.latest ?? [])) {
+      if (!this.#history || lacks(this.#history, latest)) this.#reloadSoon();
+      if (this.#history) append(this.#history, latest);
+    }
+  }
+
+  #show() {
+    if (this.#isDrawn) return;
+    this.#isDrawn = true;
+    const [history, window] = [this.#history, this.#feed.window];
+    const hasPoints = [...(history?.summaries.values() ?? [])].some((line) => line.length > 0);
+    const nothing = history
+      ? "No readings in this range. Choose All to see where there are some."
+      : "No readings of these devices.";
+    const windows = window === HOUR ? "Hourly" : duration(window);
+    const every = history?.plan.every ?? "window";
+    setText(byId("every-window"), windows);
+    setText(
+      byId("history-caption"),
+      hasPoints ? `${every === "window" ? windows : PERIOD_NAMES[every]} mean in °C, with its min–max band` : "",
+    );
+    showText(byId("history-note"), hasPoints ? this.#problem || (history?.note ?? "") : "");
+    showText(
+      byId("chart-placeholder"),
+      hasPoints ? "" : this.#problem || (this.#choice && !this.#loading ? nothing : "Loading…"),
+    );
+    this.#download.disabled = !hasPoints;
+    this.#picker.show(history?.plan);
+    this.#chart.show(hasPoints ? history : undefined);
+  }
+}
+
+/** @param {History} history */
+function download({ plan, summaries }) {
+  const link = element("a");
+  const days = `${writeDay(plan.from, plan.utc)}-to-${writeDay(plan.to - 1, plan.utc)}`;
+  link.download = `rekap-${days}${plan.every === "window" ? "" : `-by-${plan.every}`}.csv`;
+  link.href = URL.createObjectURL(
+    new Blob([toCsv([...summaries.values()].flat())], { type: "text/csv;charset=utf-8" }),
+  );
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000); // some browsers read it only after asking where to save
+}

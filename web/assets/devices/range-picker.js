@@ -1,0 +1,55 @@
+// The controls for a chart's range and resolution.
+
+import { bind, choose, chosen, isUtc } from "../address.js";
+import { readDay, startOf, writeDay } from "../data/calendar.js";
+import { writeTime } from "../data/messages.js";
+import { byId } from "../dom.js";
+
+/** @import { Plan, Range } from "../data/range.js" */
+
+export class RangePicker {
+  #presets = [...byId("presets").querySelectorAll("button")];
+  #firstDay = byId("first-day", HTMLInputElement);
+  #lastDay = byId("last-day", HTMLInputElement);
+  #every = bind(byId("every", HTMLSelectElement), "every");
+
+  constructor() {
+    for (const button of this.#presets) {
+      button.addEventListener("click", () => choose({ range: button.value, from: "", to: "" }));
+    }
+    for (const input of [this.#firstDay, this.#lastDay]) input.addEventListener("change", () => this.#pickDays(input));
+  }
+
+  choice() {
+    const range = { from: Date.parse(chosen("from")), to: Date.parse(chosen("to")) };
+    const preset = this.#presets.find((button) => button.value === chosen("range"))?.value ?? "";
+    return { range: range.from < range.to ? range : undefined, preset, every: this.#every.value, utc: isUtc() };
+  }
+
+  /** @param {Range} range */
+  pick({ from, to }) {
+    choose({ range: "", from: writeTime(from), to: writeTime(to) });
+  }
+
+  /** The day that was not changed gives way, so that the two never cross. @param {HTMLInputElement} changed */
+  #pickDays(changed) {
+    if (!changed.value || !changed.validity.valid) return; // a year is half typed
+    const [first, last] = [this.#firstDay.value, this.#lastDay.value];
+    const inOrder = first !== "" && first <= last;
+    const utc = isUtc();
+    const lastDay = readDay(inOrder ? last : changed.value, utc);
+    this.pick({ from: readDay(inOrder ? first : changed.value, utc), to: startOf(lastDay, "day", utc, 1) });
+  }
+
+  /** @param {Plan | undefined} plan */
+  show(plan) {
+    const { range, preset, utc } = this.choice();
+    for (const button of this.#presets) button.ariaPressed = String(!range && button.value === preset);
+    const shown = range ?? plan;
+    if (!shown) return;
+    if (document.activeElement !== this.#firstDay)
+      this.#firstDay.value = writeDay(shown.from, range ? utc : (plan?.utc ?? utc));
+    if (document.activeElement !== this.#lastDay)
+      this.#lastDay.value = writeDay(shown.to - 1, range ? utc : (plan?.utc ?? utc));
+  }
+}

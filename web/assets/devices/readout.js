@@ -1,0 +1,40 @@
+// The chart's legend: each device's figures at the cursor, or else over the whole range.
+
+import { MINUTE } from "../data/calendar.js";
+import { total } from "../data/series.js";
+import { byId, element, setChildren, setText, tableParts } from "../dom.js";
+import { number, temperature, time } from "../format.js";
+
+/** @import { History } from "../data/history.js" */
+/** @import { Summary } from "../data/messages.js" */
+/** @import { Plan } from "../data/range.js" */
+
+const readout = byId("readout", HTMLTableElement);
+
+/** @param {History} history @param {{ time: number, summaries: (Summary | undefined)[] } | undefined} point */
+export function showReadout({ plan, summaries }, point) {
+  const rows = [...summaries].map(([device, line], i) => {
+    const figures = point ? point.summaries[i] : total(line);
+    const cells = figures
+      ? [...[figures.mean, figures.min, figures.max].map(temperature), number(figures.count)]
+      : ["–", "–", "–", "0"];
+    return [element("span", `key line-${i}`, element("bdi", "", device)), ...cells];
+  });
+  setChildren(
+    readout,
+    ...tableParts([point ? label(point.time, plan) : "Whole range", "#Mean", "#Min", "#Max", "#Readings"], rows),
+  );
+}
+
+/** @param {number} start @param {Plan} plan */
+function label(start, { every, step, utc }) {
+  if (every === "window") return time(start, step % MINUTE ? "second" : "minute", utc);
+  return every === "week" ? `Week of ${time(start, "day", utc)}` : time(start, every, utc);
+}
+
+/** For a screen reader, after a key has moved the cursor. */
+export function speakReadout() {
+  const [headings = [], ...rows] = [...readout.rows].map((row) => [...row.cells].map((cell) => cell.textContent));
+  const devices = rows.map((cells) => cells.map((cell, i) => (i > 0 ? `${headings[i]} ${cell}` : cell)).join(", "));
+  setText(byId("readout-spoken"), [headings[0], ...devices].join(". "));
+}
