@@ -44,15 +44,23 @@ type Commit struct {
 
 // restore brings the store up to the journal's last commit. Every write names
 // the stamp that it expects, so it fails rather than undo a newer owner's work.
+//
+// A store that it changes is whole again only with the first commit. Until that
+// succeeds, this task may be a zombie that has read half of a newer owner's.
 func (t *Task[T]) restore(ctx context.Context) error {
 	id, err := t.Journal.Claim(ctx)
 	if err != nil {
 		return err
 	}
 	// The stamp is read before the journal's end, so it can be past that end only if the journal lost data.
-	if _, t.stamp, err = t.Store.Get(ctx, nil); err != nil {
+	values, stamp, err := t.Store.Get(ctx, []string{CheckpointKey})
+	if err != nil {
 		return err
 	}
+	if saved, err := DecodeCheckpoint(values[0]); saved.Version > formatVersion {
+		return err // before any write
+	}
+	t.stamp = stamp
 	if t.stamp.Journal == id {
 		if err := t.replay(ctx); !errors.Is(err, ErrGap) {
 			return err
@@ -67,7 +75,10 @@ func (t *Task[T]) restore(ctx context.Context) error {
 		return err
 	}
 	t.stamp = empty
-	return t.replay(ctx)
+	if err = t.replay(ctx); errors.Is(err, ErrGap) {
+		return fmt.Errorf("the rebuild took too long and starts again; if this repeats, raise the changelog's delete.retention.ms: %w", err)
+	}
+	return err
 }
 
 func (t *Task[T]) replay(ctx context.Context) error {
@@ -78,13 +89,10 @@ func (t *Task[T]) replay(ctx context.Context) error {
 		next.Offset, next.Restoring = end, true
 		return t.apply(ctx, next, piece)
 	})
-	if err != nil || !t.stamp.Restoring {
-		return err
-	}
-	if changes > 0 {
+	if err == nil && changes > 0 {
 		t.Log.Info("restored the working copy", "changes", changes, "took", t.Now().Sub(started).Round(time.Millisecond))
 	}
-	return t.apply(ctx, state.Stamp{Journal: t.stamp.Journal, Offset: t.stamp.Offset, TimeMs: t.Now().UnixMilli()}, nil)
+	return err
 }
 
 func (t *Task[T]) apply(ctx context.Context, next state.Stamp, changes []state.Change) error {
