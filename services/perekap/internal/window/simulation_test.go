@@ -1,0 +1,228 @@
+package window
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/rekap/rekap/internal/simulation"
+	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/pkg/event"
+)
+
+func TestSimulation(t *testing.T) { trial(func(*simulation.Job[Reading]) {}).Pass(t) }
+
+func TestSimulationNoticesAMissingSafeguard(t *testing.T) {
+	for _, flaw := range []simulation.Flaw{simulation.NoStampCheckOnWrite, simulation.NoStampCheckOnRead, simulation.NoFencing, simulation.NoTombstoneCheck} {
+		t.Run(string(flaw), trial(func(job *simulation.Job[Reading]) { job.Flaw = flaw }).Fail)
+	}
+	t.Run("no dedupe", trial(func(job *simulation.Job[Reading]) {
+		newLogic := job.NewLogic
+		job.NewLogic = func(partition int32) stream.Logic[Reading] { return withoutDedupe{newLogic(partition)} }
+	}).Fail)
+}
+
+// withoutDedupe takes each record for a new event.
+type withoutDedupe struct{ stream.Logic[Reading] }
+
+func (l withoutDedupe) Step(v *Reading, tx stream.Tx) error {
+	v.idDigest = uint64(v.origin.Offset)<<8 | uint64(v.origin.Partition+1)
+	return l.Logic.Step(v, tx)
+}
+
+func trial(change func(*simulation.Job[Reading])) simulation.Trial {
+	return func(random *rand.Rand) (simulation.Outcome, error) {
+		owners := 1 + random.Int32N(3)
+		settings := &Settings{
+			Window: time.Hour, Grace: 5 * time.Minute, Horizon: 48 * time.Hour, Owners: owners, AmendLate: random.IntN(8) == 0,
+			Valid: event.DefaultRange(), SummaryTopic: "summaries", RepartitionTopic: "repartition", SetAsideTopic: "set-aside",
+		}
+		job := simulation.Job[Reading]{
+			Tasks: owners + random.Int32N(2), Start: day.AddDate(0, 1, 0), Backlog: random.IntN(4) == 0,
+			NewLogic: func(partition int32) stream.Logic[Reading] { return New(settings, partition) },
+		}
+		job.Inputs = []simulation.Input{{Topic: "events", Partitions: job.Tasks}, {Topic: "repartition", Partitions: owners}}
+		var all []sending
+		for _, wave := range randomWaves(random, settings, job.Tasks) {
+			var records []stream.Record
+			for _, s := range wave {
+				records, all = append(records, s.record(len(all))), append(all, s)
+			}
+			job.Waves = append(job.Waves, records)
+		}
+		change(&job)
+		outcome, err := simulation.Run(random, job)
+		if err != nil {
+			return outcome, err
+		}
+		return outcome, applyRules(settings, all).compare(outcome)
+	}
+}
+
+// sending is a record as the model sees it.
+type sending struct {
+	event.Event
+	partition                  int32
+	arrived                    time.Time
+	marked, keyless, malformed bool
+}
+
+func (s sending) heldBack() bool { return s.marked || s.keyless }
+
+// record carries its number in a header, by which a copy that is set aside is known.
+func (s sending) record(number int) stream.Record {
+	r := stream.Record{
+		Topic: "events", Partition: s.partition, TimeMs: s.arrived.UnixMilli(), Key: []byte(s.Device), Value: s.AppendJSON(nil),
+		Headers: []stream.Header{{Key: "number", Value: strconv.AppendInt(nil, int64(number), 10)}},
+	}
+	if s.marked {
+		r.Headers = append(r.Headers, stream.Header{Key: stream.HeaderHeldBack})
+	}
+	if s.keyless {
+		r.Key = nil
+	}
+	if s.malformed {
+		r.Value = r.Value[:len(r.Value)/2]
+	}
+	return r
+}
+
+// randomWaves keeps to input that has one right result, however partitions are
+// interleaved: no horizon ends within a wave, and only held-back events have
+// copies on other partitions.
+func randomWaves(random *rand.Rand, settings *Settings, partitions int32) (waves [][]sending) {
+	devices, now := 1+random.IntN(6), day
+	var originals []sending
+	for range 1 + random.IntN(3) {
+		var wave []sending
+		for range 1 + random.IntN(200) {
+			now = now.Add(time.Duration(random.IntN(60)) * time.Second)
+			s := sending{partition: random.Int32N(partitions), marked: random.IntN(4) == 0, keyless: random.IntN(10) == 0, malformed: random.IntN(25) == 0}
+			s.Event = event.Event{
+				ID: fmt.Sprint("e", len(originals)), Device: fmt.Sprint("d", random.IntN(1+random.IntN(devices))),
+				OccurredAt: now, Temperature: event.Temperature((random.Int64N(2001) - 1000) * 2500),
+			}
+			switch kind := random.IntN(20); {
+			case kind < 4:
+				s.OccurredAt = now.Add(-time.Duration(random.IntN(3*3600)) * time.Second)
+			case kind < 5:
+				s.OccurredAt = now.Add(time.Duration(random.IntN(600)) * time.Second)
+			case kind < 6:
+				s.OccurredAt = now.AddDate(1, 0, 0)
+			case kind < 10:
+				s.OccurredAt = day // one window fills several chunks of ids, and is revisited past its horizon
+			}
+			if random.IntN(3) > 0 {
+				s.partition = settings.Owner(s.Device)
+			}
+			if len(originals) == 0 || random.IntN(4) > 0 {
+				originals = append(originals, s)
+			} else if s = originals[random.IntN(len(originals))]; s.heldBack() {
+				s.partition = random.Int32N(partitions)
+			} else {
+				s.Temperature += event.Temperature(random.IntN(2)) * event.Degree // the first copy wins
+			}
+			s.arrived = now
+			wave = append(wave, s)
+		}
+		waves, now = append(waves, wave), now.Add(time.Duration(random.IntN(3))*72*time.Hour)
+	}
+	return waves
+}
+
+// verdicts is what the rules say of the records.
+type verdicts struct {
+	counted  []event.Event
+	setAside []string
+	books    Books
+}
+
+// applyRules applies the rules to each record by searching all earlier ones. It keeps no state that could be wrong.
+func applyRules(settings *Settings, all []sending) verdicts {
+	v := verdicts{books: Books{Read: int64(len(all)), SetAside: map[string]int64{ReasonInvalid: 0, ReasonLate: 0, ReasonRetired: 0}}}
+	var counted []sending
+	for number, s := range all {
+		end := s.OccurredAt.Truncate(time.Hour).Add(time.Hour)
+		var seen, duplicate bool
+		lastTouched := end
+		for _, c := range counted {
+			if c.Device == s.Device && c.OccurredAt.Truncate(time.Hour).Add(time.Hour).Equal(end) {
+				seen, duplicate = true, duplicate || c.ID == s.ID
+				lastTouched = slices.MaxFunc([]time.Time{lastTouched, c.arrived}, time.Time.Compare)
+			}
+		}
+		closed := slices.ContainsFunc(all[:number], func(e sending) bool {
+			movesClock := !e.malformed && !e.heldBack() && !e.OccurredAt.After(e.arrived.Add(settings.Grace))
+			return movesClock && e.Device == s.Device && e.partition == s.partition && !e.OccurredAt.Before(end.Add(settings.Grace))
+		})
+		reason := ""
+		switch {
+		case s.malformed:
+			reason = ReasonInvalid
+		case seen && s.arrived.Sub(lastTouched) >= settings.Horizon:
+			reason = ReasonRetired
+		case duplicate:
+			v.books.Duplicate++
+		case closed && !s.heldBack() && !settings.AmendLate:
+			reason = ReasonLate
+		default:
+			counted, v.counted = append(counted, s), append(v.counted, s.Event)
+			v.books.Counted++
+		}
+		if reason != "" {
+			v.setAside = append(v.setAside, fmt.Sprint(number, " ", reason))
+			v.books.SetAside[reason]++
+		}
+	}
+	return v
+}
+
+func (want verdicts) compare(outcome simulation.Outcome) error {
+	summaries, counts := map[string]string{}, map[string]int64{}
+	for _, r := range outcome.Outputs["summaries"] {
+		s, err := event.ParseSummary(r.Text())
+		if err != nil {
+			return err
+		}
+		key := s.Device + " " + s.WindowStart.Format(time.RFC3339)
+		if s.Count <= counts[key] {
+			return fmt.Errorf("the count of %s went from %d to %d", key, counts[key], s.Count)
+		}
+		counts[key], summaries[key] = s.Count, fmt.Sprint(s.Count, " ", s.Mean.Fixed(), " ", s.Min.Fixed(), " ", s.Max.Fixed(), " ", s.LastEventAt)
+	}
+	if wanted := bruteForce(want.counted); !maps.Equal(summaries, wanted) {
+		return fmt.Errorf("the summaries differ:\n got %v\nwant %v", summaries, wanted)
+	}
+
+	var setAside []string
+	for _, r := range outcome.Outputs["set-aside"] {
+		number, _ := r.Header("number")
+		reason, _ := r.Header(stream.HeaderReason)
+		setAside = append(setAside, fmt.Sprintf("%s %s", number, reason))
+	}
+	slices.Sort(setAside)
+	if slices.Sort(want.setAside); !slices.Equal(setAside, want.setAside) {
+		return fmt.Errorf("what is set aside differs:\n got %q\nwant %q", setAside, want.setAside)
+	}
+
+	books := Books{SetAside: map[string]int64{}}
+	for _, checkpoint := range outcome.Checkpoints {
+		var ledger Ledger
+		if err := json.Unmarshal(checkpoint.Logic, &ledger); err != nil {
+			return err
+		}
+		books.Read, books.Counted, books.Duplicate = books.Read+ledger.Books.Read, books.Counted+ledger.Books.Counted, books.Duplicate+ledger.Books.Duplicate
+		for reason, n := range ledger.Books.SetAside {
+			books.SetAside[reason] += n
+		}
+	}
+	if fmt.Sprint(books) != fmt.Sprint(want.books) {
+		return fmt.Errorf("the books are %+v, want %+v", books, want.books)
+	}
+	return nil
+}
