@@ -22,6 +22,29 @@ type pipelineFlags struct {
 	Replication         int         `placeholder:"N" help:"Replication of new topics (default: 3, or what a smaller cluster allows)."`
 	SessionTimeout      duration    `default:"10s" help:"How long a group waits for a silent instance. Brokers usually want at least 6s."`
 	ValidRange          event.Range `default:"-273.15..10000" help:"Lowest and highest valid temperature, in °C."`
+
+	Login kafkaConfigFlag `embed:""`
+}
+
+// kafkaConfigFlag is for every command that connects to Kafka.
+type kafkaConfigFlag struct {
+	KafkaConfig string `placeholder:"FILE" help:"librdkafka properties for reaching Kafka with SASL or TLS."`
+
+	properties kafka.Properties
+}
+
+func (f *kafkaConfigFlag) Validate() error {
+	if f.KafkaConfig == "" {
+		return nil
+	}
+	text, err := readSecretFile("--kafka-config", f.KafkaConfig)
+	if err != nil {
+		return err
+	}
+	if f.properties, err = kafka.ParseProperties(text); err != nil {
+		return usagef("--kafka-config: %w", err)
+	}
+	return nil
 }
 
 func checkKafkaName(flag, name string) error {
@@ -51,7 +74,10 @@ func (f *pipelineFlags) Validate() error {
 }
 
 func (f *pipelineFlags) kafka(brokers string, log *slog.Logger) kafka.Config {
-	return kafka.Config{Brokers: brokers, Replication: f.Replication, SessionTimeout: f.SessionTimeout.Duration, Log: log}
+	return kafka.Config{
+		Brokers: brokers, Properties: f.Login.properties,
+		Replication: f.Replication, SessionTimeout: f.SessionTimeout.Duration, Log: log,
+	}
 }
 
 func (f *pipelineFlags) events() kafka.TopicSpec {

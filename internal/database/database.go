@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -25,7 +26,11 @@ const DefaultName = "rangkuman_suhu"
 
 const maxReaders = 8
 
-var errUnreadableURL = errors.New("the PostgreSQL URL cannot be read; check its port and options, and percent-encode the password")
+var errUnreadableURL = errors.New("the PostgreSQL URL cannot be read; check its port and options, and percent-encode the password and any other @")
+
+// cutPassword finds an @ in the host, the database or an option's name. It shows that a password
+// with an @ or a slash was cut in two, and its second half would appear in every message.
+var cutPassword = regexp.MustCompile(`^[a-z]+://[^@/]*[@/][^?]*(\?([^&]*&)*[^=&]*)?@`)
 
 // DB is a database. Both kinds take $1 placeholders.
 type DB struct {
@@ -64,7 +69,7 @@ func locate(address string) (Location, error) {
 		return Location{}, errors.New("write postgres://USER:PASSWORD@HOST/NAME or sqlite:PATH")
 	}
 	config, err := pgx.ParseConfig(address)
-	if err != nil {
+	if err != nil || cutPassword.MatchString(address) {
 		// The parser's message can quote the password.
 		return Location{}, errUnreadableURL
 	}

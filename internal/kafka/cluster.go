@@ -19,6 +19,8 @@ const adminTimeout = 10 * time.Second
 type Config struct {
 	// Brokers is HOST:PORT,…
 	Brokers string
+	// Properties have the settings for SASL and TLS, if any.
+	Properties Properties
 	// Replication is for new topics. Zero means 3, or what a smaller cluster allows.
 	Replication int
 	// SessionTimeout is how long a group waits for a silent instance before it moves that instance's partitions.
@@ -39,9 +41,15 @@ type Cluster struct {
 
 // Connect returns at once; connections are made in the background.
 func Connect(config Config) (*Cluster, error) {
+	if config.Solo && len(config.Properties.values) > 0 {
+		return nil, errors.New("--kafka-config is not for the embedded broker; add --kafka")
+	}
 	c := &Cluster{config: config}
 	var err error
 	if c.connection, err = c.newProducer("admin", nil); err != nil {
+		if len(config.Properties.values) > 0 {
+			err = fmt.Errorf("%w; check --kafka-config", err)
+		}
 		return nil, err
 	}
 	if c.admin, err = ck.NewAdminClientFromProducer(c.connection.client); err != nil {
@@ -70,12 +78,19 @@ func (c *Cluster) countBrokers(ctx context.Context) (int, error) {
 	description, err := c.admin.DescribeCluster(ctx, ck.SetAdminRequestTimeout(patience))
 	if err != nil {
 		if cause := c.connection.lastError.Load(); cause != nil {
-			err = *cause
+			err = withAdvice(*cause)
 		}
 		return 0, fmt.Errorf("cannot reach Kafka at %s: %w", c.config.Brokers, err)
 	}
 	c.connection.lastError.Store(nil)
 	return len(description.Nodes), nil
+}
+
+func withAdvice(cause ck.Error) error {
+	if cause.Code() == ck.ErrAuthentication || cause.Code() == ck.ErrSsl {
+		return fmt.Errorf("%w; check the login and the certificates in --kafka-config", cause)
+	}
+	return cause
 }
 
 func (c *Cluster) clientConfig(role string, settings ...ck.ConfigMap) *ck.ConfigMap {
@@ -89,6 +104,7 @@ func (c *Cluster) clientConfig(role string, settings ...ck.ConfigMap) *ck.Config
 		"socket.keepalive.enable":  true,
 		"socket.nagle.disable":     true,
 	}
+	maps.Copy(config, c.config.Properties.values)
 	for _, more := range settings {
 		maps.Copy(config, more)
 	}

@@ -20,6 +20,8 @@ const (
 	probeInterval = time.Second
 	// Until the first time that all is well, probes come this often, so that a start is quick.
 	startProbeInterval = 25 * time.Millisecond
+	// A start that takes this long says what it waits for, such as a refused login, and then repeats it.
+	slowStart, startReminderInterval = 5 * time.Second, 30 * time.Second
 )
 
 // monitor runs the services' checks, and is the one source of their health.
@@ -42,6 +44,7 @@ func newMonitor(log *slog.Logger, services []Service) *monitor {
 
 func (m *monitor) run(ctx context.Context) {
 	interval, wasServing, started := startProbeInterval, false, time.Now()
+	remindAt := started.Add(slowStart)
 	for {
 		findings := m.collect(func(check Check) string {
 			ctx, cancel := context.WithTimeout(ctx, probeTimeout)
@@ -60,6 +63,10 @@ func (m *monitor) run(ctx context.Context) {
 		} else if !serving && wasServing {
 			m.log.Warn("not serving", "cause", strings.Join(m.problems(), "; "))
 		}
+		if !serving && !m.wasReady() && time.Now().After(remindAt) {
+			m.log.Warn("still starting", "cause", strings.Join(m.problems(), "; "))
+			remindAt = time.Now().Add(startReminderInterval)
+		}
 		if wasServing = serving; serving || time.Since(started) > 10*time.Second {
 			interval = probeInterval
 		}
@@ -71,11 +78,19 @@ func (m *monitor) run(ctx context.Context) {
 	}
 }
 
-func (m *monitor) markServing() {
+func (m *monitor) wasReady() bool {
 	select {
 	case <-m.ready:
-		m.log.Info("serving again")
+		return true
 	default:
+		return false
+	}
+}
+
+func (m *monitor) markServing() {
+	if m.wasReady() {
+		m.log.Info("serving again")
+	} else {
 		close(m.ready)
 	}
 }

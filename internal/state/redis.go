@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
@@ -27,37 +26,64 @@ var silenceRedisLog = sync.OnceFunc(logging.Disable)
 
 // Redis keeps each store in one hash, with a sorted set for its listed keys.
 type Redis struct {
-	client  *redis.Client
+	client  redis.UniversalClient
 	address string
 }
 
-// OpenRedis takes a redis:// or rediss:// URL. It does not connect yet.
+// OpenRedis takes the URL of a server, of sentinels or of a cluster. It does not connect yet.
 func OpenRedis(url string) (*Redis, error) {
-	options, err := redis.ParseURL(url)
-	if err != nil {
-		// The parser's message can quote the password.
-		return nil, errors.New("write redis://[USER:PASSWORD@]HOST:PORT[/DB], and percent-encode the password")
-	}
 	silenceRedisLog()
-	options.ContextTimeoutEnabled = true
-	options.DialerRetries = 1 // callers retry, and say so
-	if options.ReadTimeout == 0 {
-		options.ReadTimeout = 10 * time.Second
+	client, address, err := newRedisClient(url)
+	if err != nil {
+		return nil, err
 	}
-	return &Redis{client: redis.NewClient(options), address: options.Addr}, nil
+	return &Redis{client: client, address: address}, nil
 }
 
-// Ping checks that Redis answers and will not evict state.
-func (r *Redis) Ping(ctx context.Context) error {
-	if err := r.client.Ping(ctx).Err(); err != nil {
-		return fmt.Errorf("cannot reach Redis at %s: %w", r.address, err)
+// Ping checks that Redis answers and will not evict state. In a cluster, every master must.
+func (r *Redis) Ping(ctx context.Context) (err error) {
+	if cluster, ok := r.client.(*redis.ClusterClient); ok {
+		err = cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
+			return checkServer(ctx, master, master.Options().Addr)
+		})
+	} else {
+		err = checkServer(ctx, r.client, r.address)
+	}
+	if err != nil && !errors.As(err, new(unfitError)) {
+		return fmt.Errorf("cannot reach Redis at %s: %w%s", r.address, err, adviceFor(err))
+	}
+	return err
+}
+
+// unfitError is about a server that answers, but cannot keep state.
+type unfitError struct{ error }
+
+func checkServer(ctx context.Context, server redis.Cmdable, address string) error {
+	if err := server.Ping(ctx).Err(); err != nil {
+		return err
 	}
 	// Some hosted servers refuse INFO; then there is nothing to check.
-	memory := r.client.Info(ctx, "memory").Val()
-	if strings.Contains(memory, "maxmemory_policy:allkeys") && !strings.Contains(memory, "\nmaxmemory:0\r") {
-		return fmt.Errorf("the Redis at %s may evict state when it is full; set its maxmemory-policy to noeviction", r.address)
+	switch info := server.Info(ctx).Val(); {
+	case strings.Contains(info, "redis_mode:sentinel"):
+		return unfitError{fmt.Errorf("the Redis at %s is a sentinel; write redis+sentinel://%[1]s/MASTER", address)}
+	case strings.Contains(info, "maxmemory_policy:allkeys") && !strings.Contains(info, "\nmaxmemory:0\r"):
+		return unfitError{fmt.Errorf("the Redis at %s may evict state when it is full; set its maxmemory-policy to noeviction", address)}
+	default:
+		return nil
 	}
-	return nil
+}
+
+func adviceFor(err error) string {
+	switch text := err.Error(); {
+	case strings.Contains(text, "MOVED "):
+		return "; if it is a cluster, write redis+cluster:// in the URL"
+	case strings.Contains(text, "NOAUTH") || strings.Contains(text, "WRONGPASS"):
+		return "; check the user and password in the URL"
+	case strings.Contains(text, "tls: "):
+		return "; check the URL's tls_ca, tls_cert and tls_key"
+	default:
+		return ""
+	}
 }
 
 // Close closes the connections.
@@ -143,5 +169,8 @@ func (s *redisStore) write(ctx context.Context, expect, next Stamp, mode string,
 }
 
 func (s *redisStore) failed(err error) error {
-	return fmt.Errorf("using Redis at %s: %w", s.redis.address, err)
+	if cluster, ok := s.redis.client.(*redis.ClusterClient); ok {
+		cluster.ReloadState(context.Background()) // a dead master sends no redirect to its successor
+	}
+	return fmt.Errorf("using Redis at %s: %w%s", s.redis.address, err, adviceFor(err))
 }
