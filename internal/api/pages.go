@@ -53,16 +53,13 @@ func Cut[T any](page Page, items []T, sortKey func(T) []string) ([]T, string) {
 	if len(items) <= page.Size {
 		return items, ""
 	}
-	return items[:page.Size], page.Token(sortKey(items[page.Size-1]))
+	return items[:page.Size], page.Token(sortKey(items[page.Size-1])...)
 }
 
-// Token returns the token of the page that starts after a sort key. For nil it is empty, which ends the list.
-func (p Page) Token(after []string) string {
-	if after == nil {
-		return ""
-	}
+// Token returns the token of the page that follows a sort key.
+func (p Page) Token(sortKey ...string) string {
 	token := stream.PackInts(nil, p.query)
-	for _, part := range after {
+	for _, part := range sortKey {
 		token = stream.PackString(token, part)
 	}
 	return base64.RawURLEncoding.EncodeToString(token)

@@ -76,13 +76,8 @@ func (s *service) latest(ctx context.Context, devices []string) ([]event.Summary
 	if err != nil {
 		return nil, err
 	}
-	keysByOwner := map[int32][]string{}
-	for _, device := range devices {
-		owner := settings.Owner(device)
-		keysByOwner[owner] = append(keysByOwner[owner], window.DeviceKey(device))
-	}
 	var summaries []event.Summary
-	for owner, keys := range keysByOwner {
+	for owner, keys := range deviceKeysByOwner(settings, devices) {
 		some, err := s.read(ctx, owner, keys, settings.ReadLatest)
 		if err != nil {
 			return nil, err
@@ -93,25 +88,40 @@ func (s *service) latest(ctx context.Context, devices []string) ([]event.Summary
 	return summaries, nil
 }
 
+func deviceKeysByOwner(settings *window.Settings, devices []string) map[int32][]string {
+	keys := map[int32][]string{}
+	for _, device := range devices {
+		owner := settings.Owner(device)
+		keys[owner] = append(keys[owner], window.DeviceKey(device))
+	}
+	return keys
+}
+
 func (s *service) read(
 	ctx context.Context, owner int32, keys []string, decode func(string, []byte) (event.Summary, error),
-) ([]event.Summary, error) {
+) (summaries []event.Summary, err error) {
+	err = s.readEach(ctx, owner, keys, func(i int, value []byte) error {
+		summary, err := decode(keys[i], value)
+		if summary.Count > 0 { // a replay can remove a device's only window
+			summaries = append(summaries, summary)
+		}
+		return err
+	})
+	return summaries, err
+}
+
+// readEach decodes the value of each key that has one.
+func (s *service) readEach(ctx context.Context, owner int32, keys []string, decode func(i int, value []byte) error) error {
 	_, values, err := s.engine.Read(ctx, owner, keys...)
-	if err != nil {
-		return nil, err
-	}
-	var summaries []event.Summary
 	for i, value := range values {
 		if value == nil {
 			continue
 		}
-		summary, err := decode(keys[i], value)
-		if err != nil {
-			return nil, fmt.Errorf("the state under key %q is damaged: %w", keys[i], err)
+		if err := decode(i, value); err != nil {
+			return fmt.Errorf("the state under key %q is damaged: %w", keys[i], err)
 		}
-		summaries = append(summaries, summary)
 	}
-	return summaries, nil
+	return err
 }
 
 // devices returns the first devices that sort after the given one, over all owners.

@@ -101,7 +101,7 @@ func BenchmarkHistory(b *testing.B) {
 			_, page, err := readQuery(first)
 			testenv.Must(b, err)
 			nearTheEnd := []string{historyStart.AddDate(0, 0, 350).Format(time.RFC3339), "sensor-1"}
-			late := &rekapv1.ListSummariesRequest{Every: every, PageSize: 500, PageToken: page.Token(nearTheEnd)}
+			late := &rekapv1.ListSummariesRequest{Every: every, PageSize: 500, PageToken: page.Token(nearTheEnd...)}
 			var times [2][]float64
 			for call := range 2 * calls {
 				page, ms := ask(b, []*rekapv1.ListSummariesRequest{first, late}[call%2])

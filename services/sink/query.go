@@ -45,7 +45,7 @@ func (s *service) ListSummaries(ctx context.Context, request *rekapv1.ListSummar
 	}
 	response := &rekapv1.ListSummariesResponse{Summaries: api.SummaryMessages(found.Summaries)}
 	if next := found.Next; next != nil {
-		response.NextPageToken = page.Token([]string{next.Window.Format(time.RFC3339), next.Device})
+		response.NextPageToken = page.Token(next.Window.Format(time.RFC3339), next.Device)
 	}
 	return response, nil
 }

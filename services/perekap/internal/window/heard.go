@@ -1,0 +1,35 @@
+package window
+
+import (
+	"time"
+
+	"github.com/rekap/rekap/pkg/event"
+)
+
+// Heard is a device's last sign of life.
+type Heard struct {
+	Latest event.Summary
+	At     time.Time
+	// Ahead means that the device dated its events in the future, so At is too late. ReadArrival knows better.
+	Ahead bool
+}
+
+// ReadHeard decodes the value under a DeviceKey.
+func (s *Settings) ReadHeard(key string, data []byte) (Heard, error) {
+	value, err := decodeDevice(key, data)
+	if err != nil {
+		return Heard{}, err
+	}
+	d, _ := value.(*device)
+	return Heard{Latest: s.summary(DeviceOf(key), d.latestNumber, &d.latest), At: d.latest.lastEventAt, Ahead: d.latestAhead}, nil
+}
+
+// ReadArrival returns when the last event of the window under a WindowKey arrived.
+func ReadArrival(key string, data []byte) (time.Time, error) {
+	value, err := decodeWindow(key, data)
+	if err != nil {
+		return time.Time{}, err
+	}
+	w, _ := value.(*window)
+	return time.UnixMilli(w.arrivalMs).UTC(), nil
+}
