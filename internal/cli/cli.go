@@ -23,6 +23,8 @@ type commands struct {
 	Import    importCommand    `cmd:"" help:"Send files of readings to a running rekap."`
 	Summaries summariesCommand `cmd:"" help:"Print summaries from the history."`
 	Watch     watchCommand     `cmd:"" help:"Print each device's latest summary, then every update."`
+	Devices   devicesCommand   `cmd:"" help:"List the devices and when each was last heard, or only the silent ones."`
+	Simulate  simulateCommand  `cmd:"" help:"Send the readings of a made-up fleet, with the faults of a real one."`
 	Status    statusCommand    `cmd:"" help:"Show health, progress and the books: what became of every record."`
 	Advise    adviseCommand    `cmd:"" help:"Measure how far apart the partners of a join are, and recommend a window."`
 	Perekam   perekamCommand   `cmd:"" help:"Run the service that records readings on Kafka."`

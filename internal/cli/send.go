@@ -97,7 +97,7 @@ func (im *importer) sendBatch(ctx context.Context, path string, batch []*line, s
 	if im.following != nil {
 		batch = im.following.unsent(batch)
 	}
-	if err := im.store(ctx, batch); err != nil {
+	if err := im.store(ctx, batch, true); err != nil {
 		return err
 	}
 	for _, l := range batch {
@@ -156,7 +156,7 @@ func gather(ctx context.Context, lines <-chan *line, batches chan<- []*line) {
 }
 
 // store returns once every line is stored or has its fault.
-func (im *importer) store(ctx context.Context, batch []*line) error {
+func (r *remote) store(ctx context.Context, batch []*line, heldBack bool) error {
 	var unsent []*line
 	for _, l := range batch {
 		if l.fault == nil {
@@ -170,22 +170,22 @@ func (im *importer) store(ctx context.Context, batch []*line) error {
 	if len(unsent) == 0 {
 		return nil
 	}
-	return im.persist(ctx, func(ctx context.Context) (err error) {
-		unsent, err = im.record(ctx, unsent)
+	return r.persist(ctx, func(ctx context.Context) (err error) {
+		unsent, err = r.record(ctx, unsent, heldBack)
 		return err
 	})
 }
 
 // record returns the lines that must be sent again.
-func (im *importer) record(ctx context.Context, lines []*line) (again []*line, err error) {
-	request := &rekapv1.RecordEventsRequest{HeldBack: true, Events: make([]*rekapv1.Event, len(lines))}
+func (r *remote) record(ctx context.Context, lines []*line, heldBack bool) (again []*line, err error) {
+	request := &rekapv1.RecordEventsRequest{HeldBack: heldBack, Events: make([]*rekapv1.Event, len(lines))}
 	for i, l := range lines {
 		request.Events[i] = &rekapv1.Event{Envelope: l.Envelope}
 		if e, m := &l.Event, request.Events[i]; l.Envelope == "" {
 			m.EventId, m.OccurredAt, m.DeviceId, m.TemperatureC = e.ID, timestamppb.New(e.OccurredAt), e.Device, new(e.Temperature.Float())
 		}
 	}
-	response, err := im.Ingest.RecordEvents(ctx, request)
+	response, err := r.Ingest.RecordEvents(ctx, request)
 	if err != nil {
 		return lines, err
 	}

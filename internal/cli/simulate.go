@@ -1,0 +1,177 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/rekap/rekap/internal/readings"
+	"github.com/rekap/rekap/internal/simulate"
+	"github.com/rekap/rekap/internal/timespan"
+)
+
+// The default history has no more readings than this, so that it is sent in seconds.
+const maxDefaultHistory = 100_000
+
+type simulateCommand struct {
+	Devices  int         `default:"12" help:"Size of the fleet."`
+	Rate     float64     `default:"10" help:"Live readings a second, from the whole fleet."`
+	Seed     uint64      `default:"1" help:"Decides the temperatures, the ids and which readings come twice."`
+	History  *duration   `placeholder:"3d" help:"How much of the past to send first (default: 3d, or less for a large fleet or a small --count)."`
+	Count    int64       `placeholder:"N" help:"Stop after this many events in all, history and duplicates included."`
+	Duration duration    `placeholder:"1m" help:"Stop after the live readings of this long (default: at Ctrl-C)."`
+	Client   clientFlags `embed:""`
+	Output   formatFlag  `embed:""`
+}
+
+func (cmd *simulateCommand) Help() string {
+	return `The readings are stored like any others, from devices whose ids start with sim-. Examples:
+
+    rekap simulate
+    rekap simulate --devices 10000 --rate 2000 --duration 5m
+    rekap simulate --seed 7 --history 0s --count 500`
+}
+
+func (cmd *simulateCommand) Validate() error {
+	return errors.Join(
+		checkThat(cmd.Devices >= 1 && cmd.Devices <= 10_000_000, "--devices must be from 1 to 10000000"),
+		checkThat(cmd.Rate >= 0.001 && cmd.Rate <= 500_000, "--rate must be from 0.001 to 500000"),
+		checkThat(cmd.History == nil || cmd.History.Duration <= 3660*timespan.Day, "--history must be at most 3660d"),
+		checkThat(cmd.Count >= 0, "--count cannot be negative"),
+	)
+}
+
+func (cmd *simulateCommand) fleet() simulate.Fleet {
+	fleet := simulate.Fleet{Devices: cmd.Devices, Rate: cmd.Rate, Seed: cmd.Seed, Start: time.Now().Truncate(time.Millisecond)}
+	switch {
+	case cmd.History != nil:
+		fleet.History = cmd.History.Duration
+	case cmd.Count > 0:
+		fleet.History = simulate.HistoryWithin(min(cmd.Count/2, maxDefaultHistory), cmd.Devices)
+	default:
+		fleet.History = simulate.HistoryWithin(maxDefaultHistory, cmd.Devices)
+	}
+	return fleet
+}
+
+func (cmd *simulateCommand) Run(ctx context.Context, c *console) error {
+	r, err := cmd.Client.dial(c)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	s := &simulation{remote: r, fleet: cmd.fleet(), sent: map[simulate.Kind]int64{}}
+	// An interruption is the usual way to stop.
+	if err = s.run(ctx, cmd.Count, cmd.Duration.Duration); ctx.Err() != nil {
+		err = nil
+	}
+	if err != nil && len(s.sent) == 0 {
+		return err
+	}
+	if err == nil && s.refused > 0 {
+		err = errReported
+	}
+	return errors.Join(err, s.report(cmd.Output.Format))
+}
+
+// simulation sends a fleet's deliveries as they fall due.
+type simulation struct {
+	*remote
+	fleet   simulate.Fleet
+	batch   []simulate.Delivery
+	sent    map[simulate.Kind]int64
+	refused int64
+}
+
+func isHeldBack(d simulate.Delivery) bool {
+	return d.Kind == simulate.Past || d.Kind == simulate.HeldBack
+}
+
+// run takes a count or a length of zero to be no limit.
+func (s *simulation) run(ctx context.Context, count int64, length time.Duration) error {
+	var taken int64
+	for d := range s.fleet.Deliveries() {
+		if taken++; count > 0 && taken > count || length > 0 && d.Due.Sub(s.fleet.Start) >= length {
+			break
+		}
+		early := time.Until(d.Due) > 0
+		if len(s.batch) > 0 && (early || len(s.batch) == maxBatchLines || isHeldBack(d) != isHeldBack(s.batch[0])) {
+			if err := s.flush(ctx); err != nil {
+				return err
+			}
+		}
+		if early {
+			select {
+			case <-time.After(max(time.Until(d.Due), batchLinger)):
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		s.batch = append(s.batch, d)
+	}
+	return s.flush(ctx)
+}
+
+func (s *simulation) flush(ctx context.Context) error {
+	if len(s.batch) == 0 {
+		return nil
+	}
+	lines := make([]*line, len(s.batch))
+	for i, d := range s.batch {
+		lines[i] = &line{Row: readings.Row{Event: d.Event}}
+	}
+	if err := s.store(ctx, lines, isHeldBack(s.batch[0])); err != nil {
+		return err
+	}
+	for i, d := range s.batch {
+		if lines[i].fault != nil {
+			if s.refused++; s.refused == 1 {
+				s.say("%s: %v; further refusals are only counted", d.Event.Device, lines[i].fault)
+			}
+		} else if s.sent[d.Kind]++; s.sent[d.Kind] == 1 {
+			s.announce(d)
+		}
+	}
+	s.batch = s.batch[:0]
+	return nil
+}
+
+// announce says what to look for, as the first delivery of each kind is stored.
+func (s *simulation) announce(d simulate.Delivery) {
+	f := s.fleet
+	switch d.Kind {
+	case simulate.Past:
+		s.say("sending %s of history", timespan.Format(f.History))
+	case simulate.Live:
+		s.say("sending %s readings a second from a fleet of %d; watch the page or `rekap watch`, and stop with Ctrl-C",
+			strconv.FormatFloat(f.Rate, 'f', -1, 64), f.Devices)
+		if f.Devices > simulate.WrongClock {
+			s.say("the clock of %s is %s ahead, which `rekap status` reports", f.Name(simulate.WrongClock), timespan.Format(simulate.ClockLead))
+		}
+		if f.HasDead() {
+			s.say("%s died %s ago, which `rekap devices --silent 30m` shows", f.Name(simulate.Dead), timespan.Format(simulate.DeadFor))
+		}
+	case simulate.Duplicate:
+		s.say("some readings are sent twice, and count once")
+	case simulate.HeldBack:
+		s.say("a gateway was out of reach for %s; it has sent what it held back, and nothing is lost", timespan.Format(simulate.OutageLength))
+	}
+}
+
+func (s *simulation) report(format string) error {
+	total := s.refused
+	for _, count := range s.sent {
+		total += count
+	}
+	var columns []column
+	for _, name := range []string{"sent", "history", "live", "duplicate", "held_back", "refused"} {
+		columns = append(columns, column{name: name, numeric: true})
+	}
+	var row []string
+	for _, count := range []int64{total, s.sent[simulate.Past], s.sent[simulate.Live], s.sent[simulate.Duplicate], s.sent[simulate.HeldBack], s.refused} {
+		row = append(row, fmt.Sprint(count))
+	}
+	return newRowWriter(s.out, format, columns...).write([][]string{row})
+}
