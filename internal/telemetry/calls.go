@@ -21,11 +21,12 @@ var callDurations = sdkmetric.NewView(
 	sdkmetric.Stream{Aggregation: sdkmetric.AggregationExplicitBucketHistogram{Boundaries: secondsBuckets}},
 )
 
-// Observer measures and traces a server's calls. It must be made after Start.
+// Observer measures and traces a server's calls, and makes metrics of its status. It must be made after Start.
 func Observer() server.Observer {
 	return server.Observer{
-		GRPC: otelgrpc.NewServerHandler(otelgrpc.WithFilter(isObservedRPC)),
-		HTTP: otelhttp.NewMiddleware("http", otelhttp.WithFilter(isObservedRequest)),
+		GRPC:  otelgrpc.NewServerHandler(otelgrpc.WithFilter(isObservedRPC)),
+		HTTP:  otelhttp.NewMiddleware("http", otelhttp.WithFilter(isObservedRequest)),
+		Watch: watchStatus,
 	}
 }
 

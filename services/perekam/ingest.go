@@ -94,7 +94,7 @@ func (s *service) submit(ctx context.Context, events []*rekapv1.Event, heldBack,
 	ctx = telemetry.StartSend(ctx, s.Events.Name, b.records, inStream)
 	b.settled = func(results []*rekapv1.EventResult) { s.observeResults(ctx, results) }
 	if err := s.hand(ctx, b); err != nil {
-		s.observe(ctx, map[string]int{turnedAway: len(events)}, err)
+		s.observe(ctx, tally{turnedAway: len(events)}, err)
 		return nil, err
 	}
 	return b, nil

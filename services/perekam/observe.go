@@ -3,7 +3,6 @@ package perekam
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -13,39 +12,51 @@ import (
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
-// turnedAway is the outcome of the events of a batch that was not taken at all, which its sender is told to send again.
-const turnedAway = "turned_away"
+// turnedAway stands for the events of a batch that was not taken at all, and so has no results.
+const turnedAway = rekapv1.Outcome_OUTCOME_UNSPECIFIED
 
-var ingested = telemetry.Counter("rekap.ingest.events", "Events that senders gave this instance, by what became of them.")
-
-// observeResults counts a settled batch, and ends its span.
-func (s *service) observeResults(ctx context.Context, results []*rekapv1.EventResult) {
-	var failed error
-	counts := map[rekapv1.Outcome]int{}
-	for start, end := 0, 0; start < len(results); start = end {
-		// Neighbours nearly always share their result.
-		for end < len(results) && results[end] == results[start] {
-			end++
-		}
-		counts[results[start].GetOutcome()] += end - start
-		if failed == nil && results[start].GetOutcome() == rekapv1.Outcome_OUTCOME_FAILED {
-			failed = errors.New(results[start].GetReason())
-		}
-	}
-	named := make(map[string]int, len(counts))
-	for outcome, count := range counts {
-		named[strings.ToLower(strings.TrimPrefix(outcome.String(), "OUTCOME_"))] = count
-	}
-	s.observe(ctx, named, failed)
+var outcomeNames = [...]string{
+	turnedAway:                      "turned_away",
+	rekapv1.Outcome_OUTCOME_STORED:  "stored",
+	rekapv1.Outcome_OUTCOME_SPOOLED: "spooled",
+	rekapv1.Outcome_OUTCOME_REFUSED: "refused",
+	rekapv1.Outcome_OUTCOME_FAILED:  "failed",
 }
 
-func (s *service) observe(ctx context.Context, countByOutcome map[string]int, fault error) {
+// tally counts events by outcome.
+type tally [len(outcomeNames)]int
+
+var (
+	ingested = telemetry.Counter("rekap.ingest.events", "Events that senders gave this instance, by what became of them.")
+	// outcomeLabels are made once, since a batch may be a single event.
+	outcomeLabels = func() (labels [len(outcomeNames)][]metric.AddOption) {
+		for outcome, name := range outcomeNames {
+			labels[outcome] = []metric.AddOption{metric.WithAttributes(attribute.String("outcome", name))}
+		}
+		return labels
+	}()
+)
+
+func (s *service) observeResults(ctx context.Context, results []*rekapv1.EventResult) {
+	var counts tally
+	var fault error
+	for _, result := range results {
+		if counts[result.GetOutcome()]++; fault == nil && result.GetOutcome() == rekapv1.Outcome_OUTCOME_FAILED {
+			fault = errors.New(result.GetReason())
+		}
+	}
+	s.observe(ctx, counts, fault)
+}
+
+// observe counts a batch's events, and ends its span.
+func (s *service) observe(ctx context.Context, counts tally, fault error) {
 	span := trace.SpanFromContext(ctx)
-	for outcome, count := range countByOutcome {
-		ingested.Add(ctx, int64(count), metric.WithAttributes(attribute.String("outcome", outcome)))
-		if span.IsRecording() {
-			span.SetAttributes(attribute.Int("rekap.events."+outcome, count))
-			s.Log.DebugContext(ctx, "answered for events", "outcome", outcome, "count", count)
+	for outcome, count := range counts {
+		// Zeros are added too: a series that first appears with a failure would show no increase.
+		ingested.Add(ctx, int64(count), outcomeLabels[outcome]...)
+		if count > 0 && span.IsRecording() {
+			span.SetAttributes(attribute.Int("rekap.events."+outcomeNames[outcome], count))
+			s.Log.DebugContext(ctx, "answered for events", "outcome", outcomeNames[outcome], "count", count)
 		}
 	}
 	_ = telemetry.End(span, fault) // the sender is given the fault as it is

@@ -1,0 +1,176 @@
+package telemetry
+
+import (
+	"context"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/rekap/rekap/internal/server"
+	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
+)
+
+// A scrape waits this long for the joins' figures, as it does for the status.
+const joinsTimeout = 3 * time.Second
+
+// statusMetrics are read from what the services report anyway, so they cannot differ from `rekap status`.
+// What cannot be known now is left out, not given as zero.
+type statusMetrics struct {
+	all []metric.Observable
+
+	serving, dependencyUp, ownedPartitions, warnings metric.Int64Observable
+	lag, lagTime, books                              metric.Int64Observable
+	spoolSize, spoolLimit, spoolAge                  metric.Int64Observable
+	joinRead, joinLate, joinRecords, joinResults     metric.Int64Observable
+	joinStateSize, joinNearMisses, joinFindings      metric.Int64Observable
+}
+
+func newStatusMetrics() *statusMetrics {
+	m := new(statusMetrics)
+	keep := func(instrument metric.Int64Observable) metric.Int64Observable {
+		m.all = append(m.all, instrument)
+		return instrument
+	}
+	gauge := func(name, unit, description string) metric.Int64Observable {
+		return keep(made(meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))))
+	}
+	counter := func(name, description string) metric.Int64Observable {
+		return keep(made(meter.Int64ObservableCounter(name, metric.WithDescription(description))))
+	}
+	m.serving = gauge("rekap.serving", "", "1 if this instance of the service is healthy.")
+	m.dependencyUp = gauge("rekap.dependency.up", "", "1 if a condition of this instance's health holds.")
+	m.ownedPartitions = gauge("rekap.owned_partitions", "", "Partitions that this instance works on.")
+	m.warnings = gauge("rekap.warnings", "", "Warnings in this instance's status.")
+	m.lag = gauge("rekap.lag.offsets", "", "How far all instances together are from the end of an input.")
+	m.lagTime = gauge("rekap.lag", "s", "The age of the oldest record of an input that no instance has processed.")
+	m.books = counter("rekap.books.records", "What became of the records that all instances of perekap have read.")
+	m.spoolSize = gauge("rekap.spool.size", "By", "Events that wait in this instance's spool.")
+	m.spoolLimit = gauge("rekap.spool.limit", "By", "The most that the spool takes.")
+	m.spoolAge = gauge("rekap.spool.age", "s", "How long the oldest spooled event has waited, at most.")
+	m.joinRead = counter("rekap.join.read", "Records that all instances of a join have read.")
+	m.joinLate = counter("rekap.join.late", "Those that came after their partners' time had passed.")
+	m.joinRecords = gauge("rekap.join.records", "", "What became of them so far. A record can move on from waiting and from expired.")
+	m.joinResults = counter("rekap.join.results", "Records that all instances of a join have written.")
+	m.joinStateSize = gauge("rekap.join.state.size", "By", "Keys and values in a join's state.")
+	m.joinNearMisses = gauge("rekap.join.near_misses", "", "Recent pairs that had the same key and were too far apart.")
+	m.joinFindings = gauge("rekap.join.findings", "", "Causes of loss that a join has diagnosed.")
+	return m
+}
+
+// watchStatus gives each collection of metrics the server's status, until ctx ends.
+func watchStatus(ctx context.Context, shell *server.Server) error {
+	m := newStatusMetrics()
+	registration, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		// The server's context is used, so that a stop does not wait for a scrape.
+		for _, status := range shell.Status(ctx) {
+			m.observeService(o, status)
+		}
+		for _, service := range shell.Services() {
+			if joins, ok := service.Handler.(rekapv1.JoinServiceServer); ok {
+				m.observeJoins(ctx, o, joins)
+			}
+		}
+		return nil
+	}, m.all...)
+	if err != nil {
+		return err
+	}
+	<-ctx.Done()
+	return registration.Unregister()
+}
+
+func (m *statusMetrics) observeService(o metric.Observer, status *rekapv1.ServiceStatus) {
+	// Plain "service" is a label that Kubernetes' monitors put on every target.
+	service := attribute.String("rekap.service", status.GetName())
+	observe(o, m.serving, oneIf(status.GetServing()), service)
+	observe(o, m.ownedPartitions, int64(len(status.GetOwnedPartitions())), service)
+	observe(o, m.warnings, int64(len(status.GetWarnings())), service)
+	for _, dependency := range status.GetDependencies() {
+		observe(o, m.dependencyUp, oneIf(dependency.GetProblem() == ""), service, attribute.String("dependency", dependency.GetName()))
+	}
+	m.observeLags(o, service, status.GetInputs())
+	if books := status.GetBooks(); books != nil {
+		observe(o, m.books, books.GetCounted(), attribute.String("outcome", "counted"))
+		observe(o, m.books, books.GetDuplicate(), attribute.String("outcome", "duplicate"))
+		for reason, count := range books.GetSetAside() {
+			observe(o, m.books, count, attribute.String("outcome", reason))
+		}
+	}
+	if spool := status.GetSpool(); spool != nil {
+		observe(o, m.spoolSize, spool.GetSizeBytes())
+		observe(o, m.spoolLimit, spool.GetLimitBytes())
+		observe(o, m.spoolAge, secondsSince(spool.GetOldestSpoolTime()))
+	}
+}
+
+func (m *statusMetrics) observeLags(o metric.Observer, service attribute.KeyValue, inputs []*rekapv1.InputProgress) {
+	slowest := map[attribute.Set]*rekapv1.InputProgress{} // several joins may read one partition
+	for _, input := range inputs {
+		labels := attribute.NewSet(service, attribute.String("topic", input.GetTopic()), attribute.Int("partition", int(input.GetPartition())))
+		if other, ok := slowest[labels]; !ok || input.GetPosition() < other.GetPosition() {
+			slowest[labels] = input
+		}
+	}
+	for labels, input := range slowest {
+		observe(o, m.lag, max(0, input.GetEndOffset()-input.GetPosition()), labels.ToSlice()...)
+		observe(o, m.lagTime, secondsSince(input.GetOldestRecordTime()), labels.ToSlice()...)
+	}
+}
+
+func (m *statusMetrics) observeJoins(ctx context.Context, o metric.Observer, joins rekapv1.JoinServiceServer) {
+	ctx, cancel := context.WithTimeout(ctx, joinsTimeout)
+	defer cancel()
+	for request := new(rekapv1.ListJoinsRequest); ; {
+		page, _ := joins.ListJoins(ctx, request) // the status warns of what keeps the figures from being read
+		for _, join := range page.GetJoins() {
+			m.observeJoin(o, join)
+		}
+		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+			return
+		}
+	}
+}
+
+func (m *statusMetrics) observeJoin(o metric.Observer, join *rekapv1.Join) {
+	name := attribute.String("join", join.GetName())
+	var nearMisses int64
+	for _, bucket := range join.GetNearMisses() {
+		nearMisses += bucket.GetCount()
+	}
+	observe(o, m.joinResults, join.GetResults(), name)
+	observe(o, m.joinStateSize, join.GetStateBytes(), name)
+	observe(o, m.joinNearMisses, nearMisses, name)
+	observe(o, m.joinFindings, int64(len(join.GetFindings())), name)
+	for sideName, figures := range map[string]*rekapv1.JoinSide{"left": join.GetLeft(), "right": join.GetRight()} {
+		side := attribute.String("side", sideName)
+		observe(o, m.joinRead, figures.GetRead(), name, side)
+		observe(o, m.joinLate, figures.GetLate(), name, side)
+		for outcome, count := range map[string]int64{
+			"matched": figures.GetMatched(), "waiting": figures.GetWaiting(), "expired": figures.GetExpired(),
+			"applied": figures.GetApplied(), "skipped": figures.GetSkipped(), "set_aside": figures.GetSetAside(),
+		} {
+			observe(o, m.joinRecords, count, name, side, attribute.String("outcome", outcome))
+		}
+	}
+}
+
+func observe(o metric.Observer, instrument metric.Int64Observable, value int64, labels ...attribute.KeyValue) {
+	o.ObserveInt64(instrument, value, metric.WithAttributes(labels...))
+}
+
+// secondsSince is zero for a time that is unset or still to come.
+func secondsSince(t *timestamppb.Timestamp) int64 {
+	if t == nil {
+		return 0
+	}
+	return max(0, int64(time.Since(t.AsTime()).Seconds()))
+}
+
+func oneIf(holds bool) int64 {
+	if holds {
+		return 1
+	}
+	return 0
+}
