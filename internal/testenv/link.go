@@ -1,21 +1,26 @@
 package testenv
 
 import (
-	"io"
-	"net"
 	"net/url"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/Shopify/toxiproxy/v2"
+	"github.com/Shopify/toxiproxy/v2/toxics"
+	"github.com/rs/zerolog"
 )
 
-// Link stands between a client and a server, so that a test can cut the connection.
+// Link is a toxiproxy between clients and a server, so that a test can cut or delay their connections.
 type Link struct {
-	// URL is the server's, but leads through the link.
-	URL string
+	// Address leads through the link. So does URL, which is otherwise the server's.
+	Address, URL string
 
-	mu   sync.Mutex
-	up   bool
-	open []net.Conn
+	t       testing.TB
+	proxy   *toxiproxy.Proxy
+	latency *latency
 }
 
 // NewLink returns a link to the server of a URL. It starts cut.
@@ -23,56 +28,41 @@ func NewLink(t testing.TB, serverURL string) *Link {
 	t.Helper()
 	address, err := url.Parse(serverURL)
 	Must(t, err)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	l := &Link{Address: FreeAddress(t), t: t}
+	l.proxy = toxiproxy.NewProxy(toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), "link", l.Address, address.Host)
+	registerLatency()
+	toxic, err := l.proxy.Toxics.AddToxicJson(strings.NewReader(`{"type": "settable_latency"}`))
 	Must(t, err)
-	server := address.Host
-	address.Host = listener.Addr().String()
-	l := &Link{URL: address.String()}
-	t.Cleanup(func() {
-		_ = listener.Close()
-		l.Set(false)
-	})
-	go func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			l.connect(client, server)
-		}
-	}()
+	l.latency, _ = toxic.Toxic.(*latency)
+	address.Host = l.Address
+	l.URL = address.String()
+	t.Cleanup(l.proxy.Stop)
 	return l
-}
-
-func (l *Link) connect(client net.Conn, address string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	var server net.Conn
-	if l.up {
-		server, _ = net.Dial("tcp", address)
-	}
-	if server == nil {
-		_ = client.Close()
-		return
-	}
-	l.open = append(l.open, client, server)
-	pipe := func(to, from net.Conn) {
-		_, _ = io.Copy(to, from)
-		_ = to.Close()
-	}
-	go pipe(client, server)
-	go pipe(server, client)
 }
 
 // Set cuts the link, with every connection through it, or lets connections through again.
 func (l *Link) Set(up bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.up = up; up {
-		return
+	l.t.Helper()
+	Must(l.t, l.proxy.Update(&toxiproxy.Proxy{Listen: l.Address, Upstream: l.proxy.Upstream, Enabled: up}))
+}
+
+// Delay holds back the server's answers, those on their way too. Zero ends that.
+func (l *Link) Delay(delay time.Duration) { l.latency.delay.Store(int64(delay)) }
+
+// latency is a toxic that stays in place. Taking toxiproxy's own away can hang on a connection that has died.
+type latency struct{ delay atomic.Int64 }
+
+var registerLatency = sync.OnceFunc(func() { toxics.Register("settable_latency", new(latency)) })
+
+// GetBufferSize lets chunks wait side by side, so that their delays do not add up.
+func (*latency) GetBufferSize() int { return 256 }
+
+func (l *latency) Pipe(stub *toxics.ToxicStub) {
+	defer stub.Close()
+	for chunk := range stub.Input {
+		for time.Since(chunk.Timestamp) < time.Duration(l.delay.Load()) {
+			time.Sleep(20 * time.Millisecond)
+		}
+		stub.Output <- chunk
 	}
-	for _, connection := range l.open {
-		_ = connection.Close()
-	}
-	l.open = nil
 }

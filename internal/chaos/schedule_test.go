@@ -1,0 +1,97 @@
+package chaos
+
+import (
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"testing"
+	"time"
+)
+
+const (
+	sessionTimeout = 6 * time.Second
+	// maxAtOnce is how many faults overlap in a round.
+	maxAtOnce = 4
+)
+
+// fault harms one target. Its function checks that the harm took effect, and ends it; recovering is up to the services.
+type fault struct {
+	kind, target string
+	inject       func(s *system, target string, random *rand.Rand)
+	// alone is set for one that pauses the load, or needs every part running.
+	alone bool
+}
+
+func (f fault) String() string { return f.kind + "/" + f.target }
+
+// deck has each fault as often as it should come, relative to the others.
+func deck() (faults []fault) {
+	add := func(times int, kind string, inject func(*system, string, *rand.Rand), alone bool, targets ...string) {
+		for _, target := range targets {
+			faults = append(faults, slices.Repeat([]fault{{kind, target, inject, alone}}, times)...)
+		}
+	}
+	add(6, "kill", kill, false, "perekam", "perekap", "sink", "joiner")
+	add(3, "freeze", freeze, false, "perekam", "perekap", "sink", "joiner")
+	add(2, "scale", scale, false, "perekap", "sink", "joiner")
+	add(2, "offsets-gone", deleteOffsets, false, "perekap", "sink", "joiner")
+	add(5, "kill-leader", killLeader, false, "kafka")
+	add(3, "empty", emptyRedis, false, "redis")
+	add(3, "roll-back", rollRedisBack, false, "redis")
+	add(4, "fail-over", failRedisOver, false, "redis")
+	add(3, "out-of-memory", exhaustRedis, false, "redis")
+	add(5, "restart", restartPostgres, false, "postgres")
+	add(4, "cut", cut, false, "kafka", "redis", "postgres")
+	add(3, "delay", delay, false, "kafka", "redis", "postgres")
+	add(1, "add-partitions", addPartitions, false, "perekap", "sink", "joiner")
+	add(1, "delete", deleteEvents, true, eventsTopic, repartitionTopic)
+	add(1, "delete", deleteAtRest, true, summariesTopic, leftTopic, pairsTopic)
+	return faults
+}
+
+// schedule deals faults from shuffled decks into rounds. Those of a round have different targets, and overlap.
+func schedule(random *rand.Rand, count int, kinds *regexp.Regexp) (rounds [][]fault) {
+	cards := slices.DeleteFunc(deck(), func(f fault) bool { return !kinds.MatchString(f.String()) })
+	if len(cards) == 0 {
+		return nil
+	}
+	for dealt := range count {
+		if dealt%len(cards) == 0 {
+			random.Shuffle(len(cards), func(i, j int) { cards[i], cards[j] = cards[j], cards[i] })
+		}
+		f := cards[dealt%len(cards)]
+		room := slices.IndexFunc(rounds, func(round []fault) bool {
+			return len(round) < maxAtOnce && !slices.ContainsFunc(round, func(other fault) bool { return f.alone || other.alone || f.target == other.target })
+		})
+		if room < 0 {
+			rounds, room = append(rounds, nil), len(rounds)
+		}
+		rounds[room] = append(rounds[room], f)
+	}
+	return rounds
+}
+
+func pick[T any](random *rand.Rand, choices []T) T { return choices[random.IntN(len(choices))] }
+
+func between(random *rand.Rand, least, most time.Duration) time.Duration {
+	return least + time.Duration(random.Int64N(int64(most-least)))
+}
+
+func TestAWholeDeckIsDealtOnceWithoutClashes(t *testing.T) {
+	var dealt, want []string
+	for _, f := range deck() {
+		want = append(want, f.String())
+	}
+	for _, round := range schedule(rand.New(rand.NewPCG(1, 0)), len(want), regexp.MustCompile("")) {
+		targets := map[string]bool{}
+		for _, f := range round {
+			if targets[f.target] || f.alone && len(round) > 1 {
+				t.Errorf("these cannot overlap: %v", round)
+			}
+			targets[f.target], dealt = true, append(dealt, f.String())
+		}
+	}
+	if found := differences("schedule", dealt, want); len(found) > 0 {
+		t.Error(found)
+	}
+}

@@ -1,0 +1,124 @@
+package chaos
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/testenv"
+	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
+)
+
+func (s *system) addPartition(name string) (total int32) {
+	s.kafka.awaitWhole() // a new partition needs three brokers
+	topic, _ := s.extents(name)
+	await(s.t, func() error {
+		_, err := s.cluster.AddPartitions(s.t.Context(), topic, topic.Partitions+1)
+		return err
+	})
+	return topic.Partitions + 1
+}
+
+func (s *service) awaitOwning(partitions int32) {
+	s.instances[0].awaitStatus(func(status *rekapv1.ServiceStatus) bool { return len(status.GetOwnedPartitions()) == int(partitions) })
+}
+
+// addPartitions grows a service's input. The joiner must stop while its two differ, and say what to do.
+func addPartitions(s *system, name string, _ *rand.Rand) {
+	service := s.services[name]
+	total := s.addPartition(map[string]string{"perekap": eventsTopic, "sink": summariesTopic, "joiner": leftTopic}[name])
+	if name == "joiner" {
+		i := service.instances[0]
+		if i.AwaitLog(fmt.Sprintf("%s has %d partitions and %s has %d.*give both the same number", leftTopic, total, rightTopic, total-1)); i.AwaitExit() != 1 {
+			s.t.Fatal("the joiner did not stop with a failure")
+		}
+		s.addPartition(rightTopic)
+		s.load.paused(func() {
+			s.load.renewProducers()
+			s.load.joinPartitions.Store(total)
+		})
+		service.launch(i)
+	}
+	service.awaitOwning(total)
+}
+
+// replaceTopic deletes a topic, and creates it again unless a service is quicker.
+func (s *system) replaceTopic(name string, pause time.Duration) {
+	old, _ := s.extents(name)
+	await(s.t, func() error {
+		topic, err := s.cluster.Describe(s.t.Context(), name)
+		if kafka.IsMissingTopic(err) || err == nil && topic.ID != old.ID {
+			return nil
+		}
+		results, err := s.kafka.admin.DeleteTopics(s.t.Context(), []string{name}, ck.SetAdminRequestTimeout(patience), ck.SetAdminOperationTimeout(patience))
+		if err != nil {
+			return err
+		}
+		return unlessCode(results[0].Error, ck.ErrUnknownTopicOrPart)
+	})
+	time.Sleep(pause)
+	await(s.t, func() error {
+		topic, err := s.cluster.EnsureTopic(s.t.Context(), kafka.TopicSpec{Name: name, Partitions: old.Partitions})
+		return errors.Join(err, testenv.Unless(topic.ID != old.ID, "%s is still the same topic", name))
+	})
+}
+
+// expectLossReported replaces a topic, and waits until its reader's status tells of that.
+func (s *system) expectLossReported(reader, topic string, replace func()) {
+	i := s.services[reader].instances[0]
+	before := i.awaitProgress().GetWarnings()
+	replace()
+	i.awaitStatus(func(status *rekapv1.ServiceStatus) bool {
+		return slices.ContainsFunc(status.GetWarnings(), func(warning string) bool {
+			return strings.Contains(warning, topic+" was deleted and created again") && !slices.Contains(before, warning)
+		})
+	})
+}
+
+// deleteEvents deletes a topic of perekap's input under load, which destroys what it held unread.
+// Status must say so, and sending again, as it advises, must make every summary exact.
+func deleteEvents(s *system, topic string, random *rand.Rand) {
+	s.kafka.awaitWhole()
+	l := s.load
+	var live, keyless int
+	l.paused(func() {
+		s.expectExactlyOnce()
+		live, keyless = len(l.live.readings), len(l.keyless.readings)
+	})
+	l.awaitMore()
+	s.expectLossReported("perekap", topic, func() { s.replaceTopic(topic, pick(random, []time.Duration{0, 4 * time.Second})) })
+	s.awaitRecovery()
+	l.paused(func() {
+		for again := range slices.Chunk(slices.Concat(l.live.readings[live:], l.keyless.readings[keyless:]), 1000) {
+			l.record(again, true)
+		}
+		// Nobody can know how many records were destroyed, so the books are held to the topic from here on.
+		books, records := s.settle()
+		s.observer.readElsewhere = books.GetRead() - records
+		s.expectExactlyOnce()
+	})
+}
+
+// deleteAtRest deletes a topic whose records cannot be sent again, at a moment when all are read. Nothing may
+// be lost then, nor read twice, although the load goes on before the services have noticed.
+func deleteAtRest(s *system, topic string, _ *rand.Rand) {
+	s.kafka.awaitWhole()
+	replace := func() {
+		s.load.paused(func() {
+			s.expectExactlyOnce()
+			s.replaceTopic(topic, 0)
+			s.load.renewProducers()
+		})
+	}
+	if reader := map[string]string{summariesTopic: "sink", leftTopic: "joiner", rightTopic: "joiner"}[topic]; reader != "" {
+		s.expectLossReported(reader, topic, replace)
+	} else {
+		replace()
+	}
+}
