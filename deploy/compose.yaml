@@ -1,0 +1,169 @@
+# rekap on one host: docker compose -f deploy/compose.yaml up --build --wait
+# docs/deploying.md has the ports, the settings, and what was tested.
+name: rekap
+
+x-settings: &settings
+  REKAP_LISTEN: 0.0.0.0:7070
+  REKAP_HTTP: 0.0.0.0:7080
+  REKAP_LOG_FORMAT: json
+  # Ports are published on loopback only. Tokens guard them all the same once they are set.
+  REKAP_INSECURE: "true"
+  # Those without a value come from the shell or from deploy/.env, if they are set there.
+  REKAP_READ_TOKEN:
+  REKAP_WRITE_TOKEN:
+  REKAP_ADMIN_TOKEN:
+  OTEL_EXPORTER_OTLP_ENDPOINT:
+  OTEL_EXPORTER_OTLP_PROTOCOL:
+  OTEL_EXPORTER_OTLP_HEADERS:
+  OTEL_TRACES_SAMPLER:
+  OTEL_TRACES_SAMPLER_ARG:
+
+x-kafka: &kafka
+  REKAP_KAFKA: kafka:19092
+x-redis: &redis
+  REKAP_REDIS: redis://redis:6379
+x-database: &database
+  REKAP_DB: postgres://rekap@postgres:5432/rangkuman_suhu
+  PGPASSWORD: &password ${POSTGRES_PASSWORD:-rekap}
+
+x-healthy: &healthy
+  condition: service_healthy
+
+x-container: &container
+  restart: unless-stopped
+  logging:
+    driver: local # which rotates its files
+
+x-rekap: &rekap
+  <<: *container
+  build:
+    context: ..
+    dockerfile: deploy/Dockerfile
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  stop_grace_period: 15s # longer than --stop-timeout
+  healthcheck:
+    test: [CMD, /rekap, probe]
+    interval: 5s
+    timeout: 5s
+    retries: 3
+    start_period: 2m
+
+services:
+  perekam:
+    <<: *rekap
+    command: [perekam, --spool, /data/spool]
+    environment:
+      <<: [*settings, *kafka]
+    volumes: ["spool:/data"]
+    ports: ["127.0.0.1:7070:7070", "127.0.0.1:7081:7080"]
+    depends_on: {kafka: *healthy}
+
+  perekap:
+    <<: *rekap
+    command: [perekap]
+    environment:
+      <<: [*settings, *kafka, *redis]
+    # Docker picks the host's ports, so that --scale works.
+    ports: ["127.0.0.1::7070", "127.0.0.1::7080"]
+    depends_on: {kafka: *healthy, redis: *healthy}
+
+  sink:
+    <<: *rekap
+    command: [sink]
+    environment:
+      <<: [*settings, *kafka, *database]
+    ports: ["127.0.0.1:7073:7070", "127.0.0.1:7083:7080"]
+    depends_on: {kafka: *healthy, postgres: *healthy}
+
+  joiner:
+    <<: *rekap
+    command: [joiner, --join, /joins/orders.yaml]
+    environment:
+      <<: [*settings, *kafka, *redis]
+    volumes: ["../examples/join:/joins:ro"]
+    ports: ["127.0.0.1:7074:7070", "127.0.0.1:7084:7080"]
+    depends_on: {kafka: *healthy, redis: *healthy}
+
+  check:
+    <<: *rekap
+    command: [check, --every, 5m]
+    environment:
+      <<: [*settings, *kafka, *database]
+    ports: ["127.0.0.1:7075:7070", "127.0.0.1:7085:7080"]
+    # So that its first round does not judge services that are still starting.
+    depends_on: {perekam: *healthy, perekap: *healthy, sink: *healthy}
+
+  web:
+    <<: *rekap
+    command: [web]
+    environment:
+      <<: *settings
+      REKAP_ADDR: perekam:7070,perekap:7070,sink:7070,joiner:7070,check:7070
+    ports: ["127.0.0.1:7080:7080"]
+    depends_on: [perekam, perekap, sink, joiner, check]
+
+  kafka:
+    <<: *container
+    image: apache/kafka:4.2.1
+    # The image drops all its defaults once one property is set.
+    environment:
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@127.0.0.1:19093
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_INTER_BROKER_LISTENER_NAME: CONTAINERS
+      KAFKA_LISTENERS: CONTAINERS://:19092,HOST://:9092,CONTROLLER://127.0.0.1:19093
+      KAFKA_ADVERTISED_LISTENERS: CONTAINERS://kafka:19092,HOST://127.0.0.1:9092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: CONTAINERS:PLAINTEXT,HOST:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
+      # A topic made by an early producer would have the broker's partitions and retention, not rekap's.
+      KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
+    volumes: ["kafka:/var/lib/kafka/data"]
+    ports: ["127.0.0.1:9092:9092"]
+    stop_grace_period: 1m
+    healthcheck:
+      test: [CMD, /opt/kafka/bin/kafka-cluster.sh, cluster-id, --bootstrap-server, "127.0.0.1:9092"]
+      interval: 15s
+      timeout: 15s
+      retries: 4
+      start_period: 2m
+
+  redis:
+    <<: *container
+    image: redis:7.4.6-alpine
+    # Kafka has the truth. A snapshot only shortens the restore after a restart.
+    command: [redis-server, --maxmemory-policy, noeviction]
+    volumes: ["redis:/data"]
+    healthcheck:
+      test: [CMD-SHELL, redis-cli ping | grep -q PONG]
+      interval: 5s
+      timeout: 5s
+      retries: 3
+      start_period: 1m
+
+  postgres:
+    <<: *container
+    image: postgres:15.14-alpine
+    environment:
+      POSTGRES_USER: rekap
+      POSTGRES_PASSWORD: *password
+      POSTGRES_DB: rangkuman_suhu
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    healthcheck:
+      # Over TCP, as the server that sets up a new volume answers only on its socket.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, rekap, --dbname, rangkuman_suhu]
+      interval: 5s
+      timeout: 5s
+      retries: 3
+      start_period: 1m
+
+volumes:
+  kafka:
+  redis:
+  postgres:
+  spool:
