@@ -41,8 +41,8 @@ linters:
           deny:
             - pkg: github.com/rekap/rekap/services
               desc: services never import each other
-        only-the-command-line-knows-the-services:
-          files: ["$all", "!**/services/**", "!**/internal/cli/**", "!**/bench/**"]
+        only-commands-know-the-services:
+          files: ["$all", "!**/services/**", "!**/internal/cli/**", "!**/internal/ops/**", "!**/bench/**"]
           deny:
             - pkg: github.com/rekap/rekap/services
               desc: shared code does not depend on a service

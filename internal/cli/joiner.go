@@ -7,6 +7,7 @@ import (
 
 	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/ops"
 	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/internal/state"
 	"github.com/rekap/rekap/services/joiner"
@@ -38,20 +39,22 @@ type joinerFlags struct {
 
 func (f *joinerFlags) service(pipeline *pipelineFlags, runtime engine.Config) (server.Service, error) {
 	runtime.Log = runtime.Log.With("service", "joiner")
-	return joiner.New(joiner.Config{
+	service, err := joiner.New(joiner.Config{
 		Files: f.Join, Engine: runtime, SetAsideRetention: pipeline.SetAsideRetention.Duration,
 		Topics: kafka.TopicSpec{Partitions: pipeline.Partitions, Retention: pipeline.EventsRetention.Duration},
 	})
+	return ops.WithLagTimes(service, runtime.Kafka, "rekap-joiner"), err
 }
 
 type adviseCommand struct {
-	File   string     `arg:"" help:"A stream-stream join's YAML file."`
-	Kafka  string     `default:"127.0.0.1:9092" help:"Kafka brokers, as HOST:PORT,…"`
-	Output formatFlag `embed:""`
+	File   string          `arg:"" help:"A stream-stream join's YAML file."`
+	Kafka  string          `default:"127.0.0.1:9092" help:"Kafka brokers, as HOST:PORT,…"`
+	Login  kafkaConfigFlag `embed:""`
+	Output formatFlag      `embed:""`
 }
 
 func (cmd *adviseCommand) Run(ctx context.Context, c *console) error {
-	cluster, err := kafka.Connect(kafka.Config{Brokers: cmd.Kafka, Log: slog.New(slog.NewTextHandler(c.err, nil))})
+	cluster, err := kafka.Connect(kafka.Config{Brokers: cmd.Kafka, Properties: cmd.Login.properties, Log: slog.New(slog.NewTextHandler(c.err, nil))})
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func (cmd *statusCommand) Run(ctx context.Context, c *console) error {
 		}
 	}
 	status := newReport(processes)
-	if err := status.addJoins(ctx, c); err != nil {
+	if err := status.addJoins(ctx, c, &cmd.Client); err != nil {
 		return err
 	}
 	switch {
@@ -105,6 +105,8 @@ type inputReport struct {
 	Topic   string `json:"topic"`
 	// Lag counts offsets, which transaction markers take up too.
 	Lag int64 `json:"lag"`
+	// LagSeconds is the age of the oldest record that waits.
+	LagSeconds int64 `json:"lag_seconds"`
 }
 
 type books struct {
@@ -154,6 +156,9 @@ func (r *report) addInputs(s *rekapv1.ServiceStatus) {
 			at, r.Inputs = len(r.Inputs), append(r.Inputs, inputReport{Service: s.GetName(), Topic: input.GetTopic()})
 		}
 		r.Inputs[at].Lag += input.GetEndOffset() - input.GetPosition()
+		if oldest := input.GetOldestRecordTime(); oldest != nil {
+			r.Inputs[at].LagSeconds = max(r.Inputs[at].LagSeconds, int64(time.Since(oldest.AsTime()).Seconds()))
+		}
 	}
 }
 
@@ -206,7 +211,7 @@ func (r *report) writeTable(out io.Writer) error {
 		}
 	}
 	for _, input := range r.Inputs {
-		inputs = append(inputs, []string{input.Service, input.Topic, strconv.FormatInt(input.Lag, 10)})
+		inputs = append(inputs, []string{input.Service, input.Topic, strconv.FormatInt(input.Lag, 10), (time.Duration(input.LagSeconds) * time.Second).String()})
 	}
 	if r.Books != nil {
 		notes = append(notes, "books: "+r.Books.String())
@@ -222,18 +227,24 @@ func (r *report) writeTable(out io.Writer) error {
 	_ = newRowWriter(&text, "table", column{name: "service"}, column{name: "address"}, column{name: "health"}, column{name: "partitions"}).write(services)
 	if len(inputs) > 0 {
 		text.WriteString("\n")
-		_ = newRowWriter(&text, "table", column{name: "service"}, column{name: "reads"}, column{name: "lag", numeric: true}).write(inputs)
+		_ = newRowWriter(&text, "table", column{name: "service"}, column{name: "reads"},
+			column{name: "lag", numeric: true}, column{name: "behind", numeric: true}).write(inputs)
 	}
 	if len(r.Joins) > 0 {
 		text.WriteString("\n")
 		_ = r.writeJoins(&text, "table")
 	}
+	writeNotes(&text, notes)
+	_, err := io.WriteString(out, text.String())
+	return err
+}
+
+// writeNotes puts lines of words under a table.
+func writeNotes(text *strings.Builder, notes []string) {
 	for i, note := range notes {
 		if i == 0 {
 			text.WriteString("\n")
 		}
 		text.WriteString(printable(note) + "\n")
 	}
-	_, err := io.WriteString(out, text.String())
-	return err
 }

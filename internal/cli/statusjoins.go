@@ -41,12 +41,12 @@ func newJoinSideReport(s *rekapv1.JoinSide) joinSideReport {
 }
 
 // addJoins asks each joiner, since they need not all run the same joins.
-func (r *report) addJoins(ctx context.Context, c *console) error {
+func (r *report) addJoins(ctx context.Context, c *console, flags *clientFlags) error {
 	for _, service := range r.Services {
 		if service.Name != "joiner" {
 			continue
 		}
-		joiner, err := (&clientFlags{Addr: []string{service.Address}}).dial(c)
+		joiner, err := flags.at(service.Address).dial(c)
 		if err != nil {
 			return err
 		}

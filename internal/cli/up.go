@@ -7,14 +7,14 @@ import (
 	"os"
 	"time"
 
-	"github.com/rekap/rekap/internal/database"
-	"github.com/rekap/rekap/internal/embedded"
 	"github.com/rekap/rekap/internal/engine"
-	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/ops"
 	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/internal/state"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
+
+const upSinkPatience = 5 * time.Second
 
 type upCommand struct {
 	Files       []string   `arg:"" optional:"" name:"file" help:"Files to import; - is standard input."`
@@ -32,6 +32,7 @@ type upCommand struct {
 	Perekap  perekapFlags  `embed:"" group:"perekap"`
 	Sink     sinkFlags     `embed:"" group:"sink"`
 	Joiner   joinerFlags   `embed:"" group:"joiner"`
+	Limits   limitFlags    `embed:"" group:"Limits of the checks on the page"`
 }
 
 func (cmd *upCommand) Help() string {
@@ -62,7 +63,7 @@ func (cmd *upCommand) Run(ctx context.Context, c *console) error {
 		}
 		finished := false
 		err = p.serve(ctx, func(ctx context.Context) error {
-			keepServing, err := cmd.summarize(ctx, c, p.grpc.Addr().String(), assumeUTC)
+			keepServing, err := cmd.summarize(ctx, c, p, assumeUTC)
 			if finished = ctx.Err() == nil; keepServing && finished {
 				p.log.Info("ready; stop with Ctrl-C")
 			} else {
@@ -78,45 +79,31 @@ func (cmd *upCommand) Run(ctx context.Context, c *console) error {
 }
 
 func (cmd *upCommand) services(ctx context.Context, p *process) ([]server.Service, error) {
+	data := ""
 	if cmd.Kafka == "" || cmd.Sink.DB == "" {
-		folder, err := embedded.OpenFolder(cmd.Data)
-		if err != nil {
+		data = cmd.Data
+		if err := p.claimFolder(data); err != nil {
 			return nil, err
 		}
-		p.folder = folder
-		p.atExit(folder.Close)
 	}
 	if err := p.openListeners(); err != nil {
 		return nil, err
 	}
-	var (
-		config                   = cmd.Pipeline.kafka(cmd.Kafka, p.log)
-		journals engine.Journals = engine.Changelog{}
-		stores   state.Stores    = state.NewMemory()
-	)
-	if cmd.Kafka == "" {
-		outbox, err := cmd.embedKafka(ctx, p, &config)
-		if err != nil {
-			return nil, err
-		}
-		journals, stores = outbox, outbox.Stores()
-	}
-	cluster, err := p.connect(config)
-	if err != nil {
-		return nil, err
-	}
-	runtime, err := cmd.Runtime.config(p, cluster, journals, stores)
+	runtime, journals, err := cmd.runtime(ctx, p)
 	if err != nil {
 		return nil, err
 	}
 	if err := p.hostPage(); err != nil {
 		return nil, err
 	}
-	sink, err := cmd.Sink.service(p, &cmd.Pipeline, cluster, cmd.Perekap.Window.Duration)
+	sink, history, err := cmd.Sink.service(p, &cmd.Pipeline, runtime.Kafka, cmd.Perekap.Window.Duration, data)
 	if err != nil {
 		return nil, err
 	}
-	perekam, err := cmd.Perekam.service(p, &cmd.Pipeline, cluster)
+	system := &ops.System{Perekap: replayConfig(journals, cmd.Perekap.config(&cmd.Pipeline, runtime)), Sink: history, SinkRuns: new(true)}
+	p.companions = append(p.companions, ops.OnDemand(cmd.Limits.limits(upSinkPatience), system))
+
+	perekam, err := cmd.Perekam.service(p, &cmd.Pipeline, runtime.Kafka)
 	services := []server.Service{perekam, cmd.Perekap.service(&cmd.Pipeline, runtime), sink}
 	if err != nil || len(cmd.Joiner.Join) == 0 {
 		return services, err
@@ -125,42 +112,39 @@ func (cmd *upCommand) services(ctx context.Context, p *process) ([]server.Servic
 	return append(services, joiner), err
 }
 
-// embedKafka starts the broker, points config at it, and returns the way to commit that is safe on it.
-func (cmd *upCommand) embedKafka(ctx context.Context, p *process, config *kafka.Config) (*embedded.Outbox, error) {
-	db, err := database.OpenSQLite(p.folder.StatePath())
-	if err != nil {
-		return nil, err
+func (cmd *upCommand) runtime(ctx context.Context, p *process) (engine.Config, engine.InspectableJournals, error) {
+	var (
+		config                              = cmd.Pipeline.kafka(cmd.Kafka, p.log)
+		journals engine.InspectableJournals = engine.Changelog{}
+		stores   state.Stores               = state.NewMemory()
+	)
+	if cmd.Kafka == "" {
+		outbox, err := p.embedKafka(ctx, cmd.Data, cmd.KafkaListen, &config)
+		if err != nil {
+			return engine.Config{}, nil, err
+		}
+		p.log.Info("running an embedded broker", "kafka", config.Brokers, "data", cmd.Data)
+		journals, stores = outbox, outbox.Stores()
 	}
-	p.atExit(db.Close)
-	outbox, err := embedded.NewOutbox(context.WithoutCancel(ctx), db)
+	cluster, err := p.connect(config)
 	if err != nil {
-		return nil, fmt.Errorf("opening %s: %w", db.Name, err)
+		return engine.Config{}, nil, err
 	}
-	listener, err := p.listen("--kafka-listen", cmd.KafkaListen, defaultKafkaAddress, anyLoopbackPort)
-	if err != nil {
-		return nil, err
-	}
-	broker, err := p.folder.StartBroker(listener)
-	if err != nil {
-		return nil, err
-	}
-	p.atExit(broker.Close)
-	p.log.Info("running an embedded broker", "kafka", broker.Address(), "data", cmd.Data)
-	config.Brokers, config.Solo = broker.Address(), true
-	return outbox, nil
+	runtime, err := cmd.Runtime.config(p, cluster, journals, stores)
+	return runtime, journals, err
 }
 
 // summarize imports the files and prints their summaries, as any client would.
 // Bad lines fail the command in the end, but do not stop it from serving.
-func (cmd *upCommand) summarize(ctx context.Context, c *console, address string, assumeUTC bool) (keepServing bool, err error) {
+func (cmd *upCommand) summarize(ctx context.Context, c *console, p *process, assumeUTC bool) (keepServing bool, err error) {
 	if len(cmd.Files) == 0 && !cmd.Once {
 		return true, nil
 	}
-	r, err := (&clientFlags{Addr: []string{address}, Timeout: duration{time.Minute}}).dial(c)
+	own, err := p.self()
 	if err != nil {
 		return false, err
 	}
-	defer r.Close()
+	r := &remote{Client: own, console: c, patience: time.Minute}
 	im := &importer{remote: r, options: cmd.Reading.options(assumeUTC)}
 	if err := im.sendFiles(ctx, cmd.Files); err != nil {
 		return false, err

@@ -62,7 +62,9 @@ type process struct {
 	exited         chan struct{}
 }
 
-// spawn starts rekap in a folder of its own. Arguments of the form REKAP_NAME=VALUE go to the environment.
+var isVariable = regexp.MustCompile(`^[A-Z][A-Z0-9_]*=`).MatchString
+
+// spawn starts rekap in a folder of its own. Arguments of the form NAME=VALUE go to the environment.
 func spawn(t *testing.T, stdin string, args ...string) *process {
 	t.Helper()
 	self, err := os.Executable()
@@ -70,7 +72,7 @@ func spawn(t *testing.T, stdin string, args ...string) *process {
 	p := &process{t: t, command: exec.Command(self), exited: make(chan struct{})}
 	p.command.Env = []string{"E2E_BE_REKAP=1", "GORACE=atexit_sleep_ms=0", "TMPDIR=" + os.TempDir()}
 	for _, arg := range args {
-		if strings.HasPrefix(arg, "REKAP_") {
+		if isVariable(arg) {
 			p.command.Env = append(p.command.Env, arg)
 		} else {
 			p.command.Args = append(p.command.Args, arg)

@@ -16,6 +16,7 @@ const (
 	HeaderDetail          = "rekap-detail"
 	HeaderDevice          = "rekap-device"
 	HeaderTruncated       = "rekap-truncated"
+	HeaderReplay          = "rekap-replay"
 	HeaderCommit          = "rekap-commit"
 )
 

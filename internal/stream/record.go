@@ -59,3 +59,11 @@ type Batch struct {
 	// CaughtUp means that the partition had no further readable records.
 	CaughtUp bool
 }
+
+// Before cuts the batch at an offset, as if the partition ended there.
+func (b Batch) Before(end int64) Batch {
+	for len(b.Records) > 0 && b.Records[len(b.Records)-1].Offset >= end {
+		b.Records = b.Records[:len(b.Records)-1]
+	}
+	return Batch{Records: b.Records, Next: min(b.Next, end), CaughtUp: b.Next >= end}
+}

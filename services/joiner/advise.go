@@ -13,11 +13,7 @@ import (
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 
-const (
-	surveyCapacity = 1_000_000
-	// A read that gets nothing for this long has lost its broker, or waits for a transaction that is stuck.
-	stallTimeout = time.Minute
-)
+const surveyCapacity = 1_000_000
 
 // Advise reads a join's inputs to their present end, without touching its group,
 // and returns what each window would catch, as "table", "csv" or "json".
@@ -63,22 +59,15 @@ func surveySide(ctx context.Context, cluster *kafka.Cluster, j *spec.Join, side 
 	if err != nil {
 		return err
 	}
-	ctx, giveUp := context.WithCancelCause(ctx)
-	defer giveUp(nil)
-	stall := time.AfterFunc(stallTimeout, func() { giveUp(fmt.Errorf("nothing came from %s for %s; check the brokers", topic.Name, stallTimeout)) })
-	defer stall.Stop()
 	decoder, now := join.NewDecoder(j), time.Now()
 	for _, extent := range extents {
-		err := cluster.ReadTo(ctx, j.Name+"-rekap-advise", extent, func(batch stream.Batch) error {
-			stall.Reset(stallTimeout)
+		err := cluster.Scan(ctx, j.Name+"-rekap-advise", extent, func(batch stream.Batch) error {
 			for i := range batch.Records {
 				survey.Add(decoder.Decode(side, &batch.Records[i], now))
 			}
 			return nil
 		})
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		} else if err != nil {
+		if err != nil {
 			return err
 		}
 	}

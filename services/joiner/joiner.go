@@ -62,13 +62,16 @@ func New(config Config) (server.Service, error) {
 		if s.find(j.Name) != nil {
 			return server.Service{}, fmt.Errorf("%s: another join is already named %s; each needs a name of its own", path, j.Name)
 		}
-		r := &runner{Join: j, config: config}
-		r.config.Engine.Group, r.config.Engine.Store, r.config.Engine.Log = j.Name, "join", config.Engine.Log.With("join", j.Name)
-		r.engine = engine.New(r.config.Engine)
+		r := newRunner(j, config)
 		s.joins, checks = append(s.joins, r), append(checks, server.Check{Name: "join " + j.Name, Probe: r.engine.Check})
 	}
 	slices.SortFunc(s.joins, func(a, b *runner) int { return strings.Compare(a.Name, b.Name) })
 	return server.Service{Name: "joiner", API: &rekapv1.JoinService_ServiceDesc, Handler: s, Run: s.run, Checks: checks, Report: s.report}, nil
+}
+
+func newRunner(j *spec.Join, config Config) *runner {
+	config.Engine.Group, config.Engine.Store, config.Engine.Log = j.Name, "join", config.Engine.Log.With("join", j.Name)
+	return &runner{Join: j, config: config, engine: engine.New(config.Engine)}
 }
 
 func (s *service) find(name string) *runner {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -47,6 +48,9 @@ type service struct {
 
 	spool       *spool.Spool // nil if there is none
 	notDraining retry.Problem
+
+	writes       *writeCounter
+	notReporting retry.Problem
 }
 
 var errStarting = errors.New("starting")
@@ -55,12 +59,16 @@ var errStarting = errors.New("starting")
 func New(config Config) (server.Service, error) {
 	s := &service{Config: config, queue: semaphore.NewWeighted(config.QueueBytes), bodies: semaphore.NewWeighted(bodyBudgetBytes)}
 	s.notProducing.Set(errStarting)
+	s.notReporting.Set(errStarting)
+	countsPath := ""
 	if config.SpoolDir != "" {
+		countsPath = filepath.Join(config.SpoolDir, "writes.json")
 		var err error
 		if s.spool, err = spool.Open(config.SpoolDir, config.SpoolBytes, config.Log); err != nil {
 			return server.Service{}, err
 		}
 	}
+	s.writes = newWriteCounter(countsPath, config.Log)
 	return server.Service{
 		Name: "perekam", API: &rekapv1.IngestService_ServiceDesc, Handler: s,
 		Routes: s.routes, Run: s.run, Report: s.report,
@@ -88,6 +96,9 @@ func (s *service) run(ctx context.Context) error {
 func (s *service) report(_ context.Context, status *rekapv1.ServiceStatus) {
 	if s.spool != nil {
 		s.reportSpool(status)
+	}
+	if err := s.notReporting.Err(); err != nil && !errors.Is(err, errStarting) && s.outage() == nil {
+		status.Warnings = append(status.Warnings, "the availability check lacks this instance's latest writes: "+err.Error())
 	}
 }
 
@@ -117,5 +128,6 @@ func (s *service) produce(ctx context.Context) error {
 	watch, ctx := errgroup.WithContext(ctx)
 	watch.Go(func() error { return producer.AwaitFailure(ctx) })
 	watch.Go(func() error { return s.Kafka.AwaitChange(ctx, topic) })
+	watch.Go(func() error { s.reportWrites(ctx, producer); return nil })
 	return watch.Wait()
 }

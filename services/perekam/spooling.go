@@ -23,6 +23,11 @@ const outageCheckInterval = 200 * time.Millisecond
 
 // divert spools a whole batch, or returns the error for its caller.
 func (s *service) divert(b *batch, outage error) error {
+	s.writes.add(0, len(b.records))
+	return s.spoolBatch(b, outage)
+}
+
+func (s *service) spoolBatch(b *batch, outage error) error {
 	if s.spool == nil {
 		return api.Unavailable(outage)
 	}
@@ -62,7 +67,8 @@ func (s *service) await(b *batch, delivery *kafka.Delivery) {
 		case <-time.After(outageCheckInterval):
 		}
 		// The caller need not sit out the delivery timeout. If both copies arrive, one is a duplicate.
-		if outage := s.outage(); outage != nil && s.divert(b, outage) == nil {
+		if outage := s.outage(); outage != nil && s.spoolBatch(b, outage) == nil {
+			s.writes.add(0, len(b.records))
 			<-answer
 			return
 		}
@@ -73,11 +79,15 @@ func (s *service) await(b *batch, delivery *kafka.Delivery) {
 func (s *service) settle(b *batch, receipts []kafka.Receipt) {
 	maySpool := func(err error) bool { return err != nil && s.spool != nil && !kafka.IsRefusal(err) }
 	var unanswered []stream.Record
+	succeeded := 0
 	for i, receipt := range receipts {
-		if maySpool(receipt.Err) {
+		if receipt.Err == nil {
+			succeeded++
+		} else if maySpool(receipt.Err) {
 			unanswered = append(unanswered, b.records[i])
 		}
 	}
+	s.writes.add(succeeded, len(receipts)-succeeded)
 	var spoolErr error
 	if len(unanswered) > 0 {
 		spoolErr = s.spoolRecords(unanswered)

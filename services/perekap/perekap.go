@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/server"
@@ -32,6 +34,7 @@ type Config struct {
 
 type service struct {
 	rekapv1.UnimplementedSummaryServiceServer
+	*setAside
 	config Config
 	engine *engine.Engine
 	// settings are known once the topics exist.
@@ -41,11 +44,14 @@ type service struct {
 
 // New returns the service, ready to be run by a server.
 func New(config Config) server.Service {
-	s := &service{config: config, engine: engine.New(config.Engine)}
+	s := &service{config: config, engine: engine.New(config.Engine), setAside: newSetAside(config.Engine.Kafka, config.Engine.Group)}
 	s.hub = newHub(config.Engine.Kafka, config.Engine.Group, config.Summaries.Name)
 	return server.Service{
 		Name: "perekap", API: &rekapv1.SummaryService_ServiceDesc, Handler: s,
-		Run:    func(ctx context.Context) error { return engine.Run(ctx, s.engine, s.prepare) },
+		MoreAPIs: []*grpc.ServiceDesc{&rekapv1.SetAsideService_ServiceDesc},
+		Run: func(ctx context.Context) error {
+			return s.withSilentGauge(ctx, func() error { return engine.Run(ctx, s.engine, s.prepare) })
+		},
 		Checks: append(config.Engine.Dependencies(), server.Check{Name: "tasks", Probe: s.engine.Check}),
 		Report: s.report,
 	}
@@ -59,34 +65,47 @@ func (s *service) prepare(ctx context.Context) (job engine.Job[window.Reading], 
 		}
 		return topic
 	}
-	events := ensure(c.Events)
-	summaries := ensure(c.Summaries)
-	setAside := ensure(kafka.SetAsideTopic(c.Engine.Group, c.SetAsideRetention))
+	var t topics
+	t.events = ensure(c.Events)
+	t.summaries = ensure(c.Summaries)
+	t.setAside = ensure(kafka.SetAsideTopic(c.Engine.Group, c.SetAsideRetention))
 	// This topic's partitions are the owners. It never grows, so a device never changes its owner.
-	repartition := ensure(kafka.TopicSpec{
-		Name: c.Engine.Group + "-rekap-repartition", Partitions: events.Partitions,
+	t.repartition = ensure(kafka.TopicSpec{
+		Name: c.repartitionTopic(), Partitions: t.events.Partitions,
 		Retention: c.Events.Retention, Settings: kafka.RoomForAnyRecord(),
 	})
 	if err != nil {
 		return job, err
 	}
-	if events.Partitions < repartition.Partitions {
+	if t.events.Partitions < t.repartition.Partitions {
 		return job, stream.Fatalf("%s has %d partitions, fewer than the %d owners of group %s; add partitions to it, or use a new --group",
-			events.Name, events.Partitions, repartition.Partitions, c.Engine.Group)
+			t.events.Name, t.events.Partitions, t.repartition.Partitions, c.Engine.Group)
 	}
-	settings := &window.Settings{
-		Window: c.Window, Grace: c.Grace, Horizon: c.Horizon, Owners: repartition.Partitions,
-		AmendLate: c.AmendLate, Valid: c.Valid, Flat: c.FlatSummaries,
-		SummaryTopic: summaries.Name, RepartitionTopic: repartition.Name, SetAsideTopic: setAside.Name,
-	}
+	settings := c.settings(t)
 	s.settings.Store(settings)
 	return engine.Job[window.Reading]{
-		Topology: engine.Topology{
-			Inputs:  []engine.Input{window.InputEvents: {Topic: events}, window.InputRepartition: {Topic: repartition}},
-			Outputs: []kafka.Topic{summaries, setAside, repartition},
-		},
+		Topology: t.topology(),
 		NewLogic: func(partition int32) stream.Logic[window.Reading] { return window.New(settings, partition) },
 	}, nil
+}
+
+func (c *Config) repartitionTopic() string { return c.Engine.Group + "-rekap-repartition" }
+
+type topics struct{ events, summaries, setAside, repartition kafka.Topic }
+
+func (t topics) topology() engine.Topology {
+	return engine.Topology{
+		Inputs:  []engine.Input{window.InputEvents: {Topic: t.events}, window.InputRepartition: {Topic: t.repartition}},
+		Outputs: []kafka.Topic{t.summaries, t.setAside, t.repartition},
+	}
+}
+
+func (c *Config) settings(t topics) *window.Settings {
+	return &window.Settings{
+		Window: c.Window, Grace: c.Grace, Horizon: c.Horizon, Owners: t.repartition.Partitions,
+		AmendLate: c.AmendLate, Valid: c.Valid, Flat: c.FlatSummaries,
+		SummaryTopic: t.summaries.Name, RepartitionTopic: t.repartition.Name, SetAsideTopic: t.setAside.Name,
+	}
 }
 
 // started returns the settings, or says why the service cannot answer yet.

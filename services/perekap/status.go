@@ -10,7 +10,6 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/rekap/rekap/internal/engine"
-	"github.com/rekap/rekap/internal/stream"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/perekap/internal/window"
 )
@@ -56,13 +55,12 @@ func addBooks(sum *rekapv1.Books, books window.Books) {
 }
 
 func setAsideWarnings(books *rekapv1.Books, settings *window.Settings) (warnings []string) {
-	topic := settings.SetAsideTopic
 	for _, advice := range []struct{ reason, text string }{
-		{window.ReasonLate, "To count them, send them again as held back: `kcat -C -e -b BROKER -t " + topic +
-			" | rekap import -`. To count such events in future, raise --grace or use --late amend"},
-		{window.ReasonInvalid, "They are on " + topic + ", each with its fault in the header " + stream.HeaderDetail},
-		{window.ReasonRetired, "Their windows were past the horizon, so they cannot be told from duplicates. They are on " + topic +
-			"; raise --horizon if events can take that long"},
+		{window.ReasonLate, "`rekap set-aside retry` sends them again as held back, which counts them. " +
+			"To count such events in future, raise --grace or use --late amend"},
+		{window.ReasonInvalid, "`rekap set-aside --reason invalid --records` shows each with its fault; they are on " + settings.SetAsideTopic},
+		{window.ReasonRetired, "Their windows were past the horizon, so they cannot be told from duplicates. " +
+			"`rekap set-aside` lists them; raise --horizon if events can take that long"},
 	} {
 		if count := books.GetSetAside()[advice.reason]; count > 0 {
 			warnings = append(warnings, fmt.Sprintf("%s set aside as %s. %s", events(count), advice.reason, advice.text))

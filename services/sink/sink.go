@@ -65,14 +65,18 @@ func New(config Config) (server.Service, connect.Plugin) {
 		Report: s.report,
 	}
 	if config.DB != nil {
-		spec := history.Spec(config.Table, config.View)
-		spec.Schema, spec.MustExist = config.schema, config.tableMustExist
-		s.own = s.newCopier(s.newRoute(config.Name, config.Summaries.Name, spec, history.Row, config.deadLetterTopic), config.DB)
+		s.own = s.newCopier(s.historyRoute(), config.DB)
 		s.histories, shell.Run = []*copier{s.own}, s.own.run
 		shell.Checks = append(shell.Checks,
 			server.Check{Name: "database", Probe: config.DB.Ping}, server.Check{Name: "writer", Probe: s.own.group.Check})
 	}
 	return shell, connect.Plugin{Type: connect.Sink, Classes: jdbc.Classes, Prepare: s.prepare}
+}
+
+func (s *service) historyRoute() route {
+	spec := history.Spec(cmp.Or(s.Table, s.Summaries.Name), s.View)
+	spec.Schema, spec.MustExist = s.schema, s.tableMustExist
+	return s.newRoute(s.Name, s.Summaries.Name, spec, history.Row, s.deadLetterTopic)
 }
 
 func awaitEnd(ctx context.Context) error {

@@ -96,9 +96,13 @@ func window(j *spec.Join, e *Evidence) string {
 		return ""
 	}
 	p99 := e.NearMisses.Quantile(0.99)
+	mend := ""
+	if j.Type == spec.InnerJoin {
+		mend = ". With that in the file, `rekap replay --join FILE --apply` appends the missed pairs"
+	}
 	return fmt.Sprintf("%d of %d pairs were missed because the partners were too far apart for %s: the gap was typically %s, and within %s for 99%%. "+
-		"window: %s would have caught them; `rekap advise` shows the gaps",
-		missed, pairs, j.Describe(), span(e.NearMisses.Quantile(0.5)), span(p99), timespan.Format(RecommendedWindow(p99)))
+		"window: %s would have caught them; `rekap advise` shows the gaps%s",
+		missed, pairs, j.Describe(), span(e.NearMisses.Quantile(0.5)), span(p99), timespan.Format(RecommendedWindow(p99)), mend)
 }
 
 func tableCameLater(j *spec.Join, e *Evidence) string {

@@ -14,6 +14,12 @@ import (
 //	r page device          a bit for each retired window
 //	q page                 a page of the retirement queue
 //
+// A recount, whose state is temporary, has three more:
+//
+//	a window digest device  an event that it set aside
+//	b window digest device  the reason for which the live job set an event aside
+//	x window device         a window for which it set an event aside as retired
+//
 // The Logic's methods build them in one buffer, so a key lasts until the next is built.
 const (
 	devicePrefix  = stream.ListedPrefix
@@ -21,6 +27,10 @@ const (
 	chunkPrefix   = 'i'
 	retiredPrefix = 'r'
 	queuePrefix   = 'q'
+
+	asidePrefix      = 'a'
+	wasAsidePrefix   = 'b'
+	turnedAwayPrefix = 'x'
 )
 
 func appendKey(key []byte, prefix byte, device string, numbers ...int64) []byte {

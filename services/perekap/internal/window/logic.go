@@ -50,6 +50,7 @@ func New(settings *Settings, partition int32) *Logic {
 // Resume implements stream.Logic.
 func (l *Logic) Resume(saved []byte) (err error) {
 	l.ledger, err = l.ReadLedger(saved)
+	l.ledger.Rules = l.rules()
 	return err
 }
 
@@ -68,11 +69,23 @@ func (l *Logic) Decode(input int, r *stream.Record, now time.Time, v *Reading) i
 		v.fault = fmt.Errorf("the record's key and headers bring it to %d bytes; the limit is %d", r.Size(), 2*event.MaxBytes)
 	}
 	if v.fault == nil {
-		v.window = l.number(v.event.OccurredAt.UnixMilli())
-		v.idDigest = max(1, xxh3.HashString(v.event.ID)) // zero marks a free slot in an idSet
-		v.owner = l.Owner(v.event.Device)
+		l.place(v)
 	}
 	return v.origin.TimeMs
+}
+
+func (s *Settings) place(v *Reading) {
+	v.window = s.number(v.event.OccurredAt.UnixMilli())
+	v.idDigest = max(1, xxh3.HashString(v.event.ID)) // zero marks a free slot in an idSet
+	v.owner = s.Owner(v.event.Device)
+}
+
+// arrival is the record's timestamp or, if that cannot be believed, the present.
+func (v *Reading) arrival(nowMs int64) (timeMs int64, believed bool) {
+	if v.origin.TimeMs < 0 || v.origin.TimeMs > nowMs+stream.MaxClockLeadMs {
+		return nowMs, false
+	}
+	return v.origin.TimeMs, true
 }
 
 func isHeldBack(r *stream.Record) bool {
@@ -97,11 +110,14 @@ func (l *Logic) Prefetch(v *Reading, state stream.View) {
 
 // Step implements stream.Logic.
 func (l *Logic) Step(v *Reading, tx stream.Tx) error {
-	arrivedMs := v.origin.TimeMs
-	if arrivedMs < 0 || arrivedMs > tx.NowMs()+stream.MaxClockLeadMs {
-		arrivedMs = tx.NowMs()
-	} else {
+	arrivedMs, believed := v.arrival(tx.NowMs())
+	if believed {
 		l.ledger.TimeMs = max(l.ledger.TimeMs, arrivedMs)
+	}
+	if l.ledger.AwaitsFirst && v.record.Topic != l.RepartitionTopic {
+		if l.ledger.AwaitsFirst = false; v.record.Offset > 0 {
+			l.ledger.FirstSeenMs = arrivedMs
+		}
 	}
 	switch {
 	case v.fault != nil:
@@ -230,20 +246,23 @@ func (l *Logic) noteFastClock(deviceID string, leadMs, nowMs int64) {
 
 // Flush implements stream.Logic. It emits one summary for each window that changed.
 func (l *Logic) Flush(tx stream.Tx) ([]byte, error) {
-	const usualSummaryBytes = 256
 	for _, w := range l.changed {
 		w.changed = false
-		summary := l.summary(w.device, w.number, &w.totals)
-		buf := append(make([]byte, 0, usualSummaryBytes), w.device...)
-		if l.Flat {
-			buf = summary.AppendFlatJSON(buf)
-		} else {
-			buf = summary.AppendJSON(buf)
-		}
-		tx.Emit(stream.Record{Topic: l.SummaryTopic, Partition: stream.ByKey, Key: buf[:len(w.device)], Value: buf[len(w.device):]})
+		tx.Emit(l.summaryRecord(l.summary(w.device, w.number, &w.totals)))
 	}
 	l.changed = nil
 	return json.Marshal(l.ledger)
+}
+
+func (s *Settings) summaryRecord(summary event.Summary) stream.Record {
+	const usualSummaryBytes = 256
+	buf := append(make([]byte, 0, usualSummaryBytes), summary.Device...)
+	if s.Flat {
+		buf = summary.AppendFlatJSON(buf)
+	} else {
+		buf = summary.AppendJSON(buf)
+	}
+	return stream.Record{Topic: s.SummaryTopic, Partition: stream.ByKey, Key: buf[:len(summary.Device)], Value: buf[len(summary.Device):]}
 }
 
 func formatMs(ms int64) string { return time.UnixMilli(ms).UTC().Format(time.RFC3339) }

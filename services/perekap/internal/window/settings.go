@@ -37,6 +37,37 @@ type Settings struct {
 	SummaryTopic, RepartitionTopic, SetAsideTopic string
 }
 
+// Rules are the settings that may change from one start to the next. A replay follows them, unless it is given others.
+type Rules struct {
+	GraceMs   int64             `json:"grace_ms"`
+	HorizonMs int64             `json:"horizon_ms"`
+	AmendLate bool              `json:"amend_late"`
+	ValidMin  event.Temperature `json:"valid_min"`
+	ValidMax  event.Temperature `json:"valid_max"`
+	Flat      bool              `json:"flat"`
+}
+
+func (s *Settings) rules() *Rules {
+	return &Rules{
+		GraceMs: s.Grace.Milliseconds(), HorizonMs: s.Horizon.Milliseconds(), AmendLate: s.AmendLate,
+		ValidMin: s.Valid.Min, ValidMax: s.Valid.Max, Flat: s.Flat,
+	}
+}
+
+// Adopt takes what a saved ledger says of the settings.
+func (s *Settings) Adopt(saved []byte) error {
+	var ledger Ledger
+	if err := json.Unmarshal(saved, &ledger); err != nil || ledger.WindowMs == 0 {
+		return stream.Fatalf("this group's state is not perekap's; use another --group")
+	}
+	s.Window = time.Duration(ledger.WindowMs) * time.Millisecond
+	if r := ledger.Rules; r != nil {
+		s.Grace, s.Horizon = time.Duration(r.GraceMs)*time.Millisecond, time.Duration(r.HorizonMs)*time.Millisecond
+		s.AmendLate, s.Valid, s.Flat = r.AmendLate, event.Range{Min: r.ValidMin, Max: r.ValidMax}, r.Flat
+	}
+	return nil
+}
+
 // Books say what became of every record: Read = Counted + Duplicate + all that is SetAside.
 type Books struct {
 	Read      int64            `json:"read"`
@@ -63,6 +94,11 @@ type Ledger struct {
 	Books  Books `json:"books"`
 	// FastClocks are the most recent ones, newest last.
 	FastClocks []FastClock `json:"fast_clocks,omitempty"`
+	// Rules are those of the last commit. They are absent from what the first release saved.
+	Rules *Rules `json:"rules,omitempty"`
+	// FirstSeenMs is set if the task's input had lost records before the task began: the timestamp of the first one left.
+	FirstSeenMs int64 `json:"first_seen_ms,omitempty"`
+	AwaitsFirst bool  `json:"awaits_first,omitempty"`
 	// The retirement queue holds the entries numbered from QueueHead up to QueueTail.
 	QueueHead int64 `json:"queue_head"`
 	QueueTail int64 `json:"queue_tail"`
@@ -72,7 +108,7 @@ type Ledger struct {
 func (s *Settings) ReadLedger(saved []byte) (Ledger, error) {
 	ledger := Ledger{WindowMs: s.Window.Milliseconds(), Owners: s.Owners}
 	ledger.Books.SetAside = map[string]int64{ReasonInvalid: 0, ReasonLate: 0, ReasonRetired: 0}
-	if saved == nil {
+	if ledger.AwaitsFirst = saved == nil; saved == nil {
 		return ledger, nil
 	}
 	if err := json.Unmarshal(saved, &ledger); err != nil {

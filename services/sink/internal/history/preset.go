@@ -64,7 +64,7 @@ func CountBeside(key []string) string {
 
 // Row reads a record of the summary topic, in either format.
 func Row(r *stream.Record) (table.Row, error) {
-	s, err := parseSummary(r.Text())
+	s, err := ParseSummary(r.Text())
 	if err != nil {
 		return table.Row{}, err
 	}
@@ -79,11 +79,14 @@ func Row(r *stream.Record) (table.Row, error) {
 	} {
 		row.Fields[i] = table.Field{Name: columns[i].Name, Kind: columns[i].Kind, Text: text, Null: text == ""}
 	}
+	if row.Delete = s.Count == 0 && table.IsCorrection(r); row.Delete {
+		row.Fields = row.Fields[:keyColumns]
+	}
 	return row, nil
 }
 
-// parseSummary also takes the schema wrapper, in which an earlier system had to write for Kafka Connect.
-func parseSummary(text string) (event.Summary, error) {
+// ParseSummary also takes the schema wrapper, in which an earlier system had to write for Kafka Connect.
+func ParseSummary(text string) (event.Summary, error) {
 	s, err := event.ParseSummary(text)
 	if err == nil {
 		return s, nil

@@ -73,7 +73,7 @@ type Spec struct {
 	InsertOnly bool
 	// KeyVaries means that each row says which columns are its key, so they are compared with the table's.
 	KeyVaries bool
-	// Rising, if set, names an integer column: a row is never replaced by one in which it is lower.
+	// Rising, if set, names an integer column: a row is never replaced by one in which it is lower, unless that is a correction.
 	Rising string
 	// Index, if set, is a second index for a new table.
 	Index []string
@@ -101,4 +101,13 @@ type Row struct {
 	// Replaces are prefixes. A column that starts with one becomes null unless the row names it.
 	Replaces []string
 	Record   *stream.Record
+}
+
+// IsCorrection reports whether `rekap replay --apply` sent a record.
+func IsCorrection(r *stream.Record) bool {
+	if r == nil {
+		return false
+	}
+	_, marked := r.Header(stream.HeaderReplay)
+	return marked
 }

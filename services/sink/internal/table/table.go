@@ -3,6 +3,7 @@ package table
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -37,6 +38,24 @@ func Ensure(ctx context.Context, db *database.DB, spec Spec) (*Table, error) {
 	}
 	return t, nil
 }
+
+// Open creates nothing, and fails if the table is missing.
+func Open(ctx context.Context, db *database.DB, spec Spec) (*Table, error) {
+	if err := db.Ping(ctx); err != nil {
+		return nil, err
+	}
+	t := &Table{db: db, spec: spec}
+	if err := db.View(ctx, func(tx *sql.Tx) error { return t.reload(ctx, tx) }); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", db.Name, err)
+	}
+	if !t.Exists() {
+		return nil, fmt.Errorf("%s has no table %s: %w", db.Name, t.Name(), ErrMissing)
+	}
+	return t, nil
+}
+
+// ErrMissing is wrapped by the error of Open for a table that does not exist.
+var ErrMissing = errors.New("start the sink, which creates it, or check --db and --table")
 
 func (t *Table) ensure(ctx context.Context, tx *sql.Tx) error {
 	if err := t.db.LockSchema(ctx, tx); err != nil {

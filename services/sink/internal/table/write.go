@@ -59,6 +59,11 @@ func (t *Table) Write(ctx context.Context, b *Batch, setAside func([]Rejection) 
 	})
 }
 
+// Put stores rows that a writer will come to as well, so it moves no offset.
+func (t *Table) Put(ctx context.Context, rows []Row) error {
+	return t.db.Update(ctx, func(tx *sql.Tx) error { return t.apply(ctx, tx, rows) })
+}
+
 // applyOrSplit halves a batch that fails for its data, until the rows at fault
 // stand alone. The columns that such a row added go with it.
 func (t *Table) applyOrSplit(ctx context.Context, tx *sql.Tx, rows []Row) ([]Rejection, error) {
@@ -121,7 +126,8 @@ func (t *Table) apply(ctx context.Context, tx *sql.Tx, rows []Row) error {
 }
 
 func sameShape(a, b Row) bool {
-	return a.Delete == b.Delete && a.Keys == b.Keys && slices.EqualFunc(a.Fields, b.Fields, func(a, b Field) bool { return a.Name == b.Name })
+	return a.Delete == b.Delete && a.Keys == b.Keys && IsCorrection(a.Record) == IsCorrection(b.Record) &&
+		slices.EqualFunc(a.Fields, b.Fields, func(a, b Field) bool { return a.Name == b.Name })
 }
 
 // winners keeps, for each key, the row that would remain if all were written in
@@ -160,7 +166,10 @@ func (t *Table) winners(run []Row) []Row {
 	return winners
 }
 
-// risingField returns a place among the row's fields, or -1.
+// risingField returns a place among the row's fields, or -1 if the row replaces any other.
 func (t *Table) risingField(row Row) int {
+	if IsCorrection(row.Record) {
+		return -1
+	}
 	return slices.IndexFunc(row.Fields, func(f Field) bool { return f.Name == t.spec.Rising && f.Name != "" })
 }

@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/rekap/rekap/internal/database"
+	"github.com/rekap/rekap/internal/embedded"
+	"github.com/rekap/rekap/internal/kafka"
+)
+
+func (p *process) claimFolder(data string) (err error) {
+	if p.folder, err = embedded.OpenFolder(data); err == nil {
+		p.atExit(p.folder.Close)
+	}
+	return err
+}
+
+func (p *process) openOutbox(ctx context.Context, data string) (*embedded.Outbox, error) {
+	db, err := database.OpenSQLite(embedded.StatePath(data))
+	if err != nil {
+		return nil, err
+	}
+	p.atExit(db.Close)
+	outbox, err := embedded.NewOutbox(context.WithoutCancel(ctx), db)
+	if err != nil {
+		return nil, fmt.Errorf("opening %s: %w", db.Name, err)
+	}
+	return outbox, nil
+}
+
+// embedKafka starts the broker of the claimed folder, points config at it, and returns the way to commit that is safe on it.
+func (p *process) embedKafka(ctx context.Context, data, address string, config *kafka.Config) (*embedded.Outbox, error) {
+	outbox, err := p.openOutbox(ctx, data)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := p.listen("--kafka-listen", address, defaultKafkaAddress, anyLoopbackPort)
+	if err != nil {
+		return nil, err
+	}
+	broker, err := p.folder.StartBroker(listener)
+	if err != nil {
+		return nil, err
+	}
+	p.atExit(broker.Close)
+	config.Brokers, config.Solo = broker.Address(), true
+	return outbox, nil
+}

@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+)
+
+// Where standard error is a log, progress is a line this often.
+const progressLineInterval = 10 * time.Second
+
+// stepProgress shows long work that goes through several steps.
+type stepProgress struct {
+	*console
+	drawn  bool
+	step   string
+	bar    *progressbar.ProgressBar
+	saidAt time.Time
+}
+
+func newStepProgress(c *console, mayDraw bool) *stepProgress {
+	return &stepProgress{console: c, drawn: mayDraw && c.onTerminal(), saidAt: time.Now()}
+}
+
+func (c *console) onTerminal() bool {
+	file, ok := c.err.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// newBar takes a total of zero for one that is not known.
+func (c *console) newBar(description string, total int64, options ...progressbar.Option) *progressbar.ProgressBar {
+	if total == 0 {
+		total = -1
+	}
+	return progressbar.NewOptions64(total, append([]progressbar.Option{
+		progressbar.OptionSetWriter(c.err),
+		progressbar.OptionSetDescription(printable(description)),
+		progressbar.OptionThrottle(100 * time.Millisecond),
+		progressbar.OptionSetSpinnerChangeInterval(0),
+		progressbar.OptionClearOnFinish(),
+	}, options...)...)
+}
+
+func (p *stepProgress) show(step string, done, total int64) {
+	switch {
+	case p.drawn:
+		if step != p.step {
+			p.clear()
+			p.step, p.bar = step, p.newBar(step, total, progressbar.OptionShowCount())
+		}
+		_ = p.bar.Set64(done) // only draws
+	case time.Since(p.saidAt) < progressLineInterval:
+	case total > 0:
+		p.say("%s: %d%%", step, 100*done/total)
+		p.saidAt = time.Now()
+	default:
+		p.say("%s: %d so far", step, done)
+		p.saidAt = time.Now()
+	}
+}
+
+func (p *stepProgress) clear() {
+	if p.bar != nil {
+		_ = p.bar.Finish() // only draws
+		p.step, p.bar = "", nil
+	}
+}

@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/pkg/event"
+	"github.com/rekap/rekap/services/joiner"
+	"github.com/rekap/rekap/services/perekap"
+	"github.com/rekap/rekap/services/sink"
+)
+
+type replayCommand struct {
+	// These have variables of their own, as REKAP_JOIN is meant for a joiner.
+	Apply  bool       `env:"REKAP_REPLAY_APPLY" help:"Make the state, the topic and the table agree with the log; perekap must be stopped. For a join, append the missed pairs."`
+	Join   string     `env:"REKAP_REPLAY_JOIN" placeholder:"FILE" help:"Recompute this inner stream-stream join instead of the summaries."`
+	Output formatFlag `embed:""`
+
+	Stores         inspectFlags     `embed:"" group:"Stores and names"`
+	Connector      []string         `placeholder:"FILE" sep:"none" group:"Stores and names" help:"The sink's connector file, if that says where the history is."`
+	SessionTimeout duration         `default:"10s" group:"Stores and names" help:"perekap's: how long --apply waits for one that crashed to leave its group."`
+	Rules          changedRuleFlags `embed:"" group:"Rules (default: those that perekap last ran with)"`
+	Runtime        runtimeFlags     `embed:"" group:"State"`
+}
+
+func (cmd *replayCommand) Help() string {
+	return `Without --apply it changes nothing, and exits with 1 if there are differences. Examples:
+
+    rekap replay --kafka kafka:9092 --db postgres://rekap@db
+    rekap replay --data rekap-data --late amend --apply
+    rekap replay --kafka kafka:9092 --join orders.yaml --apply`
+}
+
+func (cmd *replayCommand) Run(ctx context.Context, c *console) error {
+	flags := &serverFlags{LogLevel: "warn", Connector: cmd.Connector, StopTimeout: duration{9 * time.Second}}
+	return runProcess(ctx, c, flags, func(ctx context.Context, p *process) error {
+		return cmd.Stores.inspect(ctx, p, func(i *inspection) error {
+			if err := i.Sink.Kafka.Ping(ctx); err != nil {
+				return err
+			}
+			progress := newStepProgress(c, true)
+			defer progress.clear()
+			i.Perekap.Engine.CacheBytes = cmd.Runtime.CacheMB << 20
+			if cmd.Join != "" {
+				return cmd.replayJoin(ctx, progress, i)
+			}
+			return cmd.replaySummaries(ctx, progress, p, i)
+		})
+	})
+}
+
+func (cmd *replayCommand) replaySummaries(ctx context.Context, c *stepProgress, p *process, i *inspection) (err error) {
+	if cmd.Apply && i.SinkRuns != nil && *i.SinkRuns {
+		return fmt.Errorf("perekap is running in `rekap up`; stop that, and run this again")
+	}
+	config := i.Perekap
+	if config.History, err = sink.OpenHistory(ctx, i.Sink); err != nil {
+		return err
+	}
+	out := newRowWriter(c.out, cmd.Output.Format,
+		column{name: "id_perangkat"}, column{name: "jam_window"}, column{name: "log"}, column{name: "table"}, column{name: "state"})
+	config.Changed, config.Progress = cmd.Rules.changes(), c.show
+	config.Report = func(differences []perekap.Difference) error {
+		c.clear()
+		return out.write(differenceRows(differences))
+	}
+	var result perekap.ReplayResult
+	if cmd.Apply {
+		runtime, configErr := cmd.Runtime.config(p, config.Engine.Kafka, i.journals, nil)
+		if configErr != nil {
+			return configErr
+		}
+		config.Engine.Stores = runtime.Stores
+		result, err = perekap.Apply(ctx, config, cmd.SessionTimeout.Duration+2*time.Second)
+	} else {
+		result, err = perekap.Replay(ctx, config)
+	}
+	if c.clear(); err != nil {
+		return err
+	}
+	return cmd.conclude(c.console, result, config.Changed != perekap.ChangedRules{})
+}
+
+func (cmd *replayCommand) conclude(c *console, result perekap.ReplayResult, rulesGiven bool) error {
+	c.say("%s", result)
+	switch {
+	case result.Differing == 0:
+		return nil
+	case cmd.Apply && rulesGiven:
+		c.say("mended them; start perekap with the same rules")
+		return nil
+	case cmd.Apply:
+		c.say("mended them; perekap can be started again")
+		return nil
+	case result.SinkBehind > 0:
+		c.say("the sink is %d offsets behind, which may be all that is wrong", result.SinkBehind)
+	default:
+		c.say("to mend them, stop perekap and run this again with --apply")
+	}
+	return errReported
+}
+
+func differenceRows(differences []perekap.Difference) [][]string {
+	describe := func(s event.Summary, differs bool) string {
+		switch {
+		case !differs:
+			return "same"
+		case s.Count == 0:
+			return "none"
+		default:
+			return fmt.Sprintf("count %d, mean %s, %s to %s", s.Count, s.Mean, s.Min, s.Max)
+		}
+	}
+	rows := make([][]string, len(differences))
+	for i, d := range differences {
+		rows[i] = []string{
+			d.Log.Device, d.Log.WindowStart.Format(time.RFC3339), describe(d.Log, true), describe(d.Row, d.RowDiffers), describe(d.State, d.StateDiffers),
+		}
+	}
+	return rows
+}
+
+func (cmd *replayCommand) replayJoin(ctx context.Context, c *stepProgress, i *inspection) error {
+	out := newRowWriter(c.out, cmd.Output.Format, column{name: "key"}, column{name: "time"}, column{name: "result"})
+	result, err := joiner.Replay(ctx, joiner.ReplayConfig{
+		File: cmd.Join, Engine: i.Perekap.Engine, Journals: i.journals, Apply: cmd.Apply, Progress: c.show,
+		Report: func(missed []stream.Record) error {
+			rows := make([][]string, len(missed))
+			for i, r := range missed {
+				rows[i] = []string{string(r.Key), time.UnixMilli(r.TimeMs).UTC().Format(time.RFC3339Nano), string(r.Value)}
+			}
+			c.clear()
+			return out.write(rows)
+		},
+	})
+	if c.clear(); err != nil {
+		return err
+	}
+	text := fmt.Sprintf("%d of %d pairs were missed", result.Missed, result.Pairs)
+	if result.NotCheckable > 0 {
+		text += "; " + strconv.FormatInt(result.NotCheckable, 10) + " not checkable"
+	}
+	switch c.say("%s", text); {
+	case result.Missed == 0:
+		return nil
+	case cmd.Apply:
+		c.say("appended them to %s", result.OutTopic)
+		return nil
+	default:
+		c.say("to append them to %s, run this again with --apply", result.OutTopic)
+		return errReported
+	}
+}

@@ -1,0 +1,82 @@
+package embedded
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rekap/rekap/internal/database"
+	"github.com/rekap/rekap/internal/engine"
+	"github.com/rekap/rekap/internal/state"
+	"github.com/rekap/rekap/internal/task"
+)
+
+// Inspect implements engine.InspectableJournals.
+func (o *Outbox) Inspect(config *engine.Config) engine.Inspector {
+	return inspector{db: o.db, store: config.StoreName()}
+}
+
+type inspector struct {
+	db    *database.DB
+	store string
+}
+
+func (i inspector) task(partition int32) string { return fmt.Sprintf("%s:%d", i.store, partition) }
+
+// settle waits for the commit that is under way: its outputs can be read before its state.
+func (i inspector) settle(ctx context.Context, partition int32) error {
+	const query = `SELECT sequence FROM outbox WHERE store = ? AND partition = ? AND pending IS NOT NULL`
+	first := int64(-1)
+	for deadline := time.Now().Add(10 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		var pending int64
+		switch err := i.db.Read.QueryRowContext(ctx, query, i.store, partition).Scan(&pending); {
+		case errors.Is(err, sql.ErrNoRows), err == nil && first >= 0 && pending != first:
+			return nil
+		case err != nil:
+			return err
+		}
+		first = pending
+	}
+	return errors.New("the last commit was cut short; start `rekap up`, which finishes it")
+}
+
+func (i inspector) Checkpoint(ctx context.Context, partition int32) (task.Checkpoint, error) {
+	if err := i.settle(ctx, partition); err != nil {
+		return task.Checkpoint{}, err
+	}
+	var data []byte
+	const query = `SELECT value FROM state WHERE task = ? AND key = ?`
+	err := i.db.Read.QueryRowContext(ctx, query, i.task(partition), []byte(task.CheckpointKey)).Scan(&data)
+	if err != nil && !errors.Is(err, sql.ErrNoRows) {
+		return task.Checkpoint{}, err
+	}
+	return task.DecodeCheckpoint(data)
+}
+
+func (i inspector) State(ctx context.Context, partition int32, apply func([]state.Change) error) error {
+	const pieceKeys = 2000
+	if err := i.settle(ctx, partition); err != nil {
+		return err
+	}
+	var piece []state.Change
+	err := i.db.View(ctx, func(tx *sql.Tx) error {
+		return database.Each(ctx, tx, `SELECT key, value FROM state WHERE task = ?`, []any{i.task(partition)}, func(rows *sql.Rows) error {
+			var entry state.Change
+			if err := rows.Scan(&entry.Key, &entry.Value); err != nil {
+				return err
+			}
+			if piece = append(piece, entry); len(piece) < pieceKeys {
+				return nil
+			}
+			full := piece
+			piece = nil
+			return apply(full)
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return apply(piece)
+}

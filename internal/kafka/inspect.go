@@ -1,0 +1,126 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/rekap/rekap/internal/stream"
+)
+
+// StallTimeout ends a bounded read that gets nothing: it has lost its broker, or waits for a transaction that is stuck.
+const StallTimeout = time.Minute
+
+// Stalled is the error for such a read.
+func Stalled(topic string) error {
+	return fmt.Errorf("nothing came from %s for %s; check the brokers", topic, StallTimeout)
+}
+
+// Scan is ReadTo for commands that must end: it gives up on a stall, and passes on no record beyond the extent.
+func (c *Cluster) Scan(ctx context.Context, group string, extent stream.Extent, deliver func(stream.Batch) error) error {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	stall := time.AfterFunc(StallTimeout, func() { giveUp(Stalled(extent.Topic)) })
+	defer stall.Stop()
+	err := c.ReadTo(ctx, group, extent, func(batch stream.Batch) error {
+		stall.Stop()
+		defer stall.Reset(StallTimeout)
+		return deliver(batch.Before(extent.End))
+	})
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// FirstRecords returns the first batch of records in an extent, or none if it holds only markers and aborted records.
+func (c *Cluster) FirstRecords(ctx context.Context, group string, extent stream.Extent) (records []stream.Record, err error) {
+	errFound := errors.New("found")
+	err = c.Scan(ctx, group, extent, func(batch stream.Batch) error {
+		if records = batch.Records; len(records) > 0 {
+			return errFound
+		}
+		return nil
+	})
+	if errors.Is(err, errFound) {
+		return records, nil
+	}
+	return nil, err
+}
+
+// StableExtents returns what can be read of each partition without waiting for a transaction.
+func (c *Cluster) StableExtents(ctx context.Context, topic Topic) ([]stream.Extent, error) {
+	extents, err := c.Extents(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	ends, err := c.StableEnds(ctx, topic)
+	for i := range extents {
+		extents[i].End = min(extents[i].End, ends[extents[i].Partition])
+	}
+	return extents, err
+}
+
+// ExtentsSince returns each partition from its first record with a timestamp at or after a time.
+func (c *Cluster) ExtentsSince(ctx context.Context, topic Topic, since time.Time) ([]stream.Extent, error) {
+	extents, err := c.StableExtents(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	starts, err := c.listOffsets(ctx, topic.Name, topic.PartitionNumbers(), ck.NewOffsetSpecForTimestamp(since.UnixMilli()), ck.IsolationLevelReadUncommitted)
+	for i := range extents {
+		if extents[i].Start = starts[extents[i].Partition]; extents[i].Start < 0 { // there is no such record
+			extents[i].Start = extents[i].End
+		}
+	}
+	return extents, err
+}
+
+// Members counts a group's members. One that has crashed counts until its session times out.
+func (c *Cluster) Members(ctx context.Context, group string) (int, error) {
+	result, err := c.admin.DescribeConsumerGroups(ctx, []string{group}, ck.SetAdminRequestTimeout(adminTimeout))
+	if err == nil && len(result.ConsumerGroupDescriptions) != 1 {
+		err = errors.New("the broker did not describe it")
+	}
+	if err == nil {
+		err = asError(result.ConsumerGroupDescriptions[0].Error)
+	}
+	if hasCode(err, ck.ErrGroupIDNotFound) {
+		return 0, nil
+	} else if err != nil {
+		return 0, fmt.Errorf("group %s: %w", group, err)
+	}
+	return len(result.ConsumerGroupDescriptions[0].Members), nil
+}
+
+// FewestReplicas returns the replication of a topic's least replicated partition.
+func (c *Cluster) FewestReplicas(name string) (fewest int, err error) {
+	metadata, err := c.admin.GetMetadata(&name, false, int(adminTimeout.Milliseconds()))
+	if err != nil {
+		return 0, fmt.Errorf("topic %s: %w", name, err)
+	}
+	for i, partition := range metadata.Topics[name].Partitions {
+		if i == 0 || len(partition.Replicas) < fewest {
+			fewest = len(partition.Replicas)
+		}
+	}
+	return fewest, asError(metadata.Topics[name].Error)
+}
+
+// OldestTime returns the lowest timestamp among an extent's first records. A forwarded record is as old as its origin.
+func (c *Cluster) OldestTime(ctx context.Context, group string, extent stream.Extent) (oldest time.Time, found bool, err error) {
+	records, err := c.FirstRecords(ctx, group, extent)
+	for i := range records {
+		timeMs := records[i].TimeMs
+		if origin, forwarded := records[i].ForwardedOrigin(); forwarded && origin.TimeMs >= 0 {
+			timeMs = min(timeMs, origin.TimeMs)
+		}
+		if at := time.UnixMilli(timeMs); timeMs >= 0 && (!found || at.Before(oldest)) {
+			oldest, found = at, true
+		}
+	}
+	return oldest, found, err
+}

@@ -1,0 +1,111 @@
+package perekam
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Writes is what one run of one instance made of a day's events. Each record of
+// the writes topic is one of these, and counts from the start of the run or the day.
+type Writes struct {
+	Run string `json:"run"`
+	// Day is a date in UTC.
+	Day       string `json:"day"`
+	Succeeded int64  `json:"succeeded"`
+	Failed    int64  `json:"failed"`
+}
+
+// Beyond this many, the oldest unreported counts go. They are older than any check looks.
+const maxUnreported = 1000
+
+// writeCounter counts writes until they are reported.
+type writeCounter struct {
+	// path, if set, keeps failures across a restart: they come when Kafka cannot be told of them.
+	path    string
+	log     *slog.Logger
+	changed chan struct{}
+
+	mu      sync.Mutex
+	current Writes
+	// earlier are those of other days and runs that are not reported yet.
+	earlier []Writes
+}
+
+func newWriteCounter(path string, log *slog.Logger) *writeCounter {
+	c := &writeCounter{path: path, log: log, changed: make(chan struct{}, 1), current: Writes{Run: rand.Text()}}
+	if path == "" {
+		return c
+	}
+	data, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(data, &c.earlier)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		log.Warn("the last run's failed writes cannot be read, so the availability check will lack them", "file", path, "cause", err)
+	}
+	return c
+}
+
+func (c *writeCounter) add(succeeded, failed int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.turnDay()
+	c.current.Succeeded += int64(succeeded)
+	if c.current.Failed += int64(failed); failed > 0 {
+		c.save()
+	}
+	select {
+	case c.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (c *writeCounter) turnDay() {
+	today := time.Now().UTC().Format(time.DateOnly)
+	if c.current.Day != today && c.current.Day != "" {
+		c.earlier = append(c.earlier[max(0, len(c.earlier)-maxUnreported):], c.current)
+		c.current = Writes{Run: c.current.Run}
+	}
+	c.current.Day = today
+}
+
+// save does not sync: the count is to outlive the process, and is not worth halving the spool's speed.
+func (c *writeCounter) save() {
+	if c.path == "" {
+		return
+	}
+	data, err := json.Marshal(append(slices.Clip(c.earlier), c.current))
+	if err == nil {
+		err = os.WriteFile(c.path+".new", data, 0o640)
+	}
+	if err == nil {
+		err = os.Rename(c.path+".new", c.path)
+	}
+	if err != nil {
+		c.log.Debug("failed writes are counted in memory only", "cause", err) // the spool reports a faulty disk
+	}
+}
+
+// unreported ends with the current count.
+func (c *writeCounter) unreported() []Writes {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.turnDay()
+	return append(slices.Clone(c.earlier), c.current)
+}
+
+func (c *writeCounter) reported(counts []Writes) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.earlier = slices.DeleteFunc(c.earlier, func(w Writes) bool { return slices.Contains(counts, w) })
+	if last := counts[len(counts)-1]; c.path != "" && len(c.earlier) == 0 && last.Failed == c.current.Failed {
+		_ = os.Remove(c.path) // if it stays, its counts are reported again, which changes nothing
+	}
+}

@@ -1,0 +1,119 @@
+package perekam
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/stream"
+)
+
+const (
+	// WritesRetention is how far back availability can be checked.
+	WritesRetention = 8 * 24 * time.Hour
+	// Counts are reported at most this often, and at least every heartbeat.
+	reportInterval  = time.Second
+	reportHeartbeat = time.Hour
+	// lastReportTimeout is how long a stop waits for the last counts to be stored.
+	lastReportTimeout = 2 * time.Second
+)
+
+// WritesTopic names the topic on which the instances report how their writes to an events topic went.
+func WritesTopic(events string) string { return events + "-rekap-writes" }
+
+// reportWrites runs as long as the producer does. Nothing that goes wrong here holds up an event.
+func (s *service) reportWrites(ctx context.Context, producer *kafka.Producer) {
+	lasting, cutOff := context.WithCancel(context.WithoutCancel(ctx))
+	defer cutOff()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastReportTimeout, cutOff) })()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for ending := false; !ending; {
+			ending = ctx.Err() != nil
+			if s.unreachable.Err() == nil {
+				s.notReporting.Set(s.sendCounts(lasting, producer))
+			}
+			await(ctx, reportInterval, nil)
+			if s.unreachable.Err() == nil && s.notReporting.Err() == nil {
+				await(ctx, reportHeartbeat, s.writes.changed)
+			}
+		}
+	}()
+	select {
+	case <-done:
+	case <-lasting.Done(): // closing the producer ends its write
+	}
+}
+
+func await(ctx context.Context, atMost time.Duration, signal <-chan struct{}) {
+	select {
+	case <-ctx.Done():
+	case <-signal:
+	case <-time.After(atMost):
+	}
+}
+
+func (s *service) sendCounts(ctx context.Context, producer *kafka.Producer) error {
+	topic := WritesTopic(s.Events.Name)
+	if s.notReporting.Err() != nil {
+		if _, err := s.Kafka.EnsureTopic(ctx, kafka.TopicSpec{Name: topic, Partitions: 1, Retention: WritesRetention}); err != nil {
+			return err
+		}
+	}
+	counts := s.writes.unreported()
+	records := make([]stream.Record, len(counts))
+	for i, count := range counts {
+		value, _ := json.Marshal(count) // it has only strings and numbers
+		records[i] = stream.Record{Topic: topic, Partition: stream.ByKey, Key: []byte(count.Day + "/" + count.Run), Value: value}
+	}
+	if _, err := producer.Write(records); err != nil {
+		return err
+	}
+	s.writes.reported(counts)
+	return nil
+}
+
+// WritesSince adds up the reports of all instances for each day from the given one on, oldest first. They have no Run.
+func WritesSince(ctx context.Context, cluster *kafka.Cluster, group, events string, since time.Time) ([]Writes, error) {
+	topic, err := cluster.Describe(ctx, WritesTopic(events))
+	if kafka.IsMissingTopic(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	extents, err := cluster.ExtentsSince(ctx, topic, since)
+	if err != nil {
+		return nil, err
+	}
+	runs := map[[2]string]Writes{}
+	for _, extent := range extents {
+		err := cluster.Scan(ctx, group, extent, func(batch stream.Batch) error {
+			for _, r := range batch.Records {
+				var w Writes
+				if err := json.Unmarshal(r.Value, &w); err != nil {
+					return fmt.Errorf("offset %d of %s is not perekam's; delete the records up to it", r.Offset, topic.Name)
+				}
+				// A report that was kept on disk can come after a later one.
+				key := [2]string{w.Day, w.Run}
+				runs[key] = Writes{Succeeded: max(w.Succeeded, runs[key].Succeeded), Failed: max(w.Failed, runs[key].Failed)}
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	days := map[string]Writes{}
+	for key, run := range runs {
+		if day := key[0]; day >= since.UTC().Format(time.DateOnly) {
+			days[day] = Writes{Day: day, Succeeded: days[day].Succeeded + run.Succeeded, Failed: days[day].Failed + run.Failed}
+		}
+	}
+	return slices.SortedFunc(maps.Values(days), func(a, b Writes) int { return strings.Compare(a.Day, b.Day) }), nil
+}

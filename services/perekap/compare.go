@@ -1,0 +1,172 @@
+package perekap
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/rekap/rekap/internal/replay"
+	"github.com/rekap/rekap/internal/state"
+	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/pkg/event"
+	"github.com/rekap/rekap/services/perekap/internal/window"
+)
+
+// Difference is a window in which the table or the state does not agree with the log.
+type Difference struct {
+	// A summary has a count of zero where there is no such window.
+	Log, Row, State          event.Summary
+	RowDiffers, StateDiffers bool
+}
+
+// differenceKey sorts by window, then device.
+func differenceKey(s *event.Summary) string {
+	return string(binary.BigEndian.AppendUint64(nil, uint64(s.WindowStart.Unix()^math.MinInt64))) + s.Device
+}
+
+// compare goes through the windows of the recount and of the state together, and stores the differences.
+func (r *replayer) compare(ctx context.Context, audit *window.Audit) (err error) {
+	if r.result.SinkBehind, err = r.History.Await(ctx, r.summariesBefore, r.SinkPatience); err != nil {
+		return err
+	}
+	rows, err := r.History.Rows(ctx)
+	if err != nil {
+		return err
+	}
+	if err := r.survey(ctx, audit); err != nil {
+		return err
+	}
+	var findings []window.Finding
+	var rowsSeen int64
+	flush := func() error {
+		seen, err := r.compareWithRows(ctx, findings)
+		findings, rowsSeen = findings[:0], rowsSeen+seen
+		r.Progress("comparing", r.result.Compared+r.result.NotCheckable, 0)
+		return err
+	}
+	err = replay.Merge(ctx, window.WindowPrefix, r.recounted, r.live, func(key string, recounted, live []byte) error {
+		finding, err := audit.Judge(key, recounted, live)
+		if findings = append(findings, finding); err != nil || len(findings) < replay.PageKeys {
+			return err
+		}
+		return flush()
+	})
+	if err != nil {
+		return err
+	}
+	err = flush()
+	r.result.NotCheckable += max(0, rows-rowsSeen) // older than the log, or an earlier system's
+	return err
+}
+
+func (r *replayer) survey(ctx context.Context, audit *window.Audit) error {
+	if !audit.Trimmed() {
+		return nil
+	}
+	for page, err := range r.live.Pages(ctx, window.WindowPrefix) {
+		for _, entry := range page {
+			if err == nil {
+				err = audit.Survey(entry.Key, entry.Value)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *replayer) compareWithRows(ctx context.Context, findings []window.Finding) (rowsSeen int64, err error) {
+	wanted := make([]event.Summary, len(findings))
+	for i := range findings {
+		wanted[i] = findings[i].Log
+	}
+	rows, err := r.History.Find(ctx, wanted)
+	if err != nil {
+		return 0, err
+	}
+	var differences []state.Change
+	for i, f := range findings {
+		d := Difference{Log: f.Log, State: f.State, StateDiffers: f.StateDiffers}
+		if rows[i] != nil {
+			d.Row, rowsSeen = *rows[i], rowsSeen+1
+		}
+		if !f.Checkable || f.RowMayKnowMore && d.Row.Count > max(f.Log.Count, f.State.Count) {
+			r.result.NotCheckable++
+			continue
+		}
+		r.result.Compared++
+		if d.RowDiffers = figures(&d.Row) != figures(&d.Log); d.RowDiffers || d.StateDiffers {
+			data, err := json.Marshal(d)
+			if err != nil {
+				return 0, err
+			}
+			differences = append(differences, state.Change{Key: differenceKey(&d.Log), Value: data})
+		}
+	}
+	return rowsSeen, r.differences.Put(ctx, differences)
+}
+
+func figures(s *event.Summary) [4]int64 {
+	return [4]int64{s.Count, int64(s.Mean), int64(s.Min), int64(s.Max)}
+}
+
+// excuseUpdatedRows is for live traffic. A row that had a new summary during the replay
+// may be of any later offset, so for its window the copy of the state alone must agree.
+func (r *replayer) excuseUpdatedRows(ctx context.Context) error {
+	if first, err := r.differences.After(ctx, "", ""); err != nil || len(first) == 0 {
+		return err
+	}
+	extents, err := r.Engine.Kafka.Extents(ctx, r.topics.summaries)
+	if err != nil {
+		return err
+	}
+	for i, extent := range extents {
+		extent.Start = max(extent.Start, r.summariesBefore[i].End)
+		if err := r.Engine.Kafka.Scan(ctx, r.Engine.Group, extent, func(batch stream.Batch) error { return r.excuse(ctx, batch.Records) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *replayer) excuse(ctx context.Context, updates []stream.Record) error {
+	var keys []string
+	for i := range updates {
+		if summary, err := event.ParseSummary(updates[i].Text()); err == nil {
+			keys = append(keys, differenceKey(&summary))
+		}
+	}
+	keys = slices.Compact(slices.Sorted(slices.Values(keys)))
+	values, err := r.differences.Get(ctx, keys...)
+	if err != nil {
+		return err
+	}
+	var excused []state.Change
+	for i, data := range values {
+		var d Difference
+		if data != nil && json.Unmarshal(data, &d) == nil && !d.StateDiffers {
+			excused = append(excused, state.Change{Key: keys[i]})
+		}
+	}
+	return r.differences.Put(ctx, excused)
+}
+
+func (r *replayer) eachDifference(ctx context.Context) iter.Seq2[[]Difference, error] {
+	return func(yield func([]Difference, error) bool) {
+		for page, err := range r.differences.Pages(ctx, "") {
+			differences := make([]Difference, len(page))
+			for i := range page {
+				if err == nil {
+					err = json.Unmarshal(page[i].Value, &differences[i])
+				}
+			}
+			if !yield(differences, err) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package perekap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/rekap/rekap/internal/engine"
+	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/task"
+	"github.com/rekap/rekap/services/perekap/internal/window"
+)
+
+// ErrNeverRan is wrapped by errors that mean that the group has no state.
+var ErrNeverRan = errors.New("start perekap, or check --group (and --data, if the broker is embedded)")
+
+// describe creates nothing.
+func (c *Config) describe(ctx context.Context) (t topics, err error) {
+	describe := func(name string) (topic kafka.Topic) {
+		if err == nil {
+			topic, err = c.Engine.Kafka.Describe(ctx, name)
+		}
+		return topic
+	}
+	if t.events = describe(c.Events.Name); kafka.IsMissingTopic(err) {
+		return t, fmt.Errorf("there is no topic %s; check --events-topic", c.Events.Name)
+	}
+	t.repartition, t.setAside = describe(c.repartitionTopic()), describe(kafka.SetAsideTopic(c.Engine.Group, 0).Name)
+	if kafka.IsMissingTopic(err) {
+		return t, fmt.Errorf("group %s lacks its topics: %w", c.Engine.Group, ErrNeverRan)
+	}
+	t.summaries = describe(c.Summaries.Name)
+	return t, err
+}
+
+// unprocessed returns the part of each partition of an input that lies beyond the checkpoints.
+func (c *Config) unprocessed(ctx context.Context, checkpoints []task.Checkpoint, input int, topic kafka.Topic) ([]stream.Extent, error) {
+	extents, err := c.Engine.Kafka.Extents(ctx, topic)
+	for i, extent := range extents {
+		if i < len(checkpoints) {
+			extents[i].Start = checkpoints[i].Place(task.Source{Input: input, Extent: extent}).In(extent)
+		}
+	}
+	return extents, err
+}
+
+// Unprocessed returns what perekap has yet to commit of the events topic and of the repartition
+// topic, by its own state rather than by the group's offsets, which anyone can move.
+func Unprocessed(ctx context.Context, c Config, inspector engine.Inspector) ([]stream.Extent, error) {
+	t, err := c.describe(ctx)
+	if errors.Is(err, ErrNeverRan) {
+		return c.Engine.Kafka.Extents(ctx, t.events)
+	} else if err != nil {
+		return nil, err
+	}
+	checkpoints, err := engine.Checkpoints(ctx, inspector, t.events.Partitions)
+	if err != nil {
+		return nil, err
+	}
+	if engine.FirstCommitted(checkpoints) == nil {
+		return nil, fmt.Errorf("group %s has topics but no state: %w", c.Engine.Group, ErrNeverRan)
+	}
+	events, err := c.unprocessed(ctx, checkpoints, window.InputEvents, t.events)
+	if err != nil {
+		return nil, err
+	}
+	forwarded, err := c.unprocessed(ctx, checkpoints, window.InputRepartition, t.repartition)
+	return append(events, forwarded...), err
+}

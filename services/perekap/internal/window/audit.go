@@ -1,0 +1,152 @@
+package window
+
+import (
+	"slices"
+
+	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/pkg/event"
+)
+
+// WindowPrefix starts the keys of windows.
+const WindowPrefix = string(windowPrefix)
+
+// IsAudited reports whether an Audit reads a key of the live state. No two tasks have such a key in common.
+func IsAudited(key string) bool {
+	return key != "" && slices.Contains([]byte{devicePrefix, windowPrefix, retiredPrefix}, key[0])
+}
+
+// Reader returns the value of a key, or nil.
+type Reader func(key string) ([]byte, error)
+
+func read[V stream.Value](from Reader, key []byte, decode stream.Decoder) (value V, err error) {
+	data, err := from(string(key))
+	if err != nil {
+		return value, err
+	}
+	return decodeAs[V](string(key), data, decode)
+}
+
+func decodeAs[V stream.Value](key string, data []byte, decode stream.Decoder) (value V, err error) {
+	if data == nil {
+		return value, nil
+	}
+	decoded, err := decode(key, data)
+	value, _ = decoded.(V)
+	return value, err
+}
+
+// Audit compares the windows of a Recount with those of the live state, and says which of them the log can speak for.
+type Audit struct {
+	*Settings
+	Live, Recounted Reader
+	// Starts is the first offset of each partition of the log.
+	Starts []int64
+	// FirstSeenMs is the latest of the ledgers', and LossMs the last time that a task found records gone.
+	FirstSeenMs, LossMs int64
+
+	// trimmedUpToMs is, for each route, a time that no deleted record's timestamp exceeds.
+	trimmedUpToMs map[Route]int64
+}
+
+// Finding is what an Audit makes of one window.
+type Finding struct {
+	// Log and State have a count of zero if there is no such window.
+	Log, State event.Summary
+	// Checkable means that the log is known to have all that decided the window.
+	Checkable    bool
+	StateDiffers bool
+	// RowMayKnowMore means that an earlier system may have counted events that were gone before rekap came.
+	RowMayKnowMore bool
+}
+
+// Trimmed reports whether the log has lost its start.
+func (a *Audit) Trimmed() bool {
+	return slices.ContainsFunc(a.Starts, func(start int64) bool { return start > 0 })
+}
+
+func (a *Audit) hasFrom(first partitionValue) bool {
+	return int(first.partition) < len(a.Starts) && first.value >= a.Starts[first.partition]
+}
+
+// Survey must see every live window before Judge is called, if the log is trimmed. A task's
+// time at an event that is still in the log is past the timestamps of all that came before.
+func (a *Audit) Survey(key string, live []byte) error {
+	w, err := decodeAs[*window](key, live, decodeWindow)
+	if err != nil {
+		return err
+	}
+	if a.trimmedUpToMs == nil {
+		a.trimmedUpToMs = map[Route]int64{}
+	}
+	for _, first := range w.firstOffsets {
+		route := Route{first.partition, a.Owner(w.device)}
+		if bound, known := a.trimmedUpToMs[route]; a.hasFrom(first) && (!known || w.arrivalMs < bound) {
+			a.trimmedUpToMs[route] = w.arrivalMs
+		}
+	}
+	return nil
+}
+
+// Judge takes the two values of a window's key, of which one may be nil.
+func (a *Audit) Judge(key string, recountedData, liveData []byte) (f Finding, err error) {
+	recounted, err := decodeAs[*window](key, recountedData, decodeWindow)
+	if err != nil {
+		return f, err
+	}
+	live, err := decodeAs[*window](key, liveData, decodeWindow)
+	if err != nil {
+		return f, err
+	}
+	deviceID, number := splitWindowKey(key)
+	f = Finding{
+		Log: a.summary(deviceID, number, recounted.totalsOrNone()), State: a.summary(deviceID, number, live.totalsOrNone()),
+		RowMayKnowMore: a.startMs(number) < max(a.FirstSeenMs, a.LossMs) && max(a.FirstSeenMs, a.LossMs) > 0,
+	}
+	if live == nil {
+		retired, err := read[bitmap](a.Live, appendKey(nil, retiredPrefix, deviceID, floorDiv(number, windowsPerBitmap)), decodeBitmap)
+		if err != nil || retired.has(number) { // its first offsets went with its state
+			f.Checkable = !a.Trimmed() && a.LossMs == 0
+			return f, err
+		}
+	} else if slices.ContainsFunc(live.firstOffsets, func(first partitionValue) bool { return !a.hasFrom(first) }) {
+		return f, nil
+	}
+	if f.StateDiffers = *recounted.totalsOrNone() != *live.totalsOrNone(); !f.StateDiffers {
+		f.Checkable = true
+		return f, nil
+	}
+	doubtful, err := a.mayRightlyDiffer(deviceID, number, recounted, live)
+	f.Checkable = !doubtful
+	return f, err
+}
+
+func (w *window) totalsOrNone() *totals {
+	if w == nil {
+		return new(totals)
+	}
+	return &w.totals
+}
+
+// mayRightlyDiffer looks for something that the live job knew and the log no longer tells.
+func (a *Audit) mayRightlyDiffer(deviceID string, number int64, recounted, live *window) (bool, error) {
+	// After a topic was created again, a window's first offsets may be those of the old one.
+	if a.LossMs > 0 && (a.startMs(number) < a.LossMs || live != nil && live.queuedMs <= a.LossMs) {
+		return true, nil
+	}
+	if recounted.totalsOrNone().count < live.totalsOrNone().count {
+		// Forwarding takes time, so a task's time can have stood elsewhere than in the recount.
+		turnedAway, err := a.Recounted(string(appendKey(nil, turnedAwayPrefix, deviceID, number)))
+		return turnedAway != nil, err
+	}
+	// An event may have been late by a clock that a deleted record had set.
+	d, err := read[*device](a.Live, appendKey(nil, devicePrefix, deviceID), decodeDevice)
+	if d == nil || a.AmendLate {
+		return false, err
+	}
+	return slices.ContainsFunc(recounted.firstOffsets, func(first partitionValue) bool {
+		clockMs, hasClock := d.clock(first.partition)
+		boundMs, bounded := a.trimmedUpToMs[Route{first.partition, a.Owner(deviceID)}]
+		return a.Starts[first.partition] > 0 && hasClock && a.endMs(number)+a.Grace.Milliseconds() <= clockMs &&
+			(!bounded || a.endMs(number) <= boundMs)
+	}), nil
+}

@@ -1,0 +1,197 @@
+package window
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/pkg/event"
+)
+
+// A Mender commits after about this many keys and records.
+const mendBudget = 4096
+
+// Mender is a task's logic that reads no input, and instead makes windows what a Recount found.
+type Mender struct {
+	*Logic
+	recounted Reader
+	// next returns further findings, of any owner, and in the end none.
+	next    func() ([]Finding, error)
+	waiting []Finding
+	spent   int
+}
+
+// NewMender returns the logic of one task. Recounted must also hold the entries of WasAside.
+func NewMender(settings *Settings, partition int32, recounted Reader, next func() ([]Finding, error)) *Mender {
+	return &Mender{Logic: New(settings, partition), recounted: recounted, next: next}
+}
+
+// Correction is a summary that replaces a row even with a lower count. A count of zero removes the row.
+func (s *Settings) Correction(summary event.Summary) stream.Record {
+	if summary.Count == 0 {
+		summary.LastEventAt = summary.WindowStart
+	}
+	r := s.summaryRecord(summary)
+	r.Headers = []stream.Header{{Key: stream.HeaderReplay, Value: []byte("true")}}
+	return r
+}
+
+// Expire implements stream.Logic.
+func (m *Mender) Expire(tx stream.Tx, _ time.Duration) (err error) {
+	for m.spent < mendBudget {
+		if len(m.waiting) == 0 {
+			if m.waiting, err = m.next(); err != nil || len(m.waiting) == 0 {
+				return err
+			}
+		}
+		if f := m.waiting[0]; m.Owner(f.Log.Device) == m.partition {
+			if f.StateDiffers {
+				if err := m.rewrite(tx, f.Log.Device, m.number(f.Log.WindowStart.UnixMilli())); err != nil {
+					return err
+				}
+			}
+			tx.Emit(m.Correction(f.Log))
+			m.spent++
+		}
+		m.waiting = m.waiting[1:]
+	}
+	m.spent = 0
+	return stream.ErrMore
+}
+
+// rewrite changes nothing if it misses.
+func (m *Mender) rewrite(tx stream.Tx, deviceID string, number int64) error {
+	d, old, err := m.load(tx, deviceID, number)
+	if err != nil {
+		return err
+	}
+	oldIDs, err := m.allIDs(old, func(key []byte) (idChunk, error) { return stream.Load[idChunk](tx, key, decodeChunk) })
+	if err != nil {
+		return err
+	}
+	w, err := read[*window](m.recounted, m.windowKey(deviceID, number), decodeWindow)
+	if err != nil {
+		return err
+	}
+	ids, err := m.allIDs(w, func(key []byte) (idChunk, error) { return read[idChunk](m.recounted, key, decodeChunk) })
+	if err != nil {
+		return err
+	}
+	if old == nil {
+		if err := m.enqueue(tx, w, m.ledger.TimeMs); err != nil {
+			return err
+		}
+	}
+	m.replaceWindow(tx, old, w, ids)
+	if err := m.rewriteDevice(tx, cmp.Or(d, new(device)), deviceID, number, w); err != nil {
+		return err
+	}
+	return m.rebook(tx, deviceID, number, oldIDs, ids)
+}
+
+// allIDs asks for every chunk before it gives up, so that one fetch brings them all.
+func (m *Mender) allIDs(w *window, load func(key []byte) (idChunk, error)) (ids idChunk, err error) {
+	if w == nil {
+		return nil, nil
+	}
+	for i := range w.sealedChunks() {
+		chunk, chunkErr := load(m.chunkKey(w, i))
+		ids, err = append(ids, chunk...), cmp.Or(err, chunkErr)
+	}
+	return append(ids, w.newest...), err
+}
+
+func (m *Mender) replaceWindow(tx stream.Tx, old, w *window, ids idChunk) {
+	if old != nil {
+		tx.Delete(m.windowKey(old.device, old.number))
+		for i := range old.sealedChunks() {
+			tx.Delete(m.chunkKey(old, i))
+			m.spent++
+		}
+	}
+	if w == nil {
+		return
+	}
+	// The window keeps its entry in the retirement queue.
+	if old != nil {
+		w.queuedMs, w.arrivalMs = old.queuedMs, max(w.arrivalMs, old.arrivalMs)
+	}
+	tx.Put(m.windowKey(w.device, w.number), w)
+	for i := range w.sealedChunks() {
+		tx.Put(m.chunkKey(w, i), slices.Clone(ids[i*idsPerChunk:(i+1)*idsPerChunk]))
+		m.spent++
+	}
+}
+
+func (m *Mender) rewriteDevice(tx stream.Tx, d *device, deviceID string, number int64, w *window) error {
+	recounted, err := read[*device](m.recounted, m.deviceKey(deviceID), decodeDevice)
+	if err != nil {
+		return err
+	}
+	recounted = cmp.Or(recounted, new(device))
+	for _, clock := range recounted.clocks {
+		if timeMs, ok := d.clock(clock.partition); !ok || timeMs < clock.value {
+			d.setClock(clock.partition, clock.value)
+		}
+	}
+	switch {
+	case w == nil && d.latestNumber == number:
+		d.latest, d.latestNumber, d.latestAhead = recounted.latest, recounted.latestNumber, recounted.latestAhead
+	case w != nil && d.latestNumber == number:
+		d.latest = w.totals
+	case w != nil && recounted.latestNumber == number:
+		d.offerLatest(w, recounted.latestAhead)
+	}
+	tx.Put(m.deviceKey(deviceID), d)
+	return nil
+}
+
+// rebook moves one record in the books for each id that the window lost or gained, and sets the lost ones aside.
+func (m *Mender) rebook(tx stream.Tx, deviceID string, number int64, oldIDs, ids idChunk) error {
+	books := &m.ledger.Books
+	// move takes an empty reason for an event that only a fault can have left out or counted.
+	move := func(reason []byte, toCounted int64) {
+		books.Counted += toCounted
+		if _, known := books.SetAside[string(reason)]; known {
+			books.SetAside[string(reason)] -= toCounted
+		} else {
+			books.Read += toCounted
+		}
+	}
+	for _, digest := range lacking(ids, oldIDs) {
+		reason, err := m.recounted(string(m.buildKey(wasAsidePrefix, deviceID, number, int64(digest))))
+		if err != nil {
+			return err
+		}
+		move(reason, +1)
+	}
+	for _, digest := range lacking(oldIDs, ids) {
+		data, err := m.recounted(string(m.buildKey(asidePrefix, deviceID, number, int64(digest))))
+		if err != nil {
+			return err
+		}
+		var r stream.Record
+		if data != nil {
+			if err := json.Unmarshal(data, &r); err != nil {
+				return fmt.Errorf("the recount's copy of an event is damaged: %w", err)
+			}
+			tx.Emit(r)
+			m.spent++
+		}
+		reason, _ := r.Header(stream.HeaderReason)
+		move(reason, -1)
+	}
+	return nil
+}
+
+// lacking returns the ids that others does not have.
+func lacking(ids, others idChunk) idChunk {
+	sorted := slices.Sorted(slices.Values(others))
+	return slices.DeleteFunc(slices.Clone(ids), func(digest uint64) bool {
+		_, found := slices.BinarySearch(sorted, digest)
+		return found
+	})
+}

@@ -1,0 +1,114 @@
+package window
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/pkg/event"
+)
+
+// Route is the way of records from a partition of the events topic to the task that owns their device.
+type Route struct{ Origin, Owner int32 }
+
+// Recount is the work of all tasks in one, straight from the events topic. It frees
+// no window, so that each can be compared in the end, and it emits nothing.
+type Recount struct {
+	logic *Logic
+	// timesMs is each task's time.
+	timesMs map[int32]int64
+	// Ends has, for each route, the offset up to which the live state reflects it.
+	Ends map[Route]int64
+	// KeepSetAside stores the events that are set aside, which a Mender needs.
+	KeepSetAside bool
+}
+
+// NewRecount returns logic whose one input is every partition of the events topic.
+func NewRecount(settings *Settings) *Recount {
+	return &Recount{logic: New(settings, 0), timesMs: map[int32]int64{}}
+}
+
+// Resume implements stream.Logic.
+func (r *Recount) Resume([]byte) error { return r.logic.Resume(nil) }
+
+// Decode implements stream.Logic.
+func (r *Recount) Decode(_ int, record *stream.Record, now time.Time, v *Reading) int64 {
+	return r.logic.Decode(InputEvents, record, now, v)
+}
+
+// Prefetch implements stream.Logic.
+func (r *Recount) Prefetch(v *Reading, state stream.View) {
+	r.logic.partition = v.owner
+	r.logic.Prefetch(v, state)
+}
+
+// Step implements stream.Logic.
+func (r *Recount) Step(v *Reading, tx stream.Tx) error {
+	reader := v.record.Partition
+	if arrivedMs, believed := v.arrival(tx.NowMs()); believed {
+		r.timesMs[reader] = max(r.timesMs[reader], arrivedMs)
+	}
+	if v.fault != nil {
+		if event.ValidateDevice(v.event.Device) != nil {
+			return nil // it belongs to no window, under any rules
+		}
+		r.logic.place(v)
+	}
+	if v.record.Offset >= r.Ends[Route{reader, v.owner}] {
+		return nil
+	}
+	r.logic.partition, r.logic.ledger.TimeMs = v.owner, r.timesMs[v.owner]
+	err := r.logic.Step(v, asideKeeper{tx, r, v})
+	if v.fault == nil {
+		r.timesMs[v.owner] = r.logic.ledger.TimeMs
+	}
+	return err
+}
+
+// asideKeeper takes what a step emits, which can only be its record, set aside.
+type asideKeeper struct {
+	stream.Tx
+	recount *Recount
+	reading *Reading
+}
+
+func (k asideKeeper) Emit(r stream.Record) {
+	l, v := k.recount.logic, k.reading
+	if reason, _ := r.Header(stream.HeaderReason); string(reason) == ReasonRetired {
+		k.Put(l.buildKey(turnedAwayPrefix, v.event.Device, v.window), rawValue{1})
+	}
+	if k.recount.KeepSetAside {
+		data, _ := json.Marshal(r) // a record has nothing that JSON cannot hold
+		k.Put(l.buildKey(asidePrefix, v.event.Device, v.window, int64(v.idDigest)), rawValue(data))
+	}
+}
+
+// Expire implements stream.Logic. A window is retired at its instant whether or not its state is freed.
+func (r *Recount) Expire(stream.Tx, time.Duration) error { return nil }
+
+// Flush implements stream.Logic.
+func (r *Recount) Flush(stream.Tx) ([]byte, error) {
+	for _, w := range r.logic.changed {
+		w.changed = false
+	}
+	r.logic.changed = nil
+	return []byte("{}"), nil
+}
+
+// WasAside returns the entry by which a Mender knows why the live job set a record aside.
+func (s *Settings) WasAside(r *stream.Record) (key string, reason []byte, ok bool) {
+	var v Reading
+	var err error
+	if v.event, err = event.Parse(r.Text()); err != nil {
+		return "", nil, false
+	}
+	s.place(&v)
+	reason, _ = r.Header(stream.HeaderReason)
+	return string(appendKey(nil, wasAsidePrefix, v.event.Device, v.window, int64(v.idDigest))), reason, len(reason) > 0
+}
+
+// rawValue is a value that is stored as it is, and never read back through the cache.
+type rawValue []byte
+
+func (v rawValue) Encode(buf []byte) []byte    { return append(buf, v...) }
+func (v rawValue) Size() (encoded, memory int) { return len(v), 24 + len(v) }

@@ -1,0 +1,255 @@
+package perekap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rekap/rekap/internal/engine"
+	"github.com/rekap/rekap/internal/replay"
+	"github.com/rekap/rekap/internal/state"
+	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/task"
+	"github.com/rekap/rekap/pkg/event"
+	"github.com/rekap/rekap/services/perekap/internal/window"
+)
+
+// History is the table with which a replay compares.
+type History interface {
+	Rows(ctx context.Context) (int64, error)
+	// Await returns how far the table is behind the extents, once it has caught up or stands still.
+	Await(ctx context.Context, extents []stream.Extent, patience time.Duration) (behind int64, err error)
+	// Find returns the row for each summary's window, or nil.
+	Find(ctx context.Context, wanted []event.Summary) ([]*event.Summary, error)
+	// Correct writes records of the summary topic.
+	Correct(ctx context.Context, records []stream.Record) error
+}
+
+// ReplayConfig says what to recompute. Of the rules in Config, those that the state records go first.
+type ReplayConfig struct {
+	Config
+	Inspector engine.Inspector
+	History   History
+	// SinkPatience is how long a sink that is behind may stand still before the table is taken as it is.
+	SinkPatience time.Duration
+	Changed      ChangedRules
+	Progress     replay.Progress
+	// Report is given the differences, some at a time, sorted by window and device.
+	Report func([]Difference) error
+}
+
+// ChangedRules are those that differ from what perekap last ran with.
+type ChangedRules struct {
+	Window, Grace, Horizon *time.Duration
+	AmendLate              *bool
+	Valid                  *event.Range
+}
+
+func (c ChangedRules) applyTo(s *window.Settings) {
+	setIfGiven(&s.Window, c.Window) // only to be refused if it is another
+	setIfGiven(&s.Grace, c.Grace)
+	setIfGiven(&s.Horizon, c.Horizon)
+	setIfGiven(&s.AmendLate, c.AmendLate)
+	setIfGiven(&s.Valid, c.Valid)
+}
+
+func setIfGiven[T any](target, value *T) {
+	if value != nil {
+		*target = *value
+	}
+}
+
+// ReplayResult counts windows.
+type ReplayResult struct {
+	// Compared are those that the log wholly holds. Differing is how many of them do not agree with it.
+	Compared, Differing int64
+	// NotCheckable are the other windows and rows.
+	NotCheckable int64
+	// SinkBehind is how many offsets the table lacked when it was compared.
+	SinkBehind int64
+}
+
+func (r ReplayResult) String() string {
+	text := fmt.Sprintf("%d of %d windows differ", r.Differing, r.Compared)
+	if r.NotCheckable > 0 {
+		text += fmt.Sprintf("; %d not checkable", r.NotCheckable)
+	}
+	return text
+}
+
+// replayer is one replay.
+type replayer struct {
+	ReplayConfig
+	scratch *replay.Scratch
+	// live is a copy of the state, and recounted what the log gives for the same offsets.
+	live, recounted, differences replay.Table
+	topics                       topics
+	rules                        *window.Settings
+	checkpoints                  []task.Checkpoint
+	// summariesBefore is where the summary topic ended before the state was copied.
+	summariesBefore []stream.Extent
+	result          ReplayResult
+}
+
+// Replay recomputes the summaries from the start of the log up to where perekap stands, and
+// compares them with the table and the state. It changes nothing, and perekap may be running.
+func Replay(ctx context.Context, config ReplayConfig) (ReplayResult, error) {
+	return withReplayer(ctx, config, func(r *replayer) error { return r.find(ctx, false) })
+}
+
+func withReplayer(ctx context.Context, config ReplayConfig, work func(*replayer) error) (result ReplayResult, err error) {
+	r := &replayer{ReplayConfig: config}
+	if r.topics, err = config.describe(ctx); err != nil {
+		return result, err
+	}
+	settings, err := config.Engine.Kafka.TopicSettings(ctx, r.topics.events.Name)
+	if err != nil {
+		return result, err
+	} else if strings.Contains(settings["cleanup.policy"], "compact") {
+		return result, fmt.Errorf("%s is compacted, so no window is known to be whole in it; set its cleanup.policy to delete", r.topics.events.Name)
+	}
+	if r.scratch, err = replay.NewScratch(ctx); err != nil {
+		return result, err
+	}
+	r.live, r.recounted, r.differences = r.scratch.Table("live"), r.scratch.Table("recounted"), r.scratch.Table("differences")
+	err = work(r)
+	return r.result, errors.Join(err, r.scratch.Close())
+}
+
+func (r *replayer) find(ctx context.Context, toApply bool) (err error) {
+	if r.summariesBefore, err = r.Engine.Kafka.StableExtents(ctx, r.topics.summaries); err != nil {
+		return err
+	}
+	if err := r.copyState(ctx); err != nil {
+		return err
+	}
+	audit, err := r.recount(ctx, toApply)
+	if err != nil {
+		return err
+	}
+	if err := r.compare(ctx, audit); err != nil {
+		return err
+	}
+	if err := r.excuseUpdatedRows(ctx); err != nil {
+		return err
+	}
+	for page, err := range r.eachDifference(ctx) {
+		if r.result.Differing += int64(len(page)); err == nil {
+			err = r.Report(page)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *replayer) copyState(ctx context.Context) error {
+	r.checkpoints, r.rules = make([]task.Checkpoint, r.topics.events.Partitions), r.settings(r.topics)
+	var copied int64
+	for partition := range r.topics.events.Partitions {
+		err := r.Inspector.State(ctx, partition, func(piece []state.Change) (err error) {
+			if i := slices.IndexFunc(piece, func(c state.Change) bool { return c.Key == task.CheckpointKey }); i >= 0 {
+				if r.checkpoints[partition], err = task.DecodeCheckpoint(piece[i].Value); err != nil {
+					return err
+				}
+			}
+			copied += int64(len(piece))
+			r.Progress("copying the state", copied, 0)
+			return r.live.Put(ctx, slices.DeleteFunc(piece, func(c state.Change) bool { return !window.IsAudited(c.Key) }))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	started := engine.FirstCommitted(r.checkpoints)
+	if started == nil {
+		return fmt.Errorf("group %s has no state to compare: %w", r.Engine.Group, ErrNeverRan)
+	}
+	err := r.rules.Adopt(started.Logic)
+	if r.Changed.applyTo(r.rules); err == nil {
+		_, err = r.rules.ReadLedger(started.Logic)
+	}
+	return err
+}
+
+func (r *replayer) recount(ctx context.Context, keepSetAside bool) (*window.Audit, error) {
+	logic := window.NewRecount(r.rules)
+	logic.KeepSetAside = keepSetAside
+	log, err := r.cut(ctx, logic)
+	if err != nil {
+		return nil, err
+	}
+	audit := &window.Audit{Settings: r.rules, Live: reader(ctx, r.live), Recounted: reader(ctx, r.recounted)}
+	for i, checkpoint := range r.checkpoints {
+		ledger, err := r.rules.ReadLedger(checkpoint.Logic)
+		if err != nil {
+			return nil, err
+		}
+		audit.Starts, audit.FirstSeenMs = append(audit.Starts, log[i].Start), max(audit.FirstSeenMs, ledger.FirstSeenMs)
+		for _, notice := range checkpoint.Notices {
+			audit.LossMs = max(audit.LossMs, notice.TimeMs)
+		}
+		if place := checkpoint.Place(log[i]); place.Topic != "" && place.TopicID != log[i].TopicID {
+			audit.LossMs = time.Now().UnixMilli() // perekap has yet to notice
+		}
+	}
+	var done int64
+	return audit, replay.Run[window.Reading]{
+		Kafka: r.Engine.Kafka, Group: r.Engine.Group, Sources: log, Logic: logic, State: r.recounted, CacheBytes: r.Engine.CacheBytes,
+		Outputs: func([]stream.Record) error { return nil },
+		Advanced: func(offsets int64) {
+			done += offsets
+			r.Progress("recounting the events", done, replay.Offsets(log))
+		},
+	}.Do(ctx)
+}
+
+// cut finds which records the copied state reflects, and returns the stretches of the log that hold them.
+//
+// The tasks were copied one after another, so an owner's copy may have records that a forwarder's copy has not
+// sent. All that was forwarded by now is in the owner's copy, unless it lies beyond that copy's place.
+func (r *replayer) cut(ctx context.Context, logic *window.Recount) ([]task.Source, error) {
+	later, err := engine.Checkpoints(ctx, r.Inspector, r.topics.events.Partitions)
+	if err != nil {
+		return nil, err
+	}
+	extents, err := r.Engine.Kafka.Extents(ctx, r.topics.events)
+	if err != nil {
+		return nil, err
+	}
+	logic.Ends = map[window.Route]int64{}
+	log := make([]task.Source, len(extents))
+	for i, extent := range extents {
+		log[i] = task.Source{Input: window.InputEvents, Extent: extent}
+		forwardedTo := later[i].Place(log[i]).In(extent)
+		for owner := range r.rules.Owners {
+			logic.Ends[window.Route{Origin: extent.Partition, Owner: owner}] = forwardedTo
+		}
+		logic.Ends[window.Route{Origin: extent.Partition, Owner: extent.Partition}] = r.checkpoints[i].Place(log[i]).In(extent)
+		log[i].End = forwardedTo
+	}
+	waiting, err := r.unprocessed(ctx, r.checkpoints, window.InputRepartition, r.topics.repartition)
+	for _, extent := range waiting {
+		err = errors.Join(err, r.Engine.Kafka.Scan(ctx, r.Engine.Group, extent, func(batch stream.Batch) error {
+			for i := range batch.Records {
+				if origin, ok := batch.Records[i].ForwardedOrigin(); ok {
+					route := window.Route{Origin: origin.Partition, Owner: extent.Partition}
+					logic.Ends[route] = min(logic.Ends[route], origin.Offset)
+				}
+			}
+			return nil
+		}))
+	}
+	return log, err
+}
+
+func reader(ctx context.Context, table replay.Table) window.Reader {
+	return func(key string) ([]byte, error) {
+		values, err := table.Get(ctx, key)
+		return values[0], err
+	}
+}
