@@ -12,26 +12,32 @@ import (
 
 // Broker is a one-node Kafka that syncs each append to the folder.
 type Broker struct {
-	cluster     *kfake.Cluster
-	runningMark string
+	cluster          *kfake.Cluster
+	dir, runningMark string
 }
 
 // StartBroker serves on the listener, which the Broker then owns.
 func (f *Folder) StartBroker(listener net.Listener) (*Broker, error) {
-	b := &Broker{runningMark: runningMark(f.path)}
-	if err := b.start(filepath.Join(f.path, "kafka"), listener); err != nil {
+	b := &Broker{dir: filepath.Join(f.path, "kafka"), runningMark: runningMark(f.path)}
+	if err := b.start(listener); err != nil {
 		_ = listener.Close() // kfake may have closed it already
 		return nil, fmt.Errorf("starting the embedded broker in %s: %w", f.path, err)
 	}
 	return b, nil
 }
 
-func (b *Broker) start(dir string, listener net.Listener) (err error) {
+func (b *Broker) start(listener net.Listener) (err error) {
 	options := []kfake.Opt{
-		kfake.NumBrokers(1), kfake.DataDir(dir), kfake.SyncWrites(),
-		// kfake's own cleaner is held off: its compaction is not crash-safe, and a
-		// partition that it empties starts again at offset 0.
-		kfake.BrokerConfigs(map[string]string{"log.cleaner.backoff.ms": "3000000000000"}),
+		kfake.NumBrokers(1), kfake.DataDir(b.dir), kfake.SyncWrites(),
+		kfake.BrokerConfigs(map[string]string{
+			// Retention does the cleaning. kfake's own compaction is not crash-safe,
+			// and a partition that it empties starts again at offset 0.
+			"log.cleaner.backoff.ms": "3000000000000",
+			// The disk is freed a segment at a time.
+			"log.segment.bytes": "4194304",
+			// Retention waits for a sink by its group's offsets, however long it is away.
+			"offsets.retention.minutes": "52560000",
+		}),
 	}
 	if _, err := os.Stat(b.runningMark); err == nil {
 		// A crash can leave torn tails that hide later appends until a clean close.
