@@ -1,13 +1,17 @@
 package telemetry
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"strings"
 
 	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
 	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/propagation"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/stats"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
@@ -33,14 +37,28 @@ func Observer() server.Observer {
 // isObservedRPC leaves out what is polled, streams, whose spans might never end, and
 // methods that do not exist, whose names would be labels of a caller's choosing.
 func isObservedRPC(call *stats.RPCTagInfo) bool {
-	name := strings.ReplaceAll(strings.TrimPrefix(call.FullMethodName, "/"), "/", ".")
-	descriptor, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(name)) // nil is no method
-	method, ok := descriptor.(protoreflect.MethodDescriptor)
-	return ok && method.ParentFile().Package() == "rekap.v1" && method.Parent().Name() != "StatusService" &&
-		!method.IsStreamingClient() && !method.IsStreamingServer()
+	serviceName, methodName, _ := strings.Cut(strings.TrimPrefix(call.FullMethodName, "/"), "/")
+	descriptor, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(serviceName)) // nil is no service
+	service, ok := descriptor.(protoreflect.ServiceDescriptor)
+	if !ok || service.ParentFile().Package() != "rekap.v1" || service.Name() == "StatusService" {
+		return false
+	}
+	method := service.Methods().ByName(protoreflect.Name(methodName))
+	return method != nil && !method.IsStreamingClient() && !method.IsStreamingServer()
 }
 
+// isObservedRequest leaves out the same, and the page's files.
 func isObservedRequest(r *http.Request) bool {
-	return !slices.Contains([]string{"/livez", "/healthz", "/metrics", "/v1/status"}, r.URL.Path) &&
-		r.Header.Get("Accept") != "text/event-stream"
+	return !slices.Contains([]string{"/livez", "/healthz", "/metrics", "/v1/status", "/v1/summaries/watch", "/"}, r.URL.Path) &&
+		!strings.HasPrefix(r.URL.Path, "/assets/")
+}
+
+// PassTrace makes the gRPC calls that are made with the returned context continue the trace of ctx.
+func PassTrace(ctx context.Context) context.Context {
+	fields := propagation.MapCarrier{}
+	otel.GetTextMapPropagator().Inject(ctx, fields)
+	for key, value := range fields {
+		ctx = metadata.AppendToOutgoingContext(ctx, key, value)
+	}
+	return ctx
 }
