@@ -77,6 +77,10 @@ func adviceFor(err error) string {
 	switch text := err.Error(); {
 	case strings.Contains(text, "MOVED "):
 		return "; if it is a cluster, write redis+cluster:// in the URL"
+	case strings.Contains(text, "all sentinels") && strings.Contains(text, redis.Nil.Error()):
+		return "; check the master's name in the URL"
+	case strings.Contains(text, "all sentinels") && (strings.Contains(text, "NOAUTH") || strings.Contains(text, "WRONGPASS")):
+		return "; check the URL's sentinel_username and sentinel_password"
 	case strings.Contains(text, "NOAUTH") || strings.Contains(text, "WRONGPASS"):
 		return "; check the user and password in the URL"
 	case strings.Contains(text, "tls: "):

@@ -13,6 +13,19 @@ import (
 	"github.com/rekap/rekap/internal/testenv"
 )
 
+// conformance is what every store must do.
+var conformance = map[string]func(*testing.T, state.Stores){
+	"writes apply only on top of their stamp": writesApplyOnlyOnTopOfTheirStamp,
+	"clear touches one task":                  clearTouchesOneTask,
+	"large writes and listing":                largeWritesAndListing,
+}
+
+func TestEveryKindConforms(t *testing.T) {
+	for name, test := range conformance {
+		t.Run(name, func(t *testing.T) { forEachKind(t, test) })
+	}
+}
+
 func forEachKind(t *testing.T, test func(*testing.T, state.Stores)) {
 	t.Run("memory", func(t *testing.T) { test(t, state.NewMemory()) })
 	t.Run("redis", func(t *testing.T) { test(t, openRedis(t, testenv.Redis(t))) })
@@ -48,82 +61,76 @@ func expect(t *testing.T, store state.Store, stamp state.Stamp, want map[string]
 	}
 }
 
-func TestWritesApplyOnlyOnTopOfTheirStamp(t *testing.T) {
-	forEachKind(t, func(t *testing.T, stores state.Stores) {
-		ctx, store := t.Context(), stores.Open(testenv.Name(), 0)
-		expect(t, store, state.Stamp{}, map[string]string{"a": ""})
-		testenv.Must(t, store.Apply(ctx, state.Stamp{}, at(1), []state.Change{set("a", "1"), set("b\x00\xff", "\x00\xff")}))
-		second := []state.Change{{Key: "a"}, set("c", "2")}
-		testenv.Must(t, store.Apply(ctx, at(1), at(2), second))
-		testenv.Must(t, store.Apply(ctx, at(1), at(2), second)) // a retry
-		testenv.Must(t, store.Clear(ctx, at(1), at(2)))         // looks like one, and so wipes nothing
+func writesApplyOnlyOnTopOfTheirStamp(t *testing.T, stores state.Stores) {
+	ctx, store := t.Context(), stores.Open(testenv.Name(), 0)
+	expect(t, store, state.Stamp{}, map[string]string{"a": ""})
+	testenv.Must(t, store.Apply(ctx, state.Stamp{}, at(1), []state.Change{set("a", "1"), set("b\x00\xff", "\x00\xff")}))
+	second := []state.Change{{Key: "a"}, set("c", "2")}
+	testenv.Must(t, store.Apply(ctx, at(1), at(2), second))
+	testenv.Must(t, store.Apply(ctx, at(1), at(2), second)) // a retry
+	testenv.Must(t, store.Clear(ctx, at(1), at(2)))         // looks like one, and so wipes nothing
 
-		for name, err := range map[string]error{
-			"a zombie's write":           store.Apply(ctx, state.Stamp{}, at(1), []state.Change{set("a", "1")}),
-			"a write after a missed one": store.Apply(ctx, at(3), at(4), []state.Change{set("c", "4")}),
-			"a zombie's wipe":            store.Clear(ctx, at(1), state.Stamp{Journal: "j", Restoring: true}),
-		} {
-			if !errors.Is(err, state.ErrStampMismatch) {
-				t.Errorf("%s: %v", name, err)
-			}
+	for name, err := range map[string]error{
+		"a zombie's write":           store.Apply(ctx, state.Stamp{}, at(1), []state.Change{set("a", "1")}),
+		"a write after a missed one": store.Apply(ctx, at(3), at(4), []state.Change{set("c", "4")}),
+		"a zombie's wipe":            store.Clear(ctx, at(1), state.Stamp{Journal: "j", Restoring: true}),
+	} {
+		if !errors.Is(err, state.ErrStampMismatch) {
+			t.Errorf("%s: %v", name, err)
 		}
-		expect(t, store, at(2), map[string]string{"a": "", "b\x00\xff": "\x00\xff", "c": "2"})
-	})
+	}
+	expect(t, store, at(2), map[string]string{"a": "", "b\x00\xff": "\x00\xff", "c": "2"})
 }
 
-func TestClearTouchesOneTask(t *testing.T) {
-	forEachKind(t, func(t *testing.T, stores state.Stores) {
-		name := testenv.Name()
-		all := []state.Store{stores.Open(name, 1), stores.Open(name, 10), stores.Open(name+"x", 1)}
-		for _, store := range all {
-			testenv.Must(t, store.Apply(t.Context(), state.Stamp{}, at(1), []state.Change{set("#a", "1")}))
-		}
-		restoring := state.Stamp{Journal: "k", Restoring: true}
-		testenv.Must(t, all[0].Clear(t.Context(), at(1), restoring))
-		expect(t, all[0], restoring, map[string]string{"#a": ""})
-		if keys, _, err := all[0].List(t.Context(), "", 10); err != nil || len(keys) > 0 {
-			t.Errorf("still listed: %q, %v", keys, err)
-		}
-		expect(t, all[1], at(1), map[string]string{"#a": "1"})
-		expect(t, all[2], at(1), map[string]string{"#a": "1"})
-	})
+func clearTouchesOneTask(t *testing.T, stores state.Stores) {
+	name := testenv.Name()
+	all := []state.Store{stores.Open(name, 1), stores.Open(name, 10), stores.Open(name+"x", 1)}
+	for _, store := range all {
+		testenv.Must(t, store.Apply(t.Context(), state.Stamp{}, at(1), []state.Change{set("#a", "1")}))
+	}
+	restoring := state.Stamp{Journal: "k", Restoring: true}
+	testenv.Must(t, all[0].Clear(t.Context(), at(1), restoring))
+	expect(t, all[0], restoring, map[string]string{"#a": ""})
+	if keys, _, err := all[0].List(t.Context(), "", 10); err != nil || len(keys) > 0 {
+		t.Errorf("still listed: %q, %v", keys, err)
+	}
+	expect(t, all[1], at(1), map[string]string{"#a": "1"})
+	expect(t, all[2], at(1), map[string]string{"#a": "1"})
 }
 
-func TestLargeWritesAndListing(t *testing.T) {
-	forEachKind(t, func(t *testing.T, stores state.Stores) {
-		store := stores.Open(testenv.Name(), 0)
-		var puts, deletes []state.Change
-		want := []string{"#", "#Z", "#é"}
-		for _, key := range want {
-			puts = append(puts, set(key, "v"))
+func largeWritesAndListing(t *testing.T, stores state.Stores) {
+	store := stores.Open(testenv.Name(), 0)
+	var puts, deletes []state.Change
+	want := []string{"#", "#Z", "#é"}
+	for _, key := range want {
+		puts = append(puts, set(key, "v"))
+	}
+	for i := range 9001 { // more than Lua can unpack at once
+		listed, plain := fmt.Sprint("#", i), fmt.Sprint("p", i)
+		puts = append(puts, set(listed, "v"), set(plain, plain))
+		if i%4 == 0 {
+			want = append(want, listed)
+		} else {
+			deletes = append(deletes, state.Change{Key: listed}, state.Change{Key: plain})
 		}
-		for i := range 9001 { // more than Lua can unpack at once
-			listed, plain := fmt.Sprint("#", i), fmt.Sprint("p", i)
-			puts = append(puts, set(listed, "v"), set(plain, plain))
-			if i%4 == 0 {
-				want = append(want, listed)
-			} else {
-				deletes = append(deletes, state.Change{Key: listed}, state.Change{Key: plain})
-			}
-		}
-		testenv.Must(t, store.Apply(t.Context(), state.Stamp{}, at(1), puts))
-		testenv.Must(t, store.Apply(t.Context(), at(1), at(2), deletes))
-		expect(t, store, at(2), map[string]string{"p9000": "p9000", "p8999": "", "#8999": "", "#9000": "v"})
+	}
+	testenv.Must(t, store.Apply(t.Context(), state.Stamp{}, at(1), puts))
+	testenv.Must(t, store.Apply(t.Context(), at(1), at(2), deletes))
+	expect(t, store, at(2), map[string]string{"p9000": "p9000", "p8999": "", "#8999": "", "#9000": "v"})
 
-		var got []string
-		for after := ""; ; after = got[len(got)-1] {
-			page, stamp, err := store.List(t.Context(), after, 700)
-			if err != nil || stamp != at(2) || len(page) > 700 {
-				t.Fatal(len(page), stamp, err)
-			}
-			if got = append(got, page...); len(page) < 700 {
-				break
-			}
+	var got []string
+	for after := ""; ; after = got[len(got)-1] {
+		page, stamp, err := store.List(t.Context(), after, 700)
+		if err != nil || stamp != at(2) || len(page) > 700 {
+			t.Fatal(len(page), stamp, err)
 		}
-		if slices.Sort(want); !slices.Equal(got, want) {
-			t.Errorf("listed %d keys, want %d in byte order", len(got), len(want))
+		if got = append(got, page...); len(page) < 700 {
+			break
 		}
-	})
+	}
+	if slices.Sort(want); !slices.Equal(got, want) {
+		t.Errorf("listed %d keys, want %d in byte order", len(got), len(want))
+	}
 }
 
 func TestRedisThatEvictsIsRefused(t *testing.T) {
