@@ -213,7 +213,7 @@ func routesOf(mux *http.ServeMux) []string {
 }
 
 func (up *runningUp) tryEveryCall(t *testing.T, callers map[string]caller) {
-	t.Logf("%d RPCs: %q\n%d routes: %q", len(up.rpcs), up.rpcs, len(up.routes), up.routes)
+	t.Logf("%d RPCs and %d routes", len(up.rpcs), len(up.routes))
 	for name, c := range callers {
 		options, transport, scheme := []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, new(http.Transport), "http://"
 		if up.authority != nil {

@@ -30,6 +30,9 @@ func (db *DB) Migrate(ctx context.Context, component string, steps ...string) er
 			return stream.Fatalf("%s has version %d of the %s tables, and this rekap knows only up to %d; run the newer rekap",
 				db.Name, version, component, len(steps))
 		}
+		if version == len(steps) {
+			return nil
+		}
 		for i, step := range steps[version:] {
 			if _, err := tx.ExecContext(ctx, step); err != nil {
 				return fmt.Errorf("migrating the %s tables to version %d: %w", component, version+i+1, err)

@@ -19,7 +19,7 @@ import (
 // A refused request's body is waited for this long.
 const refusedBodyTimeout = 5 * time.Second
 
-// guardGRPC must come before any other interceptor.
+// guardGRPC must come before any interceptor that does work for a call.
 func (a *Access) guardGRPC() []grpc.ServerOption {
 	options := []grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, call *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {

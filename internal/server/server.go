@@ -12,7 +12,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/net/netutil"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -134,7 +133,7 @@ func (s *Server) Run(ctx context.Context, grpcListener, httpListener net.Listene
 	}
 
 	rpc := s.newGRPCServer(serving)
-	group.Go(func() error { return ignoreClosed(rpc.Serve(netutil.LimitListener(grpcListener, maxConnections))) })
+	group.Go(func() error { return ignoreClosed(rpc.Serve(limitConnections(grpcListener))) })
 	if s.pipe != nil {
 		group.Go(func() error { return ignoreClosed(rpc.Serve(s.pipe.listener)) })
 	}
@@ -154,7 +153,7 @@ func (s *Server) Run(ctx context.Context, grpcListener, httpListener net.Listene
 	}
 	web := s.newHTTPServer(routes)
 	if httpListener != nil {
-		group.Go(func() error { return ignoreClosed(serveHTTP(web, netutil.LimitListener(httpListener, maxConnections))) })
+		group.Go(func() error { return ignoreClosed(serveHTTP(web, limitConnections(httpListener))) })
 	}
 
 	<-serving.Done()
@@ -170,7 +169,7 @@ func (s *Server) Run(ctx context.Context, grpcListener, httpListener net.Listene
 
 func (s *Server) newHTTPServer(routes http.Handler) *http.Server {
 	web := &http.Server{
-		Handler: s.access.guardHTTP(routes), TLSConfig: s.access.tls.Clone(),
+		Handler: refuseSurplusHTTP(s.access.guardHTTP(routes)), TLSConfig: s.access.tls.Clone(),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute,
 		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}
@@ -188,7 +187,7 @@ func serveHTTP(web *http.Server, listener net.Listener) error {
 }
 
 func (s *Server) newGRPCServer(serving context.Context) *grpc.Server {
-	options := append(s.access.guardGRPC(),
+	options := append(slices.Concat(refuseSurplusGRPC(), s.access.guardGRPC()),
 		grpc.MaxConcurrentStreams(maxCallsOnConnection),
 		grpc.WaitForHandlers(true),
 		// Pings find watchers that vanished without closing their connection.

@@ -43,9 +43,7 @@ func OpenRedis(url string) (*Redis, error) {
 // Ping checks that Redis answers and will not evict state. In a cluster, every master must.
 func (r *Redis) Ping(ctx context.Context) (err error) {
 	if cluster, ok := r.client.(*redis.ClusterClient); ok {
-		err = cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
-			return checkServer(ctx, master, master.Options().Addr)
-		})
+		err = checkCluster(ctx, cluster)
 	} else {
 		err = checkServer(ctx, r.client, r.address)
 	}
@@ -57,6 +55,22 @@ func (r *Redis) Ping(ctx context.Context) (err error) {
 
 // unfitError is about a server that answers, but cannot keep state.
 type unfitError struct{ error }
+
+// checkCluster passes over masters without slots: one that was replaced stays a master until it is back.
+func checkCluster(ctx context.Context, cluster *redis.ClusterClient) error {
+	ranges, err := cluster.ClusterSlots(ctx).Result()
+	if err != nil {
+		cluster.ReloadState(ctx)
+		return err
+	}
+	return cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
+		owns := func(r redis.ClusterSlot) bool { return len(r.Nodes) > 0 && r.Nodes[0].Addr == master.NodeAddress() }
+		if !slices.ContainsFunc(ranges, owns) {
+			return nil
+		}
+		return checkServer(ctx, master, master.Options().Addr)
+	})
+}
 
 func checkServer(ctx context.Context, server redis.Cmdable, address string) error {
 	if err := server.Ping(ctx).Err(); err != nil {
