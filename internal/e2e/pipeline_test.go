@@ -146,20 +146,29 @@ func TestWhatIsSetAsideIsExplainedAndLateEventsComeBack(t *testing.T) {
 		s.drain()
 		s.expectBooks(6, 3, 0, 2, 1)
 		expectContains(t, s.run("status"), "6 read = 3 counted + 0 duplicate + 3 set aside (2 invalid, 1 late)",
-			"1 event set aside as late", "rekap import -", `device "fast" dated 1 event in the future`)
+			"1 event set aside as late", "rekap set-aside retry", `device "fast" dated 1 event in the future`)
 
-		var late string
+		expectContains(t, s.run("set-aside", "--format", "csv"), "reason,device,records,last_time,last_detail\ninvalid,,2,", "\nlate,a,1,", "had closed")
+		expectContains(t, s.run("set-aside", "--records", "--device", "a", "--format", "json"), `"reason":"late"`, `"offset":2,`, `08:20:00Z`)
+		expectContains(t, pages(t, func(token string) (string, string, error) {
+			page, err := s.client().SetAside.ListSetAside(t.Context(), &rekapv1.ListSetAsideRequest{Reason: "invalid", PageSize: 1, PageToken: token})
+			var sizes string
+			for _, r := range page.GetRecords() {
+				sizes += fmt.Sprint(len(r.GetValue()), r.GetValueTruncated())
+			}
+			return sizes, page.GetNextPageToken(), err
+		}), "524288 true | 0 false")
+
 		wholeNoise := false
 		for _, r := range cluster.ReadAll(s.group + "-rekap-set-aside") {
-			if reason, _ := r.Header(stream.HeaderReason); string(reason) == "late" {
-				late += r.Text() + "\n"
-			}
 			wholeNoise = wholeNoise || r.Text() == string(noise)
 		}
 		if !wholeNoise {
 			t.Error("the invalid record was not kept whole")
 		}
-		spawn(t, late, "import", "-", "--wait", s.addrSetting()).expectExit(0)
+		s.run("set-aside", "retry")
+		s.run("set-aside", "retry", "--wait")
+		s.expectBooks(8, 4, 1, 2, 1)
 		expectText(t, s.run("summaries", "--format", "csv", "--to", "2020-01-01T09:00"), csvHeader+"a,2020-01-01T08:00:00Z,2,15.00,10.00,20.00\n")
 	})
 }

@@ -74,6 +74,13 @@ func TestAnOutageOfKafkaAndAKillLoseNothing(t *testing.T) {
 	if books := s.status().Books; books.Counted != 7*hour || books.SetAside["invalid"] != 0 {
 		t.Errorf("the books are %v", books)
 	}
+	// All that was spooled counts as failed, on both sides of the kill.
+	report := s.expectChecks("availability fail", "--only", "availability")
+	var failed int
+	_, _ = fmt.Sscanf(report[strings.Index(report, `"next_step"`):], `"next_step":"%d writes failed`, &failed)
+	if failed < 4*hour+hour/2 {
+		t.Errorf("%d events were spooled: %s", 4*hour+hour/2, report)
+	}
 }
 
 func TestAFullSpoolRefuses(t *testing.T) {

@@ -1,0 +1,197 @@
+package window
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/task/tasktest"
+	"github.com/rekap/rekap/pkg/event"
+)
+
+// feedUnruly sends events that are late, held back, repeated, misplaced and out of range, over some hours.
+func feedUnruly(f *fleet, random *rand.Rand, count int) {
+	now, devices := day, 1+random.IntN(4)
+	var sent []event.Event
+	for i := range count {
+		now = now.Add(time.Duration(1+random.IntN(120)) * time.Second)
+		e := event.Event{
+			ID: fmt.Sprint(i), Device: fmt.Sprint("d", random.IntN(devices)), OccurredAt: now,
+			Temperature: event.Temperature(random.IntN(100)) * event.Degree,
+		}
+		if random.IntN(4) == 0 {
+			e.OccurredAt = now.Add(-time.Duration(random.IntN(8*60)) * time.Minute)
+		}
+		if sent = append(sent, e); random.IntN(8) == 0 {
+			e = sent[random.IntN(len(sent))]
+		}
+		r, partition := heldBackRecord(e, now), f.settings.Owner(e.Device)
+		if random.IntN(6) > 0 {
+			r.Headers = nil
+		}
+		if random.IntN(6) == 0 {
+			partition = random.Int32N(int32(len(f.rigs)))
+		}
+		f.setNow(now)
+		f.rigs[partition].Append(InputEvents, r)
+		f.run()
+	}
+}
+
+func (f *fleet) state() map[string][]byte {
+	all := map[string][]byte{}
+	for _, rig := range f.rigs {
+		maps.Copy(all, rig.Journal.State())
+	}
+	return all
+}
+
+func readerOf(values map[string][]byte) Reader {
+	return func(key string) ([]byte, error) { return values[key], nil }
+}
+
+// audit recounts the log from some offsets on, by the fleet's present settings.
+func (f *fleet) audit(starts []int64) (findings []Finding, recounted map[string][]byte) {
+	ends := map[Route]int64{}
+	rig := tasktest.New(0, len(f.rigs), f.rigs[0].Now, func() stream.Logic[Reading] {
+		logic := NewRecount(f.settings)
+		logic.Ends, logic.KeepSetAside = ends, true
+		return logic
+	})
+	for i, live := range f.rigs {
+		rig.Logs[i] = live.Logs[InputEvents][starts[i]:]
+		for owner := range f.settings.Owners {
+			ends[Route{int32(i), owner}] = int64(len(live.Logs[InputEvents]))
+		}
+	}
+	_, err := rig.Run()
+	must(f.t, err)
+	live, recounted := f.state(), rig.Journal.State()
+	audit := &Audit{Settings: f.settings, Live: readerOf(live), Recounted: readerOf(recounted), Starts: starts}
+	keys := slices.Concat(slices.Collect(maps.Keys(live)), slices.Collect(maps.Keys(recounted)))
+	keys = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(keys))), func(key string) bool { return !strings.HasPrefix(key, WindowPrefix) })
+	for _, key := range keys {
+		if live[key] != nil {
+			must(f.t, audit.Survey(key, live[key]))
+		}
+	}
+	for _, key := range keys {
+		finding, err := audit.Judge(key, recounted[key], live[key])
+		must(f.t, err)
+		findings = append(findings, finding)
+	}
+	return findings, recounted
+}
+
+func TestAHealthyJobAgreesWithItsLogWhereverThatIsCut(t *testing.T) {
+	var checkedAfterCut, excused int
+	for seed := range uint64(60) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		f := newFleet(t, 2, 3)
+		f.settings.Valid.Max, f.settings.Horizon = 90*event.Degree, time.Duration(1+random.IntN(8))*time.Hour
+		feedUnruly(f, random, 300)
+		for cut := range 5 {
+			starts := make([]int64, len(f.rigs))
+			for i, rig := range f.rigs {
+				if cut > 0 {
+					starts[i] = random.Int64N(int64(len(rig.Logs[InputEvents])) + 1)
+				}
+			}
+			findings, _ := f.audit(starts)
+			for _, finding := range findings {
+				if finding.Checkable && finding.StateDiffers || cut == 0 && !finding.Checkable {
+					t.Fatalf("seed %d, from offsets %v: %+v", seed, starts, finding)
+				}
+				if finding.StateDiffers {
+					excused++
+				} else if cut > 0 && finding.Checkable {
+					checkedAfterCut++
+				}
+			}
+		}
+	}
+	if checkedAfterCut < 500 || excused == 0 {
+		t.Errorf("after a cut, %d windows were compared and %d excused; the test should see plenty of both", checkedAfterCut, excused)
+	}
+}
+
+func TestMendingGivesWhatTheNewRulesWouldHave(t *testing.T) {
+	for seed := range uint64(40) {
+		oldRules := func(s *Settings) { s.Valid = event.Range{Min: 0, Max: 70 * event.Degree} }
+		newRules := func(s *Settings) { s.Valid, s.AmendLate = event.Range{Min: 30 * event.Degree, Max: 99 * event.Degree}, true }
+		mended, fresh := newFleet(t, 2, 3), newFleet(t, 2, 3)
+		oldRules(mended.settings)
+		newRules(fresh.settings)
+		count := 20 + 15*int(seed)
+		feedUnruly(mended, rand.New(rand.NewPCG(seed, 2)), count)
+		feedUnruly(fresh, rand.New(rand.NewPCG(seed, 2)), count)
+
+		newRules(mended.settings)
+		findings, recounted := mended.audit(make([]int64, 3))
+		for _, rig := range mended.rigs {
+			for _, commit := range rig.Journal.Commits {
+				for _, r := range commit.Outputs {
+					if key, reason, ok := mended.settings.WasAside(&r); ok {
+						recounted[key] = reason
+					}
+				}
+			}
+		}
+		for partition, rig := range mended.rigs {
+			waiting, usual := slices.Clone(findings), rig.NewLogic
+			rig.NewLogic = func() stream.Logic[Reading] {
+				return NewMender(mended.settings, int32(partition), readerOf(recounted), func() (next []Finding, _ error) {
+					next, waiting = waiting, nil
+					return next, nil
+				})
+			}
+			must(t, rig.Open())
+			_, err := rig.Run()
+			must(t, err)
+			rig.NewLogic, rig.Task = usual, nil
+		}
+		if got, want := mended.windows(), fresh.windows(); !maps.Equal(got, want) {
+			t.Fatalf("seed %d:\n got %v\nwant %v", seed, got, want)
+		}
+		if got, want := mended.books(), fresh.books(); got.Counted != want.Counted || got.Read != want.Read {
+			t.Fatalf("seed %d: the books are %+v, want %+v", seed, got, want)
+		}
+
+		// The ids are mended too, so everything again is nothing new. And each window is freed in the end.
+		for _, rig := range mended.rigs {
+			for _, r := range slices.Clone(rig.Logs[InputEvents]) {
+				rig.Append(InputEvents, r)
+			}
+		}
+		if again := lastSummaries(t, mended.run()); len(again) > 0 {
+			t.Fatalf("seed %d: repeats were counted: %v", seed, again)
+		}
+		mended.setNow(day.AddDate(0, 1, 0))
+		for _, rig := range mended.rigs {
+			rig.Append(InputEvents, stream.Record{TimeMs: rig.Now.UnixMilli()})
+		}
+		if mended.run(); len(mended.windows()) > 0 {
+			t.Fatalf("seed %d: never freed: %v", seed, mended.windows())
+		}
+	}
+}
+
+// windows also has each device's latest summary, while it has a window.
+func (f *fleet) windows() map[string]string {
+	described, state := map[string]string{}, f.state()
+	for key, data := range state {
+		if strings.HasPrefix(key, WindowPrefix) {
+			s, err := f.settings.ReadWindow(key, data)
+			must(f.t, err)
+			latest, err := f.settings.ReadLatest(DeviceKey(s.Device), state[DeviceKey(s.Device)])
+			must(f.t, err)
+			described[fmt.Sprint(s.Device, s.WindowStart)], described[s.Device] = fmt.Sprint(s), fmt.Sprint(latest)
+		}
+	}
+	return described
+}
