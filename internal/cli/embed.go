@@ -29,21 +29,21 @@ func (p *process) openOutbox(ctx context.Context, data string) (*embedded.Outbox
 	return outbox, nil
 }
 
-// embedKafka starts the broker of the claimed folder, points config at it, and returns the way to commit that is safe on it.
-func (p *process) embedKafka(ctx context.Context, data, address string, config *kafka.Config) (*embedded.Outbox, error) {
+// embedKafka starts the broker of the claimed folder, points config at it, and also returns the way to commit that is safe on it.
+func (p *process) embedKafka(ctx context.Context, data, address string, config *kafka.Config) (*embedded.Outbox, *embedded.Broker, error) {
 	outbox, err := p.openOutbox(ctx, data)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	listener, err := p.listen("--kafka-listen", address, defaultKafkaAddress, anyLoopbackPort)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	broker, err := p.folder.StartBroker(listener)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	p.atExit(broker.Close)
 	config.Brokers, config.Solo = broker.Address(), true
-	return outbox, nil
+	return outbox, broker, nil
 }

@@ -146,6 +146,6 @@ func (i *inspection) reachEmbedded(ctx context.Context, p *process, data string,
 	if err := p.claimFolder(data); err != nil {
 		return err
 	}
-	i.journals, err = p.embedKafka(ctx, data, "", config)
+	i.journals, _, err = p.embedKafka(ctx, data, "", config)
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/rekap/rekap/internal/embedded"
 	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/ops"
 	"github.com/rekap/rekap/internal/server"
@@ -33,6 +34,9 @@ type upCommand struct {
 	Sink     sinkFlags     `embed:"" group:"sink"`
 	Joiner   joinerFlags   `embed:"" group:"joiner"`
 	Limits   limitFlags    `embed:"" group:"Limits of the checks on the page"`
+
+	// retention is set with an embedded broker.
+	retention *embedded.Retention
 }
 
 func (cmd *upCommand) Help() string {
@@ -63,6 +67,9 @@ func (cmd *upCommand) Run(ctx context.Context, c *console) error {
 		}
 		finished := false
 		err = p.serve(ctx, func(ctx context.Context) error {
+			if cmd.retention != nil {
+				cmd.retention.Start(ctx)
+			}
 			keepServing, err := cmd.summarize(ctx, c, p, assumeUTC)
 			if finished = ctx.Err() == nil; keepServing && finished {
 				p.log.Info("ready; stop with Ctrl-C")
@@ -112,26 +119,28 @@ func (cmd *upCommand) services(ctx context.Context, p *process) ([]server.Servic
 	return append(services, joiner), err
 }
 
-func (cmd *upCommand) runtime(ctx context.Context, p *process) (engine.Config, engine.InspectableJournals, error) {
-	var (
-		config                              = cmd.Pipeline.kafka(cmd.Kafka, p.log)
-		journals engine.InspectableJournals = engine.Changelog{}
-		stores   state.Stores               = state.NewMemory()
-	)
+func (cmd *upCommand) runtime(ctx context.Context, p *process) (runtime engine.Config, journals engine.InspectableJournals, err error) {
+	config := cmd.Pipeline.kafka(cmd.Kafka, p.log)
+	var outbox *embedded.Outbox
+	var broker *embedded.Broker
 	if cmd.Kafka == "" {
-		outbox, err := p.embedKafka(ctx, cmd.Data, cmd.KafkaListen, &config)
-		if err != nil {
-			return engine.Config{}, nil, err
+		if outbox, broker, err = p.embedKafka(ctx, cmd.Data, cmd.KafkaListen, &config); err != nil {
+			return runtime, nil, err
 		}
 		p.log.Info("running an embedded broker", "kafka", config.Brokers, "data", cmd.Data)
-		journals, stores = outbox, outbox.Stores()
 	}
 	cluster, err := p.connect(config)
 	if err != nil {
-		return engine.Config{}, nil, err
+		return runtime, nil, err
 	}
-	runtime, err := cmd.Runtime.config(p, cluster, journals, stores)
-	return runtime, journals, err
+	if broker == nil {
+		runtime, err = cmd.Runtime.config(p, cluster, engine.Changelog{}, state.NewMemory())
+		return runtime, engine.Changelog{}, err
+	}
+	cmd.retention = broker.Retention(outbox, cluster, cmd.Pipeline.SummariesTopic, p.log)
+	p.companions = append(p.companions, server.Companion{Run: cmd.retention.Run})
+	runtime, err = cmd.Runtime.config(p, cluster, outbox, outbox.Stores())
+	return runtime, outbox, err
 }
 
 // summarize imports the files and prints their summaries, as any client would.

@@ -129,14 +129,14 @@ func TestReplayLeavesAloneWhatTheLogNoLongerHolds(t *testing.T) {
 
 func TestReplayAppendsThePairsThatAShortWindowMissed(t *testing.T) {
 	withJoiner(t, func(t *testing.T, j *joins) {
-		j.runJoins(j.ordersJoin("out", "window: 5s"))
+		j.runJoins(j.ordersJoin("out", "kind: stream-stream; window: 5s"))
 		// The same pair twice is two results.
 		twice := j.orders(60, 1, time.Second, 20*time.Second)
 		j.kafka().Produce(append(j.orders(0, 30, time.Second, time.Second), j.orders(30, 30, time.Second, 20*time.Second)...)...)
 		j.awaitRead(j.api(), "out", 120)
-		expectContains(t, j.inspect("replay", "--join", j.ordersJoin("out", "window: 5s")).expectExit(0).stderr.String(), "0 of 30 pairs were missed")
+		expectContains(t, j.inspect("replay", "--join", j.ordersJoin("out", "kind: stream-stream; window: 5s")).expectExit(0).stderr.String(), "0 of 30 pairs were missed")
 
-		wider := j.ordersJoin("out", "window: 1m")
+		wider := j.ordersJoin("out", "kind: stream-stream; window: 1m")
 		listed := j.inspect("replay", "--join", wider).expectExit(1)
 		expectContains(t, listed.stdout.String()+listed.stderr.String(), "don-59|tt-59", "30 of 60 pairs were missed")
 		for range 2 {
@@ -158,6 +158,6 @@ func TestReplayAppendsThePairsThatAShortWindowMissed(t *testing.T) {
 		// Pairs that retention took from the output were not missed.
 		j.trim(j.prefix + "out")
 		expectContains(t, j.inspect("replay", "--join", wider).expectExit(0).stderr.String(), "0 of 62 pairs were missed; 62 not checkable")
-		expectContains(t, j.inspect("replay", "--join", j.ordersJoin("out", "window: 1m; type: left")).expectExit(1).stderr.String(), "only an inner")
+		expectContains(t, j.inspect("replay", "--join", j.ordersJoin("out", "kind: stream-stream; window: 1m; type: left")).expectExit(1).stderr.String(), "only an inner")
 	})
 }

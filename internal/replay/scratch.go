@@ -65,7 +65,11 @@ func (t Table) Put(ctx context.Context, changes []state.Change) error {
 	if len(changes) == 0 {
 		return nil
 	}
-	if err := t.store.Apply(ctx, state.Stamp{}, state.Stamp{}, changes); err != nil {
+	_, stamp, err := t.store.Get(ctx, nil) // a Run leaves one
+	if err == nil {
+		err = t.store.Apply(ctx, stamp, stamp, changes)
+	}
+	if err != nil {
 		return fmt.Errorf("writing to the temporary folder (TMPDIR): %w", err)
 	}
 	return nil
