@@ -3,14 +3,18 @@ package cli
 import (
 	"bufio"
 	"encoding/csv"
+	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/rivo/uniseg"
+	"golang.org/x/term"
 )
 
 type formatFlag struct {
@@ -30,10 +34,17 @@ type rowWriter struct {
 	columns []column
 	widths  []int
 	started bool
+	// onTerminal means that a person reads the rows, not a program.
+	onTerminal bool
 }
 
 func newRowWriter(out io.Writer, format string, columns ...column) *rowWriter {
-	return &rowWriter{out: bufio.NewWriter(out), format: format, columns: columns, widths: make([]int, len(columns))}
+	return &rowWriter{out: bufio.NewWriter(out), format: format, columns: columns, widths: make([]int, len(columns)), onTerminal: isTerminal(out)}
+}
+
+func isTerminal(out io.Writer) bool {
+	file, ok := out.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // write prints the header with its first call, even for no rows.
@@ -70,20 +81,36 @@ func (w *rowWriter) writeJSON(rows [][]string) {
 			}
 			line = append(line, ',')
 		}
-		_, _ = w.out.Write(append(line[:len(line)-1], "}\n"...))
+		_, _ = w.out.WriteString(printableJSON(string(line[:len(line)-1])) + "}\n")
 	}
 }
 
+// writeCSV changes no more of a name than it must, since a program may look it up.
 func (w *rowWriter) writeCSV(rows [][]string) error {
+	harmful := func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }
+	if w.onTerminal {
+		harmful = steers
+	}
 	for _, row := range rows {
 		for i, c := range w.columns {
-			// A spreadsheet would run these as formulas.
-			if text := strings.TrimLeft(row[i], " "); !c.numeric && text != "" && strings.ContainsRune("=+-@\t\r", rune(text[0])) {
-				row[i] = "'" + row[i]
+			if !c.numeric {
+				row[i] = withoutFormulas(spellOut(row[i], harmful, goEscape))
 			}
 		}
 	}
 	return csv.NewWriter(w.out).WriteAll(rows)
+}
+
+// withoutFormulas puts a quote before what a spreadsheet would run. Where decimals
+// have a comma, as in Indonesia, a spreadsheet starts a new cell at each semicolon.
+func withoutFormulas(text string) string {
+	cells := strings.Split(text, ";")
+	for i, cell := range cells {
+		if first, _ := utf8.DecodeRuneInString(strings.TrimLeft(cell, " \n")); strings.ContainsRune("=+-@＝＋－＠\t", first) {
+			cells[i] = "'" + cell
+		}
+	}
+	return strings.Join(cells, ";")
 }
 
 // writeTable widens a column when later rows need it, since it cannot wait for the last.
@@ -106,13 +133,30 @@ func (w *rowWriter) writeTable(rows [][]string) {
 	}
 }
 
-// printable spells out the characters that could steer a terminal or reorder a line.
-func printable(text string) string {
-	steers := func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) }
+// steers reports whether a character could steer a terminal or reorder a line.
+func steers(r rune) bool {
+	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// printable spells those characters out.
+func printable(text string) string { return spellOut(text, steers, goEscape) }
+
+// printableJSON does so in one line of compact JSON, whose value stays the same.
+func printableJSON(line string) string {
+	return spellOut(line, steers, func(r rune) string { return fmt.Sprintf(`\u%04x`, r) })
+}
+
+func goEscape(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") }
+
+// spellOut also replaces invalid UTF-8, since a stray byte can be a terminal's control code.
+func spellOut(text string, harmful func(rune) bool, escape func(rune) string) string {
+	if !strings.ContainsFunc(text, harmful) && utf8.ValidString(text) {
+		return text
+	}
 	var out strings.Builder
 	for _, r := range text {
-		if steers(r) {
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		if harmful(r) {
+			out.WriteString(escape(r))
 		} else {
 			out.WriteRune(r)
 		}

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/rekap/rekap/internal/readings"
@@ -208,18 +206,6 @@ func (r *remote) record(ctx context.Context, lines []*line, heldBack bool) (agai
 
 // progressBar draws nothing unless standard error is a terminal.
 func (im *importer) progressBar(path string, reader *readings.Reader) *progressbar.ProgressBar {
-	file, ok := im.err.(*os.File)
 	_, total := reader.Progress()
-	if total == 0 {
-		total = -1
-	}
-	return progressbar.NewOptions64(total,
-		progressbar.OptionSetVisibility(ok && im.following == nil && term.IsTerminal(int(file.Fd()))),
-		progressbar.OptionSetWriter(im.err),
-		progressbar.OptionSetDescription(printable(path)),
-		progressbar.OptionShowBytes(true),
-		progressbar.OptionThrottle(100*time.Millisecond),
-		progressbar.OptionSetSpinnerChangeInterval(0),
-		progressbar.OptionClearOnFinish(),
-	)
+	return im.newBar(path, total, progressbar.OptionSetVisibility(im.following == nil && isTerminal(im.err)), progressbar.OptionShowBytes(true))
 }
