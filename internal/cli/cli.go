@@ -34,6 +34,10 @@ type commands struct {
 	Web       webCommand       `cmd:"" help:"Run the service that shows the page and answers queries over HTTP."`
 
 	Operating operatingCommands `embed:""`
+
+	Completion completionCommand `cmd:"" help:"Print the script that makes a shell complete rekap's commands and flags."`
+	// It has no variable, as REKAP_VERSION is a likely name for an image's tag.
+	Version kong.VersionFlag `env:"-" help:"Print the version."`
 }
 
 // console is where a command reads and writes. Results go to out, and all else to err.
@@ -56,21 +60,30 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 // errReported fails a command whose faults have already been printed.
 var errReported = errors.New("already reported")
 
-// Run runs the command in args, and returns its exit status.
-func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	c := &console{in: stdin, out: stdout, err: stderr}
-	helped := false
-	parser := kong.Must(new(commands),
+// newParser calls answered when a flag such as --help has done all that was asked.
+func newParser(ctx context.Context, c *console, answered func()) *kong.Kong {
+	return kong.Must(new(commands),
 		kong.Name("rekap"),
 		kong.Description("Exact hourly summaries of sensor readings, on Kafka. Start with: rekap up FILE"),
 		kong.DefaultEnvars("REKAP"),
 		kong.WithHyphenPrefixedParameters(true), // for --valid-range -40..85 and --tz -05:00
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}),
-		kong.Writers(stdout, stderr),
-		kong.Exit(func(int) { helped = true }),
+		kong.Writers(c.out, c.err),
+		kong.Exit(func(int) { answered() }),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(c),
+		kong.Vars{"version": versionLine()},
 	)
+}
+
+// Run runs the command in args, and returns its exit status.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	c := &console{in: stdin, out: stdout, err: stderr}
+	helped := false
+	parser := newParser(ctx, c, func() { helped = true })
+	if answerShell(parser) {
+		return exitDone
+	}
 	if len(args) == 0 {
 		parser.Stdout = stderr
 		_, _ = parser.Parse([]string{"--help"}) // only prints

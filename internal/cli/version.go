@@ -1,0 +1,20 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+)
+
+// version is for builds outside a clone: -ldflags "-X github.com/rekap/rekap/internal/cli.version=v1.2.3".
+var version string
+
+// versionLine falls back on what Go recorded: the tag, or else a version made from the commit.
+func versionLine() string {
+	recorded := ""
+	if build, ok := debug.ReadBuildInfo(); ok {
+		recorded = build.Main.Version
+	}
+	return fmt.Sprintf("rekap %s (%s, %s/%s)", cmp.Or(version, recorded, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
