@@ -34,7 +34,7 @@ func (l CompactedLog) Replay(from state.Stamp, apply func(piece []state.Change, 
 			return ErrGap
 		}
 		atRisk = atRisk || l.TombstoneLife > 0 // if that is unknown, a rebuild is all there is
-		return apply(lastChanges(batch.Records), batch.Records[len(batch.Records)-1].Offset+1)
+		return apply(LastChanges(batch.Records), batch.Records[len(batch.Records)-1].Offset+1)
 	})
 }
 
@@ -44,7 +44,8 @@ func (l CompactedLog) mayLackTombstones(store state.Stamp) bool {
 	return l.Now().Sub(time.UnixMilli(store.TimeMs)) >= l.TombstoneLife/2
 }
 
-func lastChanges(records []stream.Record) []state.Change {
+// LastChanges returns the last record of each key as a change.
+func LastChanges(records []stream.Record) []state.Change {
 	changes := make([]state.Change, 0, len(records))
 	seen := make(map[string]bool, len(records))
 	for _, r := range slices.Backward(records) {
