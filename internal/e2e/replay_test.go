@@ -129,10 +129,9 @@ func TestReplayLeavesAloneWhatTheLogNoLongerHolds(t *testing.T) {
 
 func TestReplayAppendsThePairsThatAShortWindowMissed(t *testing.T) {
 	withJoiner(t, func(t *testing.T, j *joins) {
-		j.runJoins(j.ordersJoin("out", "kind: stream-stream; window: 5s"))
-		// The same pair twice is two results.
-		twice := j.orders(60, 1, time.Second, 20*time.Second)
+		j.createTopics(3, "j-don", "j-tt")
 		j.kafka().Produce(append(j.orders(0, 30, time.Second, time.Second), j.orders(30, 30, time.Second, 20*time.Second)...)...)
+		j.runJoins(j.ordersJoin("out", "kind: stream-stream; window: 5s"))
 		j.awaitRead(j.api(), "out", 120)
 		expectContains(t, j.inspect("replay", "--join", j.ordersJoin("out", "kind: stream-stream; window: 5s")).expectExit(0).stderr.String(), "0 of 30 pairs were missed")
 
@@ -151,6 +150,8 @@ func TestReplayAppendsThePairsThatAShortWindowMissed(t *testing.T) {
 				}
 			}
 		}
+		// The same pair twice is two results.
+		twice := j.orders(60, 1, time.Second, 20*time.Second)
 		j.kafka().Produce(append(twice, twice[1])...)
 		j.awaitRead(j.api(), "out", 123)
 		expectContains(t, j.inspect("replay", "--join", wider).expectExit(1).stderr.String(), "2 of 62 pairs were missed")
