@@ -22,11 +22,12 @@ var marshaler = compactJSON{&runtime.JSONPb{MarshalOptions: protojson.MarshalOpt
 
 type compactJSON struct{ *runtime.JSONPb }
 
-// Marshal undoes the spaces that protojson varies on purpose, since scripts will grep.
+// Marshal spells each value in one way, since scripts will grep: protojson varies its spaces on
+// purpose, and the lines of a stream get escapes that other answers lack.
 func (c compactJSON) Marshal(value any) ([]byte, error) {
 	text, err := c.JSONPb.Marshal(value)
 	if err == nil {
-		err = (*jsontext.Value)(&text).Compact()
+		err = (*jsontext.Value)(&text).Compact(jsontext.PreserveRawStrings(false))
 	}
 	return text, err
 }

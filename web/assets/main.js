@@ -77,7 +77,12 @@ function draw() {
 }
 
 for (const { view, link } of tabs) intercept(link, () => choose({ view }));
-setText(byId("own-zone"), zoneName(false).replaceAll("_", " "));
+setText(
+  byId("own-zone"),
+  zoneName(false)
+    .replace(/^(?!Etc).*\//, "")
+    .replaceAll("_", " "),
+);
 bind(byId("zone", HTMLSelectElement), "zone").hidden = zoneName(false) === "UTC";
 offerSignIn(() => feed.start());
 onChoice(() => {

@@ -1,6 +1,6 @@
 // The history of the compared devices: it loads what is chosen, and keeps it current.
 
-import { explain } from "../data/api.js";
+import { explain, now } from "../data/api.js";
 import { HOUR, writeDay } from "../data/calendar.js";
 import { toCsv } from "../data/csv.js";
 import { append, lacks, readHistory, TooManySummaries } from "../data/history.js";
@@ -15,8 +15,9 @@ import { RangePicker } from "./range-picker.js";
 /** @import { Choice, History } from "../data/history.js" */
 /** @import { Summary } from "../data/messages.js" */
 
-// What an update changes beyond the end of a line is read again, at most this often.
+// What an update changes beyond the end of a line is read again, at most this often, and less often if that is slow.
 const RELOAD_INTERVAL_MS = 3000;
+const REST_FOR_EACH_MS_OF_LOADING = 10;
 const PERIOD_NAMES = { day: "Daily", week: "Weekly", month: "Monthly" };
 
 export class HistoryPanel {
@@ -35,6 +36,7 @@ export class HistoryPanel {
   #loading;
   /** When to load again. */
   #reloadAt = Number.POSITIVE_INFINITY;
+  #loadingTookMs = 0;
   #isDrawn = false;
 
   /** @param {Feed} feed */
@@ -55,7 +57,8 @@ export class HistoryPanel {
 
   /** @param {string[]} devices */
   draw(devices) {
-    const { fleet, window, isWhole } = this.#feed;
+    const { fleet, window, isWhole, services } = this.#feed;
+    if (isSinkBehind(services ?? [])) this.#reloadSoon();
     const choice = { ...this.#picker.choice(), devices, window };
     const isNew = JSON.stringify(choice) !== JSON.stringify(this.#choice);
     if (isWhole && (isNew || fleet !== this.#fleet || (!this.#loading && performance.now() >= this.#reloadAt))) {
@@ -66,7 +69,8 @@ export class HistoryPanel {
   }
 
   #reloadSoon() {
-    this.#reloadAt = Math.min(this.#reloadAt, performance.now() + RELOAD_INTERVAL_MS);
+    const rest = Math.max(RELOAD_INTERVAL_MS, REST_FOR_EACH_MS_OF_LOADING * this.#loadingTookMs);
+    this.#reloadAt = Math.min(this.#reloadAt, performance.now() + rest);
   }
 
   /** @param {Choice} choice @param {Fleet} fleet */
@@ -76,7 +80,9 @@ export class HistoryPanel {
     const isSameChoice = JSON.stringify(choice) === JSON.stringify(this.#choice);
     [this.#loading, this.#choice, this.#fleet, this.#reloadAt] = [loading, choice, fleet, Number.POSITIVE_INFINITY];
     try {
+      const started = performance.now();
       this.#history = await readHistory(choice, fleet, loading.signal);
+      this.#loadingTookMs = performance.now() - started;
       this.#problem = "";
       this.#catchUp(choice, fleet);
     } catch (error) {
@@ -125,6 +131,12 @@ export class HistoryPanel {
     this.#picker.show(history?.plan);
     this.#chart.show(hasPoints ? history : undefined);
   }
+}
+
+/** Then what it writes was announced too long ago to cause a reload. @param {Api.Service[]} services */
+function isSinkBehind(services) {
+  const inputs = services.flatMap((service) => (service.name === "sink" && service.serving ? service.inputs : []));
+  return inputs.some(({ oldest_record_time: oldest }) => oldest && now() - Date.parse(oldest) > 2 * RELOAD_INTERVAL_MS);
 }
 
 /** @param {History} history */

@@ -50,6 +50,8 @@ export function plotOptions(plan, devices, hooks) {
       {
         ...axis,
         grid: { show: false },
+        ticks: { stroke: color("edge"), width: 1, size: 4 },
+        gap: 4,
         size: 44,
         space: 64,
         values: (_, ticks, _axis, _space, step) => tickLabels(ticks, step, plan.utc),

@@ -51,7 +51,7 @@ export class DeviceRow {
     setChildren(
       this.#figures,
       element("strong", "", latest ? `${temperature(latest.mean)} °C` : "–"),
-      latest && element("small", "", `${temperature(latest.min)} to ${temperature(latest.max)}`),
+      latest && latest.count > 1 && element("small", "", `${temperature(latest.min)} to ${temperature(latest.max)}`),
     );
   }
 }
