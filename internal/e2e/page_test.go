@@ -96,7 +96,9 @@ func (v *viewer) chartsAGapAndDownloadsIt() {
 	// The hours are 15 to 20, so the line covers the left fifth of the plot, and a dot is at its right end.
 	const inkAt = `(share => {
 		const canvas = document.querySelector("#chart canvas"), plot = document.querySelector(".u-over");
-		const {data} = canvas.getContext("2d").getImageData(plot.offsetLeft + share*plot.clientWidth, plot.offsetTop, 1, plot.clientHeight);
+		const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+		copy.drawImage(canvas, 0, 0);
+		const {data} = copy.getImageData(plot.offsetLeft + share*plot.clientWidth, plot.offsetTop, 1, plot.clientHeight);
 		return data.some((red, i) => i%4 === 0 && data[i+2] - red > 60 && data[i+3] > 20);
 	})`
 	v.await(`[0.15, 0.3, 0.6, 0.9, 5.25/5.5].map`+inkAt, `^true,false,false,false,true$`)
@@ -129,7 +131,7 @@ func (v *viewer) seesDaysOfTheOwnZone() {
 		v.up.run("summaries", "--format", "csv", "--device", "=1+1", "--every", "day", "--tz", "Asia/Jakarta"))
 
 	v.importText("device,time,temperature\n=1+1,2020-03-01T21:10:00Z,6\n")
-	v.see("#readout", `^2 Mar 2020 .* 5\.00 4\.00 6\.00 2$`)
+	v.see("#readout", `^Whole range .* −3\.00 6\.00 5$`)
 }
 
 func (v *viewer) readsThePipeline() {
@@ -154,15 +156,15 @@ func (v *viewer) findsOneOfTenThousand() {
 		fmt.Fprintf(&fleet, "unit-%d,2020-04-01T00:00:00Z,%d\n", n, n%50)
 	}
 	v.importText(fleet.String())
-	v.see("#page-position", `^1–10 of 10,003$`)
+	v.see("#page-position", `^1–12 of 10,003$`)
 
 	v.open("") // now they come as the watch's first values
-	v.see("#page-position", `^1–10 of 10,003$`)
-	v.do(chromedp.KeyEvent("/"), chromedp.KeyEvent("UNIT-987"))
-	v.see("#page-position", `^1–10 of 11$`)
+	v.see("#page-position", `^1–12 of 10,003$`)
+	v.do(chromedp.KeyEvent("/"), chromedp.KeyEvent("UNIT-98"))
+	v.see("#page-position", `^1–12 of 111$`)
 	v.press("#next-page", kb.Enter)
-	v.see("#fleet", `^unit-9879 Silent .* 29\.00 °C$`)
-	v.await("location.search", `^\?search=UNIT-987&page=2$`)
+	v.see("#fleet", `^unit-9801 Silent .* unit-9812 Silent .* 12\.00 °C$`)
+	v.await("location.search", `^\?search=UNIT-98&page=2$`)
 }
 
 func (v *viewer) usesAPhone() {

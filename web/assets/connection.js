@@ -19,7 +19,8 @@ export function showConnection(feed) {
 }
 
 /** @param {Feed} feed @returns {[tone: string, word: string, problem: string]} */
-function describe({ isLive, failure, needsToken }) {
+function describe({ isLive, isStalled, failure, needsToken }) {
+  if (isLive && isStalled) return ["bad", "Not live", "No live values: perekap is not serving, and Pipeline says why"];
   if (isLive) return ["good", "Live", ""];
   if (needsToken) return ["", "Locked", ""];
   if (failure instanceof Refusal) return ["bad", "Not live", `No live values: ${failure.message}`];

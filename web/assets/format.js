@@ -33,8 +33,9 @@ const unitOf = (ms) => UNITS.find(([size]) => ms >= size) ?? /** @type {const} *
 
 /** @param {number} ms */
 export function duration(ms) {
-  const [size, unit] = unitOf(ms);
-  return `${Number((ms / size).toFixed(2))} ${unit}`;
+  // 90 s reads better than 1.5 min.
+  const [size, unit] = unitOf(ms % unitOf(ms)[0] === 0 ? ms : ms / 3);
+  return `${Number((ms / size).toFixed(1))} ${unit}`;
 }
 
 /** A duration that grows, in whole units. @param {number} ms */

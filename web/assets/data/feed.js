@@ -46,6 +46,11 @@ export class Feed {
     return this.failure instanceof Refusal && this.failure.needsToken;
   }
 
+  /** A watch can stay open though nothing is being counted. */
+  get isStalled() {
+    return this.services?.some((service) => service.name === "perekap" && service.serving) === false;
+  }
+
   start() {
     this.stop();
     this.#session = new AbortController();
@@ -73,7 +78,7 @@ export class Feed {
       const size = services.find((service) => service.window)?.window;
       this.services = services;
       if (size) this.window = readDuration(size);
-      if (this.isLive) this.liveAt = now();
+      if (this.isLive && !this.isStalled) this.liveAt = now();
       this.#listener.polled();
       this.#listener.changed();
     } catch (error) {
@@ -102,7 +107,7 @@ export class Feed {
         if (session.aborted) return;
         if (this.isLive) wait = FIRST_PAUSE_MS;
         this.#fail(error);
-        if (error instanceof Refusal && !this.isWhole) await this.#complete(this.fleet, session);
+        if (error instanceof Refusal && !this.isWhole) this.#complete(this.fleet, session);
       }
       attempt.abort();
       await pause(wait, session);
@@ -130,12 +135,16 @@ export class Feed {
     }
   }
 
-  /** A service that is down fails its part, and the pipeline view says why. @param {Fleet} fleet @param {AbortSignal} signal */
+  /** A part whose service is down is tried again, and holds up nothing. @param {Fleet} fleet @param {AbortSignal} signal */
   async #complete(fleet, signal) {
-    await Promise.allSettled([addHistory(fleet, signal), addSilences(fleet, signal)]);
-    if (signal.aborted) return;
-    this.isWhole = true;
-    this.#listener.changed();
+    let parts = [addHistory, addSilences];
+    do {
+      const failures = await Promise.all(parts.map((part) => part(fleet, signal).catch((error) => error)));
+      if (signal.aborted || fleet !== this.fleet) return;
+      this.isWhole = true;
+      this.#listener.changed();
+      parts = parts.filter((_, i) => failures[i] && !failures[i].isAbsent);
+    } while (parts.length > 0 && (await pause(LONGEST_PAUSE_MS, signal)));
   }
 }
 

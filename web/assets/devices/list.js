@@ -10,7 +10,7 @@ import { DeviceRow } from "./row.js";
 /** @import { Feed } from "../data/feed.js" */
 /** @import { Device } from "../data/fleet.js" */
 
-const DEFAULT_ROWS = 10;
+const DEFAULT_ROWS = 12;
 
 export class DeviceList {
   #feed;

@@ -27,7 +27,7 @@ const TICKS = [
 const TICK_SPACE = 0.14;
 
 /** The joiner has four buckets to each doubling, and reports each by its largest gap. @param {number} ms */
-export function bucketOf(ms) {
+function bucketOf(ms) {
   const width = 2 ** Math.max(0, Math.floor(Math.log2(Math.max(1, ms))) - 2);
   const from = Math.floor(Math.max(1, ms) / width) * width;
   return { from, to: from + width };
@@ -35,10 +35,15 @@ export function bucketOf(ms) {
 
 /**
  * @param {{ max: number, count: number }[]} gaps
- * @param {{ before: number, after: number, label: string } | undefined} window
+ * @param {{ before: number, after: number, label: string, matched: number } | undefined} window
  */
 export function gapHistogram(gaps, window) {
-  const buckets = gaps.map((gap) => ({ ...gap, ...bucketOf(gap.max) }));
+  // A bucket may begin inside the window, but its misses do not, unless the window has been widened since.
+  const edge = window ? Math.min(window.before, window.after) : 0;
+  const buckets = gaps.map((gap) => {
+    const { from, to } = bucketOf(gap.max);
+    return { ...gap, from: gap.max > edge ? Math.max(from, edge) : from, to };
+  });
   const reaches = window ? [...new Set([window.before, window.after])].filter((reach) => reach > 0) : [];
   const least = Math.min(...reaches, ...buckets.map((bucket) => bucket.from));
   const most = 1.3 * Math.max(...reaches, ...buckets.map((bucket) => bucket.to));
@@ -50,7 +55,7 @@ export function gapHistogram(gaps, window) {
 
   const plot = element("div", "gaps", element("span", "tallest", number(tallest)));
   for (const reach of reaches) plot.append(place(element("div", "window"), { width: share(reach) }));
-  if (window) plot.append(element("span", "window-label", window.label));
+  if (window) plot.append(element("span", "window-label", `${window.label}: ${number(window.matched)} matched`));
   for (const { from, to, max, count } of buckets) {
     const bar = place(element("div", "bar"), {
       left: share(from),

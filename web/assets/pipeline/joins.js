@@ -33,8 +33,11 @@ function article(join) {
     element("header", "", element("h3", "", join.name), element("p", "muted", facts.filter(Boolean).join(" · "))),
     table(["Records", `#${join.left.topic}`, `#${join.right.topic}`], rows),
     gaps.length > 0
-      ? gapHistogram(gaps, isWindowed ? { before, after, label: window } : undefined)
+      ? gapHistogram(
+          gaps,
+          isWindowed ? { before, after, label: window, matched: Number(join.left.matched) } : undefined,
+        )
       : prose("placeholder", "No near misses of late."),
-    ...join.findings.map((finding) => prose("notice warn", finding)),
+    ...join.findings.map((finding) => prose("notice", finding)),
   );
 }

@@ -15,15 +15,19 @@ export function servicesCard(services) {
     service.serving ? badge("good", "Serving") : badge("bad", service.name ? "Not serving" : "No answer"),
     work(service),
   ]);
+  return [table(["Service", "Health", "Work"], rows)];
+}
+
+/** @param {Api.Service[]} services */
+export function warningsCard(services) {
   const problems = services.flatMap(({ name, dependencies }) =>
     dependencies.filter((d) => d.problem).map((d) => (name ? `${name}: ${d.name}: ${d.problem}` : d.problem)),
   );
+  const warnings = services.flatMap(({ name, warnings }) => warnings.map((warning) => `${name}: ${warning}`));
   // Instances of one service repeat its warnings.
-  const warnings = new Set(services.flatMap(({ name, warnings }) => warnings.map((warning) => `${name}: ${warning}`)));
   return [
-    table(["Service", "Health", "Work"], rows),
     ...problems.map((problem) => prose("notice bad", problem)),
-    ...[...warnings].map((warning) => prose("notice warn", warning)),
+    ...[...new Set(warnings)].map((warning) => prose("notice warn", warning)),
   ];
 }
 

@@ -6,7 +6,7 @@ import { byId, prose, setChildren } from "../dom.js";
 import { booksCard } from "./books.js";
 import { checksCard } from "./checks.js";
 import { joinsCard } from "./joins.js";
-import { lagCard, servicesCard } from "./services.js";
+import { lagCard, servicesCard, warningsCard } from "./services.js";
 import { NEWEST_RECORDS, newest, setAsideCard } from "./set-aside.js";
 
 /** @import { Feed } from "../data/feed.js" */
@@ -43,6 +43,9 @@ export class PipelineView {
     if (!services) return;
     setChildren(byId("books"), ...booksCard(services));
     setChildren(byId("services"), ...servicesCard(services));
+    const warnings = warningsCard(services);
+    setChildren(byId("warnings"), ...warnings);
+    byId("warnings-card").hidden = warnings.length === 0;
     setChildren(byId("lag"), ...lagCard(services, now()));
   }
 
