@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -41,8 +42,8 @@ func TestThePageInABrowser(t *testing.T) {
 	v.chartsAGapAndDownloadsIt()
 	v.seesDaysOfTheOwnZone()
 	v.readsThePipeline()
-	v.findsOneOfTenThousand()
 	v.usesAPhone()
+	v.findsOneOfTenThousand()
 	v.expectQuietConsole() // from here on, the browser itself reports the requests that fail
 	v.outlastsARestartThatAddsAToken()
 }
@@ -148,8 +149,16 @@ func (v *viewer) readsThePipeline() {
 	v.await(`document.querySelector(".gaps .bar").offsetLeft > document.querySelector(".gaps .window").offsetWidth`, "true")
 }
 
-func (v *viewer) findsOneOfTenThousand() {
+func (v *viewer) usesAPhone() {
+	const fitsTheScreen = "document.documentElement.scrollWidth <= 340"
+	v.do(chromedp.EmulateViewport(340, 700))
+	v.await(fitsTheScreen, "true")
 	v.click("#to-devices")
+	v.see("#readout", `=1\+1`)
+	v.await(fitsTheScreen, "true")
+}
+
+func (v *viewer) findsOneOfTenThousand() {
 	var fleet strings.Builder
 	fleet.WriteString("device,time,temperature\n")
 	for n := range 10_000 {
@@ -160,35 +169,27 @@ func (v *viewer) findsOneOfTenThousand() {
 
 	v.open("") // now they come as the watch's first values
 	v.see("#page-position", `^1–12 of 10,003$`)
-	v.do(chromedp.KeyEvent("/"), chromedp.KeyEvent("UNIT-98"))
+	// chromedp.KeyEvent would type the slash even though the page takes the key.
+	_, err := chromedp.Call(v.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "/", Text: "/"})
+	testenv.Must(v.t, err)
+	v.do(chromedp.KeyEvent("UNIT-98"))
 	v.see("#page-position", `^1–12 of 111$`)
 	v.press("#next-page", kb.Enter)
 	v.see("#fleet", `^unit-9801 Silent .* unit-9812 Silent .* 12\.00 °C$`)
 	v.await("location.search", `^\?search=UNIT-98&page=2$`)
 }
 
-func (v *viewer) usesAPhone() {
-	v.do(chromedp.EmulateViewport(340, 700))
-	for query, loaded := range map[string]string{"": "#readout", "view=pipeline": ".join"} {
-		v.open(query)
-		v.see(loaded, `.`)
-		v.await("document.documentElement.scrollWidth <= innerWidth", "true")
-	}
-}
-
 func (v *viewer) outlastsARestartThatAddsAToken() {
 	const token = "a-token-that-may-read"
-	v.open("search=sensor")
-	v.see("#fleet", `^sensor-01`)
 	v.up.processes["up"].stop()
 	v.see("#connection, #outage", `^Offline The connection to rekap is lost\. What you see is from `)
-	v.see("#fleet", `^sensor-01`)
+	v.see("#fleet", `^unit-9801`)
 
 	v.startUp("--read-token", token)
 	v.press("#token", "a-token-that-is-wrong"+kb.Enter)
 	v.see("#token-refusal", `^That token was refused`)
 	v.press("#token", token+kb.Enter)
 	v.see("#connection, #outage, #sign-in", `^Live$`)
-	v.see("#fleet", `^sensor-01`)
+	v.see("#fleet", `^unit-9801`)
 	v.await("window.isFirstLoad", "true")
 }

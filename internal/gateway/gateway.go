@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
+	"github.com/rekap/rekap/internal/telemetry"
 	"github.com/rekap/rekap/pkg/client"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
@@ -108,7 +109,7 @@ func (g *gateway) handler(m method) http.HandlerFunc {
 		request := m.request.New().Interface()
 		err := readQuery(request, r.URL.RawQuery)
 		if err == nil {
-			err = call(w, r.WithContext(asViewer(ctx, r)), m, request)
+			err = call(w, r.WithContext(asViewer(telemetry.PassTrace(ctx), r)), m, request)
 		}
 		if err != nil {
 			runtime.HTTPError(ctx, g.settings, marshaler, w, r, err)
