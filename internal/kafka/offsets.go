@@ -18,7 +18,7 @@ func (c *Cluster) Extent(ctx context.Context, topic Topic, partition int32) (str
 	return extents[0], nil
 }
 
-// Extents returns what each partition holds now, in order.
+// Extents returns what each partition holds now, in order. Like Extent, it fails if the topic was created again.
 func (c *Cluster) Extents(ctx context.Context, topic Topic) ([]stream.Extent, error) {
 	return c.extents(ctx, topic, topic.PartitionNumbers())
 }
@@ -40,6 +40,10 @@ func (c *Cluster) extents(ctx context.Context, topic Topic, partitions []int32) 
 	// The high watermark: the stable offset lags behind a commit whose markers are still to be written.
 	ends, err := c.listOffsets(ctx, topic.Name, partitions, ck.LatestOffsetSpec, ck.IsolationLevelReadUncommitted)
 	if err != nil {
+		return nil, err
+	}
+	// Offsets are asked for by name. A new topic's, under the old one's id, would have its records read twice.
+	if err := c.CheckSame(ctx, topic); err != nil {
 		return nil, err
 	}
 	extents := make([]stream.Extent, len(partitions))
@@ -68,6 +72,9 @@ func (c *Cluster) listOffsets(
 		offsets[partition.Partition] = int64(info.Offset)
 		if err == nil {
 			err = asError(info.Error)
+		}
+		if err == nil && info.Offset < 0 { // the client reports a request that failed in this way
+			err = fmt.Errorf("the leader of partition %d did not answer", partition.Partition)
 		}
 	}
 	if err == nil && len(offsets) != len(partitions) {

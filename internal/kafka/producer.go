@@ -45,6 +45,7 @@ func writerSettings(timeout time.Duration) ck.ConfigMap {
 		"message.timeout.ms":           int(timeout.Milliseconds()),
 		"queue.buffering.max.messages": 0,
 		"retry.backoff.ms":             20,
+		"log.queue":                    true, // or being fenced is printed as FATAL, past the log and whatever the level
 	}
 }
 

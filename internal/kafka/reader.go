@@ -18,7 +18,7 @@ const (
 
 // Read passes one partition's committed records to deliver, in order and in
 // bounded batches, until deliver returns false or ctx ends. Empty batches tell of
-// a position that moved over transaction markers, or of having caught up.
+// a position that moved over transaction markers, of having caught up, or of no longer knowing that.
 //
 // Each call has a client of its own, so a slow partition holds up no other and
 // nothing needs pausing. The group is named for access control only.
@@ -37,14 +37,20 @@ func (c *Cluster) Read(ctx context.Context, group, topic string, partition int32
 	}
 	defer client.Close()
 	r := reader{client: client, partition: ck.TopicPartition{Topic: &topic, Partition: partition, Offset: ck.Offset(from)}, next: from}
+	silence := c.watchSilence(ctx, topic, partition)
+	defer silence.close()
+	identity := c.noteIdentity(ctx, topic, from)
 	err = client.Assign([]ck.TopicPartition{r.partition})
 	for err == nil && ctx.Err() == nil {
-		next, caughtUp := r.next, r.caughtUp
+		next, caughtUp, doubted := r.next, r.caughtUp, silence.doubted
 		var records []stream.Record
-		if records, err = r.poll(); err != nil || (r.next == next && r.caughtUp == caughtUp) {
+		if records, err = r.poll(); err == nil {
+			err = identity.check(ctx, next, r.next)
+		}
+		if silence.observe(r.next); err != nil || (r.next == next && r.caughtUp == caughtUp && silence.doubted == doubted) {
 			continue
 		}
-		if !deliver(stream.Batch{Records: records, Next: r.next, CaughtUp: r.caughtUp}) {
+		if !deliver(stream.Batch{Records: records, Next: r.next, CaughtUp: r.caughtUp && !silence.doubted}) {
 			return nil
 		}
 	}

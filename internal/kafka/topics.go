@@ -155,6 +155,19 @@ func (c *Cluster) Describe(ctx context.Context, name string) (Topic, error) {
 	return Topic{Name: name, ID: description.TopicID.String(), Partitions: int32(len(description.Partitions))}, nil
 }
 
+// CheckSame fails if a topic has been deleted since it was described, whether or not another has its name now.
+func (c *Cluster) CheckSame(ctx context.Context, was Topic) error {
+	is, err := c.Describe(ctx, was.Name)
+	if err == nil && is.ID != was.ID {
+		return deletedError(was.Name)
+	}
+	return err
+}
+
+type deletedError string
+
+func (e deletedError) Error() string { return fmt.Sprintf("topic %s was deleted", string(e)) }
+
 // IsMissingTopic reports whether err says that a topic does not exist.
 func IsMissingTopic(err error) bool { return hasCode(err, ck.ErrUnknownTopicOrPart) }
 
@@ -189,7 +202,7 @@ func (c *Cluster) AwaitChange(ctx context.Context, topics ...Topic) error {
 		for _, was := range topics {
 			switch is, err := c.Describe(ctx, was.Name); {
 			case IsMissingTopic(err), err == nil && is.ID != was.ID:
-				return fmt.Errorf("topic %s was deleted", was.Name)
+				return deletedError(was.Name)
 			case err == nil && is.Partitions > was.Partitions:
 				return fmt.Errorf("topic %s went from %d to %d partitions", was.Name, was.Partitions, is.Partitions)
 			}

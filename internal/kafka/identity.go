@@ -1,0 +1,48 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// A topic that is created again is shorter than its readers' positions, which fails their fetches.
+// Only a position below this might be reached first, by the time that the client has found the new topic.
+const shortPosition = 10_000
+
+// identity keeps a reader from going on, unawares, in a new topic of the same name.
+// Those records would be committed under the old topic's id, and then read again.
+type identity struct {
+	cluster *Cluster
+	// topic has no ID if there is nothing to check.
+	topic Topic
+	// paused is set once a poll has brought nothing, as some must while a topic is replaced.
+	paused bool
+}
+
+// An unanswered question does not hold up reading for longer than this.
+const identityPatience = time.Second
+
+func (c *Cluster) noteIdentity(ctx context.Context, name string, from int64) *identity {
+	i := &identity{cluster: c}
+	if from < shortPosition {
+		ctx, cancel := context.WithTimeout(ctx, identityPatience)
+		defer cancel()
+		i.topic, _ = c.Describe(ctx, name) // reading reports a topic that is missing
+	}
+	return i
+}
+
+// check takes the positions before and after a poll.
+func (i *identity) check(ctx context.Context, before, after int64) error {
+	paused := i.paused
+	if i.paused = after == before; i.paused || !paused || before >= shortPosition || i.topic.ID == "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, identityPatience)
+	defer cancel()
+	if err := i.cluster.CheckSame(ctx, i.topic); errors.As(err, new(deletedError)) {
+		return err
+	}
+	return nil
+}
