@@ -87,11 +87,7 @@ func (c *changelog) Claim(ctx context.Context) (string, error) {
 		return "", err
 	}
 	// Writing to a changelog that was created again would leave it with part of the state.
-	topic, err := c.config.Kafka.Describe(ctx, c.topic.Name)
-	if err == nil && topic.ID != c.topic.ID {
-		err = fmt.Errorf("topic %s was deleted", topic.Name)
-	}
-	if err == nil {
+	if err = c.config.Kafka.CheckSame(ctx, c.topic); err == nil {
 		c.warnOfForeignOffset(ctx)
 	}
 	return c.topic.ID, err
@@ -101,7 +97,8 @@ func (c *changelog) warnOfForeignOffset(ctx context.Context) {
 	offsets, _ := c.config.Kafka.GroupOffsets(ctx, c.config.Group, c.lead.Name, c.lease.Partition) // only advice depends on it
 	if offset, ok := offsets[c.lease.Partition]; ok && !strings.HasPrefix(offset.Metadata, sequencePrefix) {
 		c.lease.Log.Warn("the group's offset was set by something else and is ignored: reading goes on from the offset in the state, "+
-			"or from the start if there is no state; to count everything again, use a new group", "ignored", offset.Offset)
+			"or from the start if there is no state; to count summaries again, run `rekap replay --apply`, and to run a join again, give it a new name",
+			"ignored", offset.Offset)
 	}
 }
 
@@ -110,34 +107,12 @@ func (c *changelog) Replay(ctx context.Context, from state.Stamp, apply func([]s
 	if err != nil {
 		return err
 	}
-	if from.Offset > extent.End {
-		return task.ErrGap
-	}
-	// Compaction drops old tombstones, so an old store might keep keys that were
-	// deleted. Half their lifetime leaves room for clocks that differ.
-	tooOld := from.Offset > 0 && time.Now().UnixMilli()-from.TimeMs >= c.tombstoneMs/2
-	extent.Start = max(extent.Start, from.Offset)
-	return c.config.Kafka.ReadTo(ctx, c.config.Group, extent, func(batch stream.Batch) error {
-		if len(batch.Records) == 0 {
-			return nil
-		}
-		if tooOld {
-			return task.ErrGap
-		}
-		return apply(lastChanges(batch.Records), batch.Records[len(batch.Records)-1].Offset+1)
-	})
-}
-
-func lastChanges(records []stream.Record) []state.Change {
-	changes := make([]state.Change, 0, len(records))
-	seen := make(map[string]bool, len(records))
-	for _, r := range slices.Backward(records) {
-		if key := string(r.Key); !seen[key] {
-			seen[key] = true
-			changes = append(changes, state.Change{Key: key, Value: r.Value})
-		}
-	}
-	return changes
+	return task.CompactedLog{
+		Extent: extent, TombstoneLife: time.Duration(c.tombstoneMs) * time.Millisecond, Now: time.Now,
+		ReadTo: func(extent stream.Extent, deliver func(stream.Batch) error) error {
+			return c.config.Kafka.ReadTo(ctx, c.config.Group, extent, deliver)
+		},
+	}.Replay(from, apply)
 }
 
 func (c *changelog) Commit(_ context.Context, commit *task.Commit) (state.Stamp, error) {
@@ -173,4 +148,16 @@ func (c *changelog) Close() {
 	if c.transactor != nil {
 		c.transactor.Close()
 	}
+}
+
+func lastChanges(records []stream.Record) []state.Change {
+	changes := make([]state.Change, 0, len(records))
+	seen := make(map[string]bool, len(records))
+	for _, r := range slices.Backward(records) {
+		if key := string(r.Key); !seen[key] {
+			seen[key] = true
+			changes = append(changes, state.Change{Key: key, Value: r.Value})
+		}
+	}
+	return changes
 }

@@ -15,6 +15,9 @@ import (
 	"github.com/rekap/rekap/internal/retry"
 )
 
+// ErrStarting is what Check returns, or wraps, while work is about to begin and nothing has failed.
+var ErrStarting = errors.New("starting")
+
 // Group keeps one worker running for each partition that this instance owns.
 type Group struct {
 	kafka *kafka.Cluster
@@ -50,7 +53,7 @@ type Lease struct {
 // NewGroup returns a group that has not joined yet.
 func NewGroup(cluster *kafka.Cluster, name string, log *slog.Logger) *Group {
 	g := &Group{kafka: cluster, name: name, log: log}
-	g.problem.Set(errors.New("starting"))
+	g.problem.Set(ErrStarting)
 	return g
 }
 
@@ -62,7 +65,7 @@ func (g *Group) Run(ctx context.Context, prepare func(context.Context) (Plan, er
 		if err != nil {
 			return err
 		}
-		g.problem.Set(fmt.Errorf("joining group %s", g.name))
+		g.problem.Set(fmt.Errorf("%w: joining group %s", ErrStarting, g.name))
 		session, ctx := errgroup.WithContext(ctx)
 		session.Go(func() error { return g.kafka.AwaitChange(ctx, plan.Topics...) })
 		session.Go(func() error {
@@ -90,7 +93,7 @@ func (g *Group) runWorkers(ctx context.Context, plan Plan, assignment kafka.Assi
 	workers, ctx := errgroup.WithContext(ctx)
 	for _, partition := range assignment.Partitions {
 		problem := new(retry.Problem)
-		problem.Set(errors.New("starting"))
+		problem.Set(ErrStarting)
 		problems[partition] = problem
 		lease := Lease{
 			Partition: partition, Assignment: assignment,
@@ -120,17 +123,21 @@ func (g *Group) Owned() []int32 {
 	return slices.Sorted(maps.Keys(g.workers))
 }
 
-// Check returns nil if the instance is in the group and all its workers run.
-func (g *Group) Check(context.Context) error {
+// Check returns nil if the instance is in the group and all its workers run. A failure goes before ErrStarting.
+func (g *Group) Check(context.Context) (starting error) {
 	if err := g.problem.Err(); err != nil {
 		return err
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, partition := range slices.Sorted(maps.Keys(g.workers)) {
-		if err := g.workers[partition].Err(); err != nil {
+		switch err := g.workers[partition].Err(); {
+		case err == nil:
+		case !errors.Is(err, ErrStarting):
 			return fmt.Errorf("partition %d: %w", partition, err)
+		case starting == nil:
+			starting = fmt.Errorf("partition %d: %w", partition, err)
 		}
 	}
-	return nil
+	return starting
 }

@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
@@ -48,13 +49,7 @@ func (s *service) newCopier(r route, db *database.DB) *copier {
 	return &copier{route: r, kafka: s.Kafka, db: db, log: log, group: engine.NewGroup(s.Kafka, r.groupName(), log)}
 }
 
-func (c *copier) run(ctx context.Context) error {
-	return c.group.Run(ctx, func(ctx context.Context) (engine.Plan, error) {
-		plan, err := c.prepare(ctx)
-		c.fault.Set(err)
-		return plan, err
-	})
-}
+func (c *copier) run(ctx context.Context) error { return c.group.Run(ctx, c.prepare) }
 
 // prepare starts with the table, so that history can be read while Kafka is down.
 func (c *copier) prepare(ctx context.Context) (engine.Plan, error) {
@@ -72,13 +67,7 @@ func (c *copier) prepare(ctx context.Context) (engine.Plan, error) {
 	}
 	return engine.Plan{
 		Topics: []kafka.Topic{topic},
-		Work: func(ctx context.Context, lease engine.Lease) error {
-			err := c.write(ctx, topic, lease, inherits)
-			if ctx.Err() == nil {
-				c.fault.Set(err)
-			}
-			return err
-		},
+		Work:   func(ctx context.Context, lease engine.Lease) error { return c.write(ctx, topic, lease, inherits) },
 	}, err
 }
 
@@ -106,13 +95,13 @@ func (c *copier) readyTable(ctx context.Context) (*table.Table, error) {
 
 // check gives a connector's state. As in Kafka Connect, one whose topic does not exist yet is running.
 func (c *copier) check(ctx context.Context) error {
-	switch err, fault := c.group.Check(ctx), c.fault.Err(); {
-	case err == nil, kafka.IsMissingTopic(fault):
+	switch err := c.group.Check(ctx); {
+	case kafka.IsMissingTopic(err):
 		return nil
-	case fault != nil:
-		return fault
-	default:
+	case errors.Is(err, engine.ErrStarting):
 		return fmt.Errorf("%w: %w", connect.ErrStarting, err)
+	default:
+		return err
 	}
 }
 
