@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	stepInterval = 200 * time.Millisecond
+	stepInterval = 400 * time.Millisecond
 	devices      = 20
 	// A window then has over 200 events, so its ids fill several chunks.
-	stepsInWindow = 100
+	stepsInWindow = 50
 	joinWindow    = 5 * time.Second
 	// A sender waits this long for perekam, and then sends again.
 	callTimeout = 5 * time.Second
@@ -140,7 +140,7 @@ func (s *sender) nextReadings(idPrefix string, step int64, count int) (fresh, al
 }
 
 func (l *load) sendLive(step int64) {
-	fresh, all := l.live.nextReadings("e", step, 40)
+	fresh, all := l.live.nextReadings("e", step, 80)
 	l.record(all, false)
 	l.live.readings = append(l.live.readings, fresh...)
 }
@@ -177,7 +177,7 @@ func (l *load) repeat(send func(context.Context) error) {
 
 // sendKeyless spreads readings over any partition, so most must be forwarded. Now and then it adds a record that is no event.
 func (l *load) sendKeyless(step int64) {
-	fresh, all := l.keyless.nextReadings("k", step, 10)
+	fresh, all := l.keyless.nextReadings("k", step, 20)
 	var records []stream.Record
 	for _, r := range all {
 		records = append(records, stream.Record{Topic: eventsTopic, Partition: stream.ByKey, Value: []byte(r.envelope())})
@@ -200,12 +200,12 @@ func (l *load) sendKeyless(step int64) {
 func (l *load) sendPairs(step int64) {
 	timeMs := func(step int64) int64 { return l.joinStart.Add(time.Duration(step) * stepInterval).UnixMilli() }
 	var records []stream.Record
-	for i := range 4 {
+	for i := range 8 {
 		// Both sides get one partition, so that a pair stays together when partitions are added.
 		key, partition := fmt.Sprintf("p%d.%d", step, i), l.pairs.random.Int32N(l.joinPartitions.Load())
 		records = append(records, stream.Record{Topic: leftTopic, Partition: partition, Key: []byte(key), Value: []byte("don"), TimeMs: timeMs(step)})
 		for partner := range l.pairs.random.IntN(3) {
-			due := step + l.pairs.random.Int64N(30)
+			due := step + l.pairs.random.Int64N(14)
 			r := right{record: stream.Record{
 				Topic: rightTopic, Partition: partition, Key: []byte(key), Value: fmt.Append(nil, "tt", partner), TimeMs: timeMs(due),
 			}}

@@ -60,7 +60,7 @@ func startRedis(t *testing.T) *redisPair {
 	return r
 }
 
-func (r *redisPair) url() string { return "redis://" + r.primary.link.Address }
+func (r *redisPair) url() string { return "redis+sentinel://" + r.sentinelAddress + "/" + sentinelName }
 
 func (n redisNode) dumpPath() string { return filepath.Join(n.dir, "dump.rdb") }
 

@@ -22,7 +22,7 @@ var (
 )
 
 // The outcome is also compared after this many rounds, so that a difference points to a few faults.
-const roundsInComparison = 10
+const roundsInComparison = 15
 
 func TestMain(m *testing.M) {
 	testenv.BeRekap(cli.Run)
@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestFaultRun(t *testing.T) {
-	if !testenv.OnRealServers() {
+	if testenv.KafkaClassPath(t); !testenv.OnRealServers() { // once is enough, where the tests run on both kinds of server
 		t.Log("the fault run needs REKAP_TEST_ON=real: see docs/testing.md")
 		return
 	}

@@ -11,7 +11,7 @@ import (
 const (
 	sessionTimeout = 6 * time.Second
 	// maxAtOnce is how many faults overlap in a round.
-	maxAtOnce = 4
+	maxAtOnce = 5
 )
 
 // fault harms one target. Its function checks that the harm took effect, and ends it; recovering is up to the services.

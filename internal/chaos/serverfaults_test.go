@@ -120,7 +120,7 @@ func cut(s *system, part string, random *rand.Rand) {
 	for _, server := range servers {
 		server.link.Delay(time.Minute)
 	}
-	time.Sleep(2 * stepInterval)
+	time.Sleep(stepInterval * 3 / 2)
 	for _, server := range servers {
 		server.link.Set(false)
 		server.link.Delay(0)

@@ -23,7 +23,7 @@ const patience = 2 * testenv.Patience
 // await polls slowly, to leave the processors to the services. It gives up early if another fault has failed the test.
 func await(t *testing.T, check func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(150 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(300 * time.Millisecond) {
 		err := check()
 		if err == nil {
 			return

@@ -86,33 +86,30 @@ func (s *system) awaitHealth() {
 	}
 }
 
-// awaitRecovery waits until every instance is healthy, and records sent from now on have come out at the far end.
+// awaitRecovery waits until the load flows, every instance is healthy, and each service has passed what its input holds now.
 func (s *system) awaitRecovery() {
 	s.load.awaitMore()
 	s.awaitHealth()
-	s.drain()
+	ends := map[*instance][]*rekapv1.InputProgress{}
+	for name := range groups {
+		i := s.services[name].instances[0]
+		ends[i] = i.awaitProgress().GetInputs()
+	}
+	for i, inputs := range ends {
+		i.awaitPassing(inputs)
+	}
 }
 
+// drain waits until all that was acknowledged has come out at the far end.
 func (s *system) drain() {
-	var addresses []string
-	for _, name := range []string{"perekam", "perekap", "sink"} {
-		addresses = append(addresses, s.services[name].instances[0].address)
-	}
-	c, err := client.Dial(addresses)
-	testenv.Must(s.t, err)
-	defer c.Close()
-	testenv.Must(s.t, c.Drain(s.t.Context(), patience))
-
-	joiner := s.services["joiner"].instances[0]
-	ends := joiner.awaitProgress().GetInputs()
-	await(s.t, func() error {
-		for i, input := range joiner.awaitProgress().GetInputs() {
-			if i < len(ends) && input.GetPosition() < ends[i].GetEndOffset() {
-				return fmt.Errorf("the joiner is at %v", input)
-			}
-		}
-		return nil
+	s.services["perekam"].instances[0].awaitStatus(func(status *rekapv1.ServiceStatus) bool {
+		return status.GetSpool() != nil && status.GetSpool().GetSizeBytes() == 0
 	})
+	// perekap comes twice, as it forwards to itself.
+	for _, name := range []string{"perekap", "perekap", "sink", "joiner"} {
+		i := s.services[name].instances[0]
+		i.awaitPassing(i.awaitProgress().GetInputs())
+	}
 }
 
 // service is the running instances of one command. Between faults there is one.
@@ -188,6 +185,17 @@ func (i *instance) awaitStatus(check func(*rekapv1.ServiceStatus) bool) (status 
 
 func (i *instance) awaitProgress() *rekapv1.ServiceStatus {
 	return i.awaitStatus(func(status *rekapv1.ServiceStatus) bool { return len(status.GetInputs()) > 0 })
+}
+
+// awaitPassing waits until the positions have reached the ends that some inputs had.
+func (i *instance) awaitPassing(inputs []*rekapv1.InputProgress) {
+	i.awaitStatus(func(status *rekapv1.ServiceStatus) bool {
+		return !slices.ContainsFunc(inputs, func(was *rekapv1.InputProgress) bool {
+			return !slices.ContainsFunc(status.GetInputs(), func(is *rekapv1.InputProgress) bool {
+				return is.GetTopic() == was.GetTopic() && is.GetPartition() == was.GetPartition() && is.GetPosition() >= was.GetEndOffset()
+			})
+		})
+	})
 }
 
 func (s *service) awaitHealth() {
