@@ -13,7 +13,7 @@ import (
 )
 
 type devicesCommand struct {
-	Silent duration    `placeholder:"30m" help:"Only devices that have not been heard for longer than this."`
+	Silent duration    `placeholder:"DURATION" help:"Only devices that have not been heard for longer than this."`
 	Client clientFlags `embed:""`
 	Output formatFlag  `embed:""`
 }

@@ -83,3 +83,19 @@ func TestCompletion(t *testing.T) {
 		}
 	}
 }
+
+// One environment may serve every command, so a value that suits one flag must not be nonsense to another.
+func TestFlagsThatShareAVariableTakeTheSameValues(t *testing.T) {
+	kinds := map[string]string{}
+	for _, command := range testParser(t).Model.Leaves(false) {
+		for _, flag := range command.Flags {
+			kind := strings.TrimLeft(flag.Target.Type().String(), "[]*")
+			for _, variable := range flag.Envs {
+				if other, shared := kinds[variable]; shared && other != kind {
+					t.Errorf("%s is a %s for %s, and a %s elsewhere; give one flag an env tag", variable, kind, command.Path(), other)
+				}
+				kinds[variable] = kind
+			}
+		}
+	}
+}

@@ -19,9 +19,9 @@ type simulateCommand struct {
 	Devices  int         `default:"12" help:"Size of the fleet."`
 	Rate     float64     `default:"10" help:"Live readings a second, from the whole fleet."`
 	Seed     uint64      `default:"1" help:"Decides the temperatures, the ids and which readings come twice."`
-	History  *duration   `placeholder:"3d" help:"How much of the past to send first (default: 3d, or less for a large fleet or a small --count)."`
+	History  *duration   `placeholder:"DURATION" help:"How much of the past to send first (default: 3d, or less for a large fleet or a small --count)."`
 	Count    int64       `placeholder:"N" help:"Stop after this many events in all, history and duplicates included."`
-	Duration duration    `placeholder:"1m" help:"Stop after the live readings of this long (default: at Ctrl-C)."`
+	Duration duration    `placeholder:"DURATION" help:"Stop after the live readings of this long (default: at Ctrl-C)."`
 	Client   clientFlags `embed:""`
 	Output   formatFlag  `embed:""`
 }

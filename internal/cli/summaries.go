@@ -24,7 +24,7 @@ type summariesCommand struct {
 	Devices deviceFlag  `embed:""`
 	From    string      `placeholder:"TIME" help:"Windows that start at or after this date or time."`
 	To      string      `placeholder:"TIME" help:"Windows that start before it."`
-	Every   string      `placeholder:"day|week|month" predictor:"period" help:"Roll the windows up into one row for each device and period."`
+	Every   string      `placeholder:"day|week|month" predictor:"period" env:"REKAP_SUMMARIES_EVERY" help:"Roll the windows up into one row for each device and period."`
 	TZ      zone        `name:"tz" placeholder:"ZONE" help:"Zone in which --from, --to and --every are read (default: UTC)."`
 	Above   degrees     `placeholder:"°C" help:"Only rows whose maximum is above this. With --below, either will do."`
 	Below   degrees     `placeholder:"°C" help:"Only rows whose minimum is below this."`

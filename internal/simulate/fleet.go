@@ -23,9 +23,10 @@ const (
 	ClockLead = time.Hour
 	DeadFor   = 2 * time.Hour
 	// A gateway that serves every fourth device is out of reach once in each cycle.
-	OutageStart, OutageLength = 10 * time.Second, 15 * time.Second
-	outageCycle               = 2 * time.Minute
-	devicesPerGateway         = 4
+	OutageStart       = 10 * time.Second
+	OutageLength      = 15 * time.Second
+	outageCycle       = 2 * time.Minute
+	devicesPerGateway = 4
 	// One live reading in so many is sent twice.
 	duplicateOdds = 50
 

@@ -13,6 +13,7 @@ import (
 	"time"
 	_ "time/tzdata"
 
+	"github.com/rekap/rekap/internal/api"
 	"github.com/rekap/rekap/internal/calendar"
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/stream"
@@ -243,6 +244,20 @@ func TestAZoneThatCutsTheWindowsIsRefused(t *testing.T) {
 			c.want != "" && (!refused || !strings.Contains(cut.Error(), c.want)) {
 			t.Errorf("%s in %s with windows of %s: %v, %v; want %q", c.table.Name(), c.zone, c.window, got, err, c.want)
 		}
+	}
+}
+
+func TestAsManyDevicesAsARequestMayName(t *testing.T) {
+	var devices []string
+	var all []event.Summary
+	for i := range api.MaxDevicesPerRequest {
+		devices = append(devices, fmt.Sprintf("d%04d", i))
+		all = append(all, steady(devices[i], "2026-11-07T08:00:00Z", 1, event.Temperature(i)))
+	}
+	target, months := newTable(t, openDatabase(t, testenv.Database(t)), "summaries", all...), calendarOf(t, calendar.Month, "UTC")
+	q := Query{Devices: devices, Limit: api.MaxPageSize}
+	if got, err := everyPage(t, target, q, months, time.Hour); err != nil || !slices.Equal(got, model(all, q, months)) {
+		t.Errorf("got %d rows, %v", len(got), err)
 	}
 }
 
