@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"os"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 )
 
 // Where standard error is a log, progress is a line this often.
@@ -21,12 +19,7 @@ type stepProgress struct {
 }
 
 func newStepProgress(c *console, mayDraw bool) *stepProgress {
-	return &stepProgress{console: c, drawn: mayDraw && c.onTerminal(), saidAt: time.Now()}
-}
-
-func (c *console) onTerminal() bool {
-	file, ok := c.err.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
+	return &stepProgress{console: c, drawn: mayDraw && isTerminal(c.err), saidAt: time.Now()}
 }
 
 // newBar takes a total of zero for one that is not known.
