@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -171,7 +172,7 @@ func (s *Server) newHTTPServer(routes http.Handler) *http.Server {
 	web := &http.Server{
 		Handler: refuseSurplusHTTP(s.access.guardHTTP(routes)), TLSConfig: s.access.tls.Clone(),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute,
-		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+		ErrorLog: log.New(httpLog{s.log}, "", 0),
 	}
 	if s.observer.HTTP != nil {
 		web.Handler = s.observer.HTTP(web.Handler)
