@@ -32,9 +32,9 @@ func expectNoCanary(t *testing.T, processes ...*process) {
 	}
 }
 
-func expectRefusal(t *testing.T, exit int, part string, args ...string) {
+func expectRefusal(t *testing.T, part string, args ...string) {
 	t.Helper()
-	p := spawn(t, "", args...).expectExit(exit)
+	p := spawn(t, "", args...).expectExit(1)
 	expectContains(t, p.stderr.String(), part)
 	expectNoCanary(t, p)
 }
@@ -50,7 +50,7 @@ func TestADeploymentThatIsSecuredThroughout(t *testing.T) {
 	for _, name := range []string{"REKAP_DB", "REKAP_REDIS"} {
 		s.settings = append(s.settings, name+"_FILE="+writeFile(t, "url", s.setting(name)+"\n"), name+"=")
 	}
-	broker.grant(s.group, s.group, s.group)
+	broker.grant(s.group)
 
 	// These wait for Kafka for ever, so they start first.
 	badLogins := map[string]*process{}
@@ -67,12 +67,12 @@ func TestADeploymentThatIsSecuredThroughout(t *testing.T) {
 	with := func(args ...string) []string { return append(args, trust...) }
 
 	t.Run("tokens and certificates", func(t *testing.T) {
-		expectRefusal(t, 1, "a read token does not allow", with("import", exampleFile, "--token", readerToken)...)
-		expectRefusal(t, 1, "needs the read or admin token", with("summaries")...)
-		expectRefusal(t, 1, "a write token does not allow", with("status", "--token", sensorToken)...)
-		expectRefusal(t, 1, "accepted, but cannot be queried yet: waiting reads", with("import", exampleFile, "--wait", "--token", nextSensorToken)...)
-		expectRefusal(t, 1, "--tls-ca", "status", "--token", readerToken, s.addrSetting())
-		expectRefusal(t, 1, "unknown authority", "status", "--tls", "--token", readerToken, s.addrSetting())
+		expectRefusal(t, "a read token does not allow", with("import", exampleFile, "--token", readerToken)...)
+		expectRefusal(t, "needs the read or admin token", with("summaries")...)
+		expectRefusal(t, "a write token does not allow", with("status", "--token", sensorToken)...)
+		expectRefusal(t, "accepted, but cannot be queried yet: waiting reads", with("import", exampleFile, "--wait", "--token", nextSensorToken)...)
+		expectRefusal(t, "--tls-ca", "status", "--token", readerToken, s.addrSetting())
+		expectRefusal(t, "unknown authority", "status", "--tls", "--token", readerToken, s.addrSetting())
 		both := authority.Issue("rekap-read", "rekap-write")
 		rekap(t, with("import", exampleFile, "--wait", "--client-cert", both.CertFile, "--client-key", both.KeyFile)...)
 		expectText(t, rekap(t, with("summaries", "--format", "csv", "--token-file", writeFile(t, "token", readerToken+"\n"))...), exampleSummary)
@@ -118,7 +118,7 @@ func TestADeploymentThatIsSecuredThroughout(t *testing.T) {
 				return testenv.Unless(strings.Contains(report.stdout.String()+report.stderr.String(), fault), "status says %s", &report.stdout)
 			})
 			address := p.awaitLog(`msg=listening .*http=(\S+)`)
-			expectRefusal(t, 1, "answered 503", "probe", "--http", address)
+			expectRefusal(t, "answered 503", "probe", "--http", address)
 			rekap(t, "probe", "--live", "--http", address)
 		}
 	})

@@ -17,15 +17,15 @@ const kafkaPassword = "canary-of-kafka"
 // secureBroker is a Kafka that takes only SASL_SSL, with SCRAM for the user rekap.
 type secureBroker struct {
 	address string
-	// grant gives that user what docs/security.md says it needs. Only Apache Kafka has the ACLs.
-	grant func(topicPrefix, group, sinkName string)
+	// grant gives that user what docs/security.md says that a system of this name needs. Only Apache Kafka has the ACLs.
+	grant func(name string)
 }
 
 func startSecureBroker(t *testing.T, own testenv.Certificate) secureBroker {
 	if !testenv.OnRealServers() {
 		cluster := testenv.FakeKafka(t, kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-512", "rekap", kafkaPassword),
 			kfake.TLS(&tls.Config{Certificates: []tls.Certificate{own.Certificate}}))
-		return secureBroker{cluster.ListenAddrs()[0], func(string, string, string) {}}
+		return secureBroker{cluster.ListenAddrs()[0], func(string) {}}
 	}
 	address, inside, controller := testenv.FreeAddress(t), testenv.FreeAddress(t), testenv.FreeAddress(t)
 	settings := writeFile(t, "server.properties", fmt.Sprintf(`process.roles=broker,controller
@@ -56,10 +56,10 @@ group.initial.rebalance.delay.ms=0
 	testenv.Must(t, server.Start())
 	t.Cleanup(func() { _, _ = server.Process.Kill(), server.Wait() })
 	testenv.Connect(t, inside)
-	return secureBroker{address, func(topicPrefix, group, sinkName string) { grantACLs(t, inside, topicPrefix, group, sinkName) }}
+	return secureBroker{address, func(name string) { grantACLs(t, inside, name) }}
 }
 
-func grantACLs(t *testing.T, brokers, topicPrefix, group, sinkName string) {
+func grantACLs(t *testing.T, brokers, name string) {
 	var bindings ck.ACLBindings
 	allow := func(kind ck.ResourceType, prefix string, operations ...ck.ACLOperation) {
 		for _, operation := range operations {
@@ -70,10 +70,11 @@ func grantACLs(t *testing.T, brokers, topicPrefix, group, sinkName string) {
 		}
 	}
 	const transactionalID = ck.ResourceType(5) // the client has no name for it
-	allow(ck.ResourceTopic, topicPrefix, ck.ACLOperationRead, ck.ACLOperationWrite, ck.ACLOperationCreate, ck.ACLOperationDescribeConfigs)
-	allow(ck.ResourceGroup, group, ck.ACLOperationRead)
-	allow(ck.ResourceGroup, "connect-"+sinkName, ck.ACLOperationRead)
-	allow(transactionalID, group, ck.ACLOperationWrite)
+	for _, prefix := range []string{name, "connect-" + name} {
+		allow(ck.ResourceTopic, prefix, ck.ACLOperationRead, ck.ACLOperationWrite, ck.ACLOperationCreate, ck.ACLOperationDescribeConfigs)
+		allow(ck.ResourceGroup, prefix, ck.ACLOperationRead)
+	}
+	allow(transactionalID, name, ck.ACLOperationWrite)
 	admin, err := ck.NewAdminClient(&ck.ConfigMap{"bootstrap.servers": brokers})
 	testenv.Must(t, err)
 	defer admin.Close()

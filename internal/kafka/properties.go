@@ -87,6 +87,8 @@ func (p Properties) add(line string) error {
 		return fmt.Errorf("%s is not about the connection; remove it, as exactly-once results depend on rekap's own settings", key)
 	case key == "ssl.keystore.location" && strings.HasSuffix(strings.ToLower(value), ".jks"):
 		return errors.New("ssl.keystore.location names a Java keystore; convert it with `keytool -importkeystore -deststoretype PKCS12`")
+	case (key == "security.protocol" || key == "sasl.mechanism") && strings.ContainsAny(value, `"'`):
+		return errors.New("quotes count as part of a value; remove them throughout the file")
 	case repeated:
 		return fmt.Errorf("%s is set twice; keep one", key)
 	default:

@@ -26,6 +26,7 @@ func TestRefusedProperties(t *testing.T) {
 		"isolation.level=read_uncommitted":          "not about the connection",
 		"transactional.id=canary":                   "not about the connection",
 		"plugin.library.paths=canary":               "not about the connection",
+		`security.protocol="SSL"`:                   "quotes count",
 		"debug=all":                                 "not about the connection",
 		"bootstrap.servers=a\ngroup.id=b":           "give --kafka\nline 2: group.id",
 		"ssl.truststore.password=canary":            "ssl.ca.location",

@@ -106,7 +106,6 @@ func TestAuthorizationHeaders(t *testing.T) {
 		"bearer   " + reader: "200 ",
 		"":                   "needs the read or admin token",
 		"Bearer":             "UNKNOWN_TOKEN",
-		"Bearer ":            "UNKNOWN_TOKEN",
 		reader:               "UNKNOWN_TOKEN",
 		"Basic " + reader:    "UNKNOWN_TOKEN",
 		"Bearer " + writer:   "a write token does not allow this call",

@@ -58,7 +58,7 @@ type unfitError struct{ error }
 
 // checkCluster passes over masters without slots: one that was replaced stays a master until it is back.
 func checkCluster(ctx context.Context, cluster *redis.ClusterClient) error {
-	ranges, err := cluster.ClusterSlots(ctx).Result()
+	ranges, err := cluster.ClusterSlots(ctx).Result() //nolint:staticcheck // its successor needs Redis 7
 	if err != nil {
 		cluster.ReloadState(ctx)
 		return err
