@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rekap/rekap/bench/internal/usage"
 	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/internal/testenv"
 	"github.com/rekap/rekap/pkg/client"
@@ -43,7 +44,9 @@ func BenchmarkJoinerMemory(b *testing.B) {
 		if results := len(cluster.ReadAll(name)); results != pairs {
 			b.Fatalf("%d results", results)
 		}
-		peaks = append(peaks, peakMemory(b, process.Process.Pid))
+		used, err := usage.Of(process.Process.Pid)
+		testenv.Must(b, err)
+		peaks = append(peaks, float64(used.PeakBytes)/(1<<20))
 		testenv.Must(b, process.Process.Signal(syscall.SIGTERM))
 		testenv.Must(b, process.Wait())
 	}

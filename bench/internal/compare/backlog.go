@@ -1,0 +1,187 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/rekap/rekap/bench/internal/usage"
+	"github.com/rekap/rekap/internal/kafka"
+)
+
+// A backlog is filled topics, and the same job on them for rekap and for Streams.
+type backlog struct {
+	inputs           []kafka.Topic
+	records          int64
+	outputPartitions int32
+	// rekapArgs runs the job with one name for its group and its output topic.
+	rekapArgs  func(name string) ([]string, error)
+	streamsJob string
+	bestTuning tuning
+	// results reads an output topic, and fails if it cannot be right.
+	results func(context.Context, kafka.Topic) (digest, error)
+	// afterRound, if set, runs a third contender.
+	afterRound func(context.Context) error
+}
+
+// effort is what one run took.
+type effort struct {
+	usage.Usage
+	records int64
+	took    time.Duration
+}
+
+func (e effort) perSecond() float64    { return float64(e.records) / e.took.Seconds() }
+func (e effort) perCPUSecond() float64 { return float64(e.records) / e.CPU.Seconds() }
+func (e effort) peakMB() float64       { return float64(e.PeakBytes) / 1e6 }
+
+func (e effort) String() string {
+	return fmt.Sprintf("%d records in %.1f s and %.1f CPU-seconds (%s in each), peak %.0f MB",
+		e.records, e.took.Seconds(), e.CPU.Seconds(), formatNumber(e.perCPUSecond()), e.peakMB())
+}
+
+// efforts are one contender's, round by round.
+type efforts struct{ perCPUSecond, perSecond, peakMB figure }
+
+func newEfforts(who string) *efforts {
+	return &efforts{figure{name: who + ", records per CPU-second"}, figure{name: who + ", records/s"}, figure{name: who + ", peak MB"}}
+}
+
+// duel is the outcome of a race.
+type duel struct{ ours, theirs *efforts }
+
+func (d duel) figures() []*figure {
+	return []*figure{&d.ours.perCPUSecond, &d.theirs.perCPUSecond, &d.ours.perSecond, &d.theirs.perSecond, &d.ours.peakMB, &d.theirs.peakMB}
+}
+
+func (d duel) perCPUSecond(t *target) *figure {
+	return ratio("records per CPU-second, to Streams'", &d.ours.perCPUSecond, &d.theirs.perCPUSecond, t)
+}
+
+func (d duel) perSecond(t *target) *figure {
+	return ratio("records/s, to Streams'", &d.ours.perSecond, &d.theirs.perSecond, t)
+}
+
+// memory takes Streams' lowest peak, since its JVM may keep what an earlier round needed.
+func (d duel) memory() *figure {
+	lowest := &figure{values: slices.Repeat([]float64{slices.Min(d.theirs.peakMB.values)}, len(d.ours.peakMB.values))}
+	return ratio("peak memory, to Streams' lowest", &d.ours.peakMB, lowest, atMost(1.0/3))
+}
+
+// race runs the two in turn, and fails unless every run has the same results.
+func (l *lab) race(ctx context.Context, b *backlog) (duel, error) {
+	jvm, err := l.warmStreams(ctx, b)
+	if err != nil {
+		return duel{}, err
+	}
+	defer jvm.stop()
+	d := duel{newEfforts("rekap with Redis"), newEfforts(fmt.Sprintf("Streams (%s, %d threads)", jvm.tuning.store, jvm.tuning.threads))}
+	contenders := []contender{
+		{"rekap", d.ours, func(name string) (effort, error) { return l.workRekap(ctx, b, name) }},
+		{"Streams", d.theirs, func(name string) (effort, error) { return jvm.work(ctx, b, name, patience) }},
+	}
+	var first digest
+	for round := 1; round <= l.Rounds; round++ {
+		for _, c := range contenders {
+			results, err := l.runContender(ctx, b, c)
+			if err == nil {
+				err = first.settle(results)
+			}
+			if err != nil {
+				return d, fmt.Errorf("%s in round %d: %w", c.name, round, err)
+			}
+		}
+		if b.afterRound != nil {
+			if err := b.afterRound(ctx); err != nil {
+				return d, err
+			}
+		}
+	}
+	l.say("all runs have the same %s", first)
+	return d, nil
+}
+
+type contender struct {
+	name    string
+	efforts *efforts
+	work    func(name string) (effort, error)
+}
+
+func (l *lab) runContender(ctx context.Context, b *backlog, c contender) (digest, error) {
+	output, err := l.createTopic(ctx, l.newName(), b.outputPartitions)
+	if err != nil {
+		return digest{}, err
+	}
+	runtime.GC() // now, rather than beside the run
+	e, err := c.work(output.Name)
+	if err != nil {
+		return digest{}, err
+	}
+	l.say("%s: %s", c.name, e)
+	c.efforts.perCPUSecond.add(e.perCPUSecond())
+	c.efforts.perSecond.add(e.perSecond())
+	c.efforts.peakMB.add(e.peakMB())
+	results, err := b.results(ctx, output)
+	if err != nil {
+		return results, err
+	}
+	return results, l.deleteTopics(output.Name)
+}
+
+// workRekap counts from the start of the process until Redis has the last commit too.
+func (l *lab) workRekap(ctx context.Context, b *backlog, name string) (e effort, err error) {
+	r, redis, err := l.startJob(ctx, b, name)
+	if err != nil {
+		return e, err
+	}
+	defer redis.stop()
+	defer r.stop()
+	if e.records, err = l.awaitCommits(ctx, r.process, b, name, r.started.Add(patience)); err != nil {
+		return e, err
+	}
+	if err := r.awaitNoLag(ctx); err != nil {
+		return e, err
+	}
+	e.took = time.Since(r.started)
+	if e.Usage, err = usage.Of(r.pid(), redis.pid()); err != nil {
+		return e, err
+	}
+	share, err := usage.Of(redis.pid())
+	l.say("Redis's share: %.1f CPU-seconds, peak %.0f MB", share.CPU.Seconds(), float64(share.PeakBytes)/1e6)
+	return e, err
+}
+
+func (l *lab) startJob(ctx context.Context, b *backlog, name string) (r *rekap, redis *process, err error) {
+	args, err := b.rekapArgs(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	redis, url, err := l.startRedis(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	if r, err = l.startRekap(append(args, "--kafka", l.Kafka, "--redis", url)...); err != nil {
+		redis.stop()
+	}
+	return r, redis, err
+}
+
+// awaitCommits watches both contenders in the same way, by their group's offsets.
+// It returns once they cover the backlog or, after the deadline, any of it.
+func (l *lab) awaitCommits(ctx context.Context, p *process, b *backlog, group string, deadline time.Time) (committed int64, err error) {
+	err = p.await(ctx, func() error {
+		sum, err := l.sumOffsets(ctx, group, b.inputs)
+		if err != nil {
+			return err
+		}
+		// Offsets just after a commit go with the processor time that is read next.
+		moved := sum > committed
+		if committed = sum; committed == b.records || moved && time.Now().After(deadline) {
+			return nil
+		}
+		return fmt.Errorf("%d of %d records are committed", committed, b.records)
+	})
+	return committed, err
+}
