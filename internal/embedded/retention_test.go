@@ -1,7 +1,6 @@
 package embedded
 
 import (
-	"context"
 	"crypto/rand"
 	"database/sql"
 	"encoding/json"
@@ -122,15 +121,10 @@ func (b *box) jobHasRead(topic kafka.Topic, offset int64) {
 }
 
 func (b *box) groupHasRead(group string, topic kafka.Topic, offset int64) {
-	ctx, leave := context.WithCancel(b.t.Context())
-	defer leave()
-	_ = b.Join(ctx, group, topic, func(_ context.Context, assignment kafka.Assignment) error { // it ends as cancelled
-		defer leave()
-		if err := assignment.CommitOffsets(kafka.GroupOffset{Topic: topic.Name, Offset: offset}); err != nil {
-			b.t.Error(err)
-		}
-		return nil
-	})
+	testenv.Must(b.t, b.SetGroupOffsets(b.t.Context(), group, kafka.GroupOffset{Topic: topic.Name, Offset: offset, Metadata: "mark"}))
+	if offsets, err := b.GroupOffsets(b.t.Context(), group, topic.Name, 0); offsets[0].Metadata != "mark" {
+		b.t.Errorf("the group has %v, %v", offsets, err)
+	}
 }
 
 func TestRetentionFreesTheDiskAndKeepsOffsetsAcrossCrashes(t *testing.T) {

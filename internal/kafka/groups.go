@@ -19,3 +19,18 @@ func (c *Cluster) Groups(ctx context.Context) (names []string, _ error) {
 	}
 	return names, nil
 }
+
+// SetGroupOffsets commits for a group that has no members.
+func (c *Cluster) SetGroupOffsets(ctx context.Context, group string, offsets ...GroupOffset) error {
+	request := []ck.ConsumerGroupTopicPartitions{{Group: group, Partitions: topicPartitions(offsets)}}
+	result, err := c.admin.AlterConsumerGroupOffsets(ctx, request, ck.SetAdminRequestTimeout(adminTimeout))
+	for _, answer := range result.ConsumerGroupsTopicPartitions {
+		for _, p := range answer.Partitions {
+			err = errors.Join(err, p.Error)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("setting the offsets of group %s: %w", group, err)
+	}
+	return nil
+}
