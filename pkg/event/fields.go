@@ -20,6 +20,9 @@ type fields struct {
 	err    error
 }
 
+// maxDepth is the limit that jsontext sets.
+const maxDepth = 10_000
+
 type jsonReader struct {
 	buffer  bytes.Buffer
 	decoder jsontext.Decoder
@@ -41,6 +44,9 @@ func readFields(text string, names ...string) (fields, error) {
 		return f, invalid("", "is not a JSON object")
 	}
 	if err := f.readObject(&r.decoder, ""); err != nil {
+		if cause := errors.Unwrap(err); cause != nil && cause.Error() == "exceeded max depth" {
+			return f, invalid("", "is nested more than %d levels deep; flatten it", maxDepth)
+		}
 		return f, invalid("", "is not valid JSON: %s", strings.TrimPrefix(err.Error(), "jsontext: "))
 	}
 	if _, err := r.decoder.ReadToken(); !errors.Is(err, io.EOF) {
