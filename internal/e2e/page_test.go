@@ -150,7 +150,7 @@ func (v *viewer) readsThePipeline() {
 }
 
 func (v *viewer) usesAPhone() {
-	const fitsTheScreen = "document.documentElement.scrollWidth <= 340"
+	const fitsTheScreen = `[...document.querySelectorAll("html, .card")].every(e => e.scrollWidth <= e.clientWidth)`
 	v.do(chromedp.EmulateViewport(340, 700))
 	v.await(fitsTheScreen, "true")
 	v.click("#to-devices")

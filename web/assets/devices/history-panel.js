@@ -1,6 +1,6 @@
 // The history of the compared devices: it loads what is chosen, and keeps it current.
 
-import { explain, now } from "../data/api.js";
+import { explain, now, Refusal } from "../data/api.js";
 import { HOUR, writeDay } from "../data/calendar.js";
 import { toCsv } from "../data/csv.js";
 import { append, lacks, readHistory, TooManySummaries } from "../data/history.js";
@@ -92,7 +92,7 @@ export class HistoryPanel {
         this.#problem = `That is over ${number(MAX_SUMMARIES)} summaries. Choose a shorter range, or fewer points.`;
       } else {
         this.#problem = `The history cannot be read: ${explain(error)}.`;
-        this.#reloadSoon();
+        if (!(error instanceof Refusal && error.reason === "INVALID_FIELD")) this.#reloadSoon();
       }
     }
     [this.#loading, this.#isDrawn, byId("history").ariaBusy] = [undefined, false, null];

@@ -7,17 +7,30 @@ import { byId } from "../dom.js";
 
 /** @import { Plan, Range } from "../data/range.js" */
 
+// Each digit that is typed changes a date, and the 2 of 25 could push the other day away.
+const TYPING_PAUSE_MS = 700;
+
 export class RangePicker {
   #presets = [...byId("presets").querySelectorAll("button")];
   #firstDay = byId("first-day", HTMLInputElement);
   #lastDay = byId("last-day", HTMLInputElement);
   #every = bind(byId("every", HTMLSelectElement), "every");
+  /** @type {number | undefined} */
+  #typing;
 
   constructor() {
     for (const button of this.#presets) {
       button.addEventListener("click", () => choose({ range: button.value, from: "", to: "" }));
     }
-    for (const input of [this.#firstDay, this.#lastDay]) input.addEventListener("change", () => this.#pickDays(input));
+    for (const input of [this.#firstDay, this.#lastDay]) {
+      input.addEventListener("change", () => {
+        clearTimeout(this.#typing);
+        this.#typing = setTimeout(() => {
+          this.#typing = undefined;
+          this.#pickDays(input);
+        }, TYPING_PAUSE_MS);
+      });
+    }
   }
 
   choice() {
@@ -46,7 +59,7 @@ export class RangePicker {
     const { range, preset, utc } = this.choice();
     for (const button of this.#presets) button.ariaPressed = String(!range && button.value === preset);
     const shown = range ?? plan;
-    if (!shown) return;
+    if (!shown || this.#typing) return;
     if (document.activeElement !== this.#firstDay)
       this.#firstDay.value = writeDay(shown.from, range ? utc : (plan?.utc ?? utc));
     if (document.activeElement !== this.#lastDay)
