@@ -182,8 +182,8 @@ func (l *load) sendKeyless(step int64) {
 	for _, r := range all {
 		records = append(records, stream.Record{Topic: eventsTopic, Partition: stream.ByKey, Value: []byte(r.envelope())})
 	}
-	if step%10 == 0 {
-		records = append(records, stream.Record{Topic: eventsTopic, Partition: stream.ByKey, Value: fmt.Append(nil, "not an event ", step)})
+	if step%10 == 0 { // on partition 0, whose books outlast an events topic that comes back smaller
+		records = append(records, stream.Record{Topic: eventsTopic, Value: fmt.Append(nil, "not an event ", step)})
 	}
 	l.repeat(func(ctx context.Context) error {
 		_, err := l.keyless.producer.Write(records)

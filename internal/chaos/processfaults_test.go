@@ -36,9 +36,10 @@ func freeze(s *system, name string, random *rand.Rand) {
 	frozen := service.instances[0]
 	frozen.Signal(syscall.SIGSTOP)
 	if name == "perekam" { // it is in no group, and its spool admits no second instance
-		if _, err := frozen.status(s.t.Context()); err == nil {
-			s.t.Fatal("perekam answers while it is frozen")
-		}
+		await(s.t, func() error {
+			_, err := frozen.status(s.t.Context())
+			return testenv.Unless(err != nil, "perekam still answers")
+		})
 		time.Sleep(between(random, time.Second, 2*time.Second)) // with the wait for an answer, past the session timeout
 		frozen.Signal(syscall.SIGCONT)
 		return

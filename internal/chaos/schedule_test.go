@@ -11,7 +11,7 @@ import (
 const (
 	sessionTimeout = 6 * time.Second
 	// maxAtOnce is how many faults overlap in a round.
-	maxAtOnce = 5
+	maxAtOnce = 6
 )
 
 // fault harms one target. Its function checks that the harm took effect, and ends it; recovering is up to the services.
@@ -24,25 +24,26 @@ type fault struct {
 
 func (f fault) String() string { return f.kind + "/" + f.target }
 
-// deck has each fault as often as it should come, relative to the others.
+// deck is 200 faults, in the proportions in which they come.
 func deck() (faults []fault) {
 	add := func(times int, kind string, inject func(*system, string, *rand.Rand), alone bool, targets ...string) {
 		for _, target := range targets {
 			faults = append(faults, slices.Repeat([]fault{{kind, target, inject, alone}}, times)...)
 		}
 	}
-	add(6, "kill", kill, false, "perekam", "perekap", "sink", "joiner")
-	add(3, "freeze", freeze, false, "perekam", "perekap", "sink", "joiner")
-	add(2, "scale", scale, false, "perekap", "sink", "joiner")
-	add(2, "offsets-gone", deleteOffsets, false, "perekap", "sink", "joiner")
-	add(5, "kill-leader", killLeader, false, "kafka")
-	add(3, "empty", emptyRedis, false, "redis")
-	add(3, "roll-back", rollRedisBack, false, "redis")
-	add(4, "fail-over", failRedisOver, false, "redis")
-	add(3, "out-of-memory", exhaustRedis, false, "redis")
-	add(5, "restart", restartPostgres, false, "postgres")
-	add(4, "cut", cut, false, "kafka", "redis", "postgres")
-	add(3, "delay", delay, false, "kafka", "redis", "postgres")
+	add(12, "kill", kill, false, "perekam", "perekap", "sink", "joiner")
+	add(5, "freeze", freeze, false, "perekam", "perekap", "sink", "joiner")
+	add(4, "scale", scale, false, "perekap", "sink", "joiner")
+	add(4, "offsets-gone", deleteOffsets, false, "perekap", "sink", "joiner")
+	add(13, "kill-leader", killLeader, false, "kafka")
+	add(6, "empty", emptyRedis, false, "redis")
+	add(6, "roll-back", rollRedisBack, false, "redis")
+	add(6, "fail-over", failRedisOver, false, "redis")
+	add(5, "out-of-memory", exhaustRedis, false, "redis")
+	add(14, "restart", restartPostgres, false, "postgres")
+	add(10, "cut", cut, false, "kafka", "postgres")
+	add(6, "cut", cut, false, "redis")
+	add(8, "delay", delay, false, "kafka", "redis", "postgres")
 	add(1, "add-partitions", addPartitions, false, "perekap", "sink", "joiner")
 	add(1, "delete", deleteEvents, true, eventsTopic, repartitionTopic)
 	add(1, "delete", deleteAtRest, true, summariesTopic, leftTopic, pairsTopic)

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rekap/rekap/internal/testenv"
@@ -18,17 +19,17 @@ const rebuilt = "restored the working copy"
 // killLeader kills the broker that leads some partition, which may be a coordinator's. It catches up again during the next faults.
 func killLeader(s *system, _ string, random *rand.Rand) {
 	k := s.kafka
-	k.awaitWhole()
-	topics := k.metadata().Topics
+	topics := k.awaitWhole().Topics
 	topic := topics[pick(random, slices.Sorted(maps.Keys(topics)))]
-	partition := random.IntN(len(topic.Partitions))
-	leader := topic.Partitions[partition].Leader
-	k.nodes[leader].Kill()
+	was := pick(random, topic.Partitions)
+	k.nodes[was.Leader].Kill()
 	await(s.t, func() error {
-		now := k.metadata().Topics[topic.Topic].Partitions[partition].Leader
-		return testenv.Unless(now >= 0 && now != leader, "%s partition %d is led by %d", topic.Topic, partition, now)
+		moved := slices.ContainsFunc(k.metadata().Topics[topic.Topic].Partitions, func(is ck.PartitionMetadata) bool {
+			return is.ID == was.ID && is.Leader >= 0 && is.Leader != was.Leader
+		})
+		return testenv.Unless(moved, "%s partition %d has no new leader", topic.Topic, was.ID)
 	})
-	k.start(int(leader))
+	k.start(int(was.Leader))
 }
 
 func emptyRedis(s *system, _ string, _ *rand.Rand) { s.restartRedis(nil, "") }

@@ -153,18 +153,19 @@ func (k *kafkaCluster) metadata() (metadata *ck.Metadata) {
 }
 
 // awaitWhole waits until every node has every partition, so that one can be lost.
-func (k *kafkaCluster) awaitWhole() {
+func (k *kafkaCluster) awaitWhole() (metadata *ck.Metadata) {
 	await(k.t, func() error {
-		metadata := k.metadata()
+		metadata = k.metadata()
 		for _, topic := range metadata.Topics {
 			for _, partition := range topic.Partitions {
-				if len(partition.Isrs) < len(k.nodes) {
+				if len(partition.Isrs) < len(k.nodes) || partition.Leader < 0 {
 					return fmt.Errorf("%s partition %d is in sync only on %v", topic.Topic, partition.ID, partition.Isrs)
 				}
 			}
 		}
 		return testenv.Unless(len(metadata.Brokers) == len(k.nodes), "the brokers are %v", metadata.Brokers)
 	})
+	return metadata
 }
 
 type postgres struct{ *server }

@@ -57,7 +57,7 @@ func startSystem(t *testing.T) *system {
 		groups["joiner"], joinWindow, leftTopic, rightTopic, pairsTopic), 0o600))
 	settings := []string{
 		"REKAP_KAFKA=" + s.kafka.linkedAddresses(), "REKAP_REDIS=" + s.redis.url(), "REKAP_DB=" + databaseAt(s.postgres.link.Address),
-		"REKAP_SPOOL=" + t.TempDir(), "REKAP_JOIN=" + join, "REKAP_SESSION_TIMEOUT=" + sessionTimeout.String(), "REKAP_HTTP=127.0.0.1:0",
+		"REKAP_REPLICATION=3", "REKAP_SPOOL=" + t.TempDir(), "REKAP_JOIN=" + join, "REKAP_SESSION_TIMEOUT=" + sessionTimeout.String(), "REKAP_HTTP=127.0.0.1:0",
 	}
 	for _, name := range []string{"perekam", "perekap", "sink", "joiner"} {
 		s.services[name] = &service{t: t, name: name, settings: settings, log: io.MultiWriter(&s.log, logFile(t, name))}

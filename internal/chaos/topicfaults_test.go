@@ -29,15 +29,19 @@ func (s *service) awaitOwning(partitions int32) {
 	s.instances[0].awaitStatus(func(status *rekapv1.ServiceStatus) bool { return len(status.GetOwnedPartitions()) == int(partitions) })
 }
 
+func (i *instance) expectRefusal(pattern string) {
+	if i.AwaitLog(pattern); i.AwaitExit() != 1 {
+		i.t.Fatalf("%s did not stop with a failure", i.Command.Args[1:])
+	}
+}
+
 // addPartitions grows a service's input. The joiner must stop while its two differ, and say what to do.
 func addPartitions(s *system, name string, _ *rand.Rand) {
 	service := s.services[name]
 	total := s.addPartition(map[string]string{"perekap": eventsTopic, "sink": summariesTopic, "joiner": leftTopic}[name])
 	if name == "joiner" {
 		i := service.instances[0]
-		if i.AwaitLog(fmt.Sprintf("%s has %d partitions and %s has %d.*give both the same number", leftTopic, total, rightTopic, total-1)); i.AwaitExit() != 1 {
-			s.t.Fatal("the joiner did not stop with a failure")
-		}
+		i.expectRefusal(fmt.Sprintf("%s has %d partitions and %s has %d.*give both the same number", leftTopic, total, rightTopic, total-1))
 		s.addPartition(rightTopic)
 		s.load.paused(func() {
 			s.load.renewProducers()
@@ -49,8 +53,8 @@ func addPartitions(s *system, name string, _ *rand.Rand) {
 }
 
 // replaceTopic deletes a topic, and creates it again unless a service is quicker.
-func (s *system) replaceTopic(name string, pause time.Duration) {
-	old, _ := s.extents(name)
+func (s *system) replaceTopic(old kafka.Topic, pause time.Duration) (present kafka.Topic) {
+	name := old.Name
 	await(s.t, func() error {
 		topic, err := s.cluster.Describe(s.t.Context(), name)
 		if kafka.IsMissingTopic(err) || err == nil && topic.ID != old.ID {
@@ -63,10 +67,11 @@ func (s *system) replaceTopic(name string, pause time.Duration) {
 		return unlessCode(results[0].Error, ck.ErrUnknownTopicOrPart)
 	})
 	time.Sleep(pause)
-	await(s.t, func() error {
-		topic, err := s.cluster.EnsureTopic(s.t.Context(), kafka.TopicSpec{Name: name, Partitions: old.Partitions})
-		return errors.Join(err, testenv.Unless(topic.ID != old.ID, "%s is still the same topic", name))
+	await(s.t, func() (err error) {
+		present, err = s.cluster.EnsureTopic(s.t.Context(), kafka.TopicSpec{Name: name, Partitions: old.Partitions, Retention: 7 * 24 * time.Hour})
+		return errors.Join(err, testenv.Unless(present.ID != old.ID, "%s is still the same topic", name))
 	})
+	return present
 }
 
 // expectLossReported replaces a topic, and waits until its reader's status tells of that.
@@ -92,7 +97,18 @@ func deleteEvents(s *system, topic string, random *rand.Rand) {
 		live, keyless = len(l.live.readings), len(l.keyless.readings)
 	})
 	l.awaitMore()
-	s.expectLossReported("perekap", topic, func() { s.replaceTopic(topic, pick(random, []time.Duration{0, 4 * time.Second})) })
+	s.expectLossReported("perekap", topic, func() {
+		old, _ := s.extents(topic)
+		present := s.replaceTopic(old, pick(random, []time.Duration{0, 4 * time.Second}))
+		// perekap makes it as large as the events topic, which may have grown. It must stop then, and its advice must work.
+		if topic == repartitionTopic && present.Partitions != old.Partitions {
+			perekap := s.services["perekap"]
+			perekap.instances[0].expectRefusal(fmt.Sprint("create that topic again with ", old.Partitions))
+			present.Partitions = old.Partitions
+			s.replaceTopic(present, 0)
+			perekap.launch(perekap.instances[0])
+		}
+	})
 	s.awaitRecovery()
 	l.paused(func() {
 		for again := range slices.Chunk(slices.Concat(l.live.readings[live:], l.keyless.readings[keyless:]), 1000) {
@@ -112,7 +128,8 @@ func deleteAtRest(s *system, topic string, _ *rand.Rand) {
 	replace := func() {
 		s.load.paused(func() {
 			s.expectExactlyOnce()
-			s.replaceTopic(topic, 0)
+			old, _ := s.extents(topic)
+			s.replaceTopic(old, 0)
 			s.load.renewProducers()
 		})
 	}
