@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -148,16 +147,4 @@ func (c *changelog) Close() {
 	if c.transactor != nil {
 		c.transactor.Close()
 	}
-}
-
-func lastChanges(records []stream.Record) []state.Change {
-	changes := make([]state.Change, 0, len(records))
-	seen := make(map[string]bool, len(records))
-	for _, r := range slices.Backward(records) {
-		if key := string(r.Key); !seen[key] {
-			seen[key] = true
-			changes = append(changes, state.Change{Key: key, Value: r.Value})
-		}
-	}
-	return changes
 }

@@ -133,7 +133,7 @@ func (c changelogInspector) State(ctx context.Context, partition int32, apply fu
 				return nil
 			}
 			whole = isCheckpoint(records[len(records)-1])
-			return cmp.Or(apply(lastChanges(records)), outcome)
+			return cmp.Or(apply(task.LastChanges(records)), outcome)
 		})
 		if err != nil && !errors.Is(err, errWhole) {
 			return err
