@@ -13,16 +13,16 @@ type Assignment struct {
 	// membership is captured with the assignment. The broker checks only the
 	// generation, so a later one would let a former owner commit.
 	membership *ck.ConsumerGroupMetadata
-	member     *ck.Consumer
+	// commit is the member's, or goes past the group where there is none to join.
+	commit func([]GroupOffset) error
 }
 
 // CommitOffsets stores offsets outside any transaction, as a copy for Kafka's lag tools.
 func (a Assignment) CommitOffsets(offsets ...GroupOffset) error {
-	if a.member == nil {
+	if a.commit == nil {
 		return nil
 	}
-	_, err := a.member.CommitOffsets(topicPartitions(offsets))
-	return err
+	return a.commit(offsets)
 }
 
 // Join shares a topic's partitions with the group's other instances, until ctx
@@ -31,7 +31,10 @@ func (a Assignment) CommitOffsets(offsets ...GroupOffset) error {
 // before the partitions move on. The membership fetches nothing itself.
 func (c *Cluster) Join(ctx context.Context, group string, topic Topic, work func(context.Context, Assignment) error) error {
 	if c.config.Solo {
-		return work(ctx, Assignment{Partitions: topic.PartitionNumbers()})
+		commit := func(offsets []GroupOffset) error {
+			return c.SetGroupOffsets(context.WithoutCancel(ctx), group, offsets...)
+		}
+		return work(ctx, Assignment{Partitions: topic.PartitionNumbers(), commit: commit})
 	}
 	client, err := ck.NewConsumer(c.clientConfig("member", consumerSettings(group), ck.ConfigMap{
 		"partition.assignment.strategy": "range",
@@ -93,7 +96,10 @@ func (m *member) rebalance(client *ck.Consumer, event ck.Event) error {
 	if m.ctx.Err() != nil {
 		return nil
 	}
-	assignment := Assignment{membership: membership, member: client}
+	assignment := Assignment{membership: membership, commit: func(offsets []GroupOffset) error {
+		_, err := client.CommitOffsets(topicPartitions(offsets))
+		return err
+	}}
 	for _, p := range assigned.Partitions {
 		assignment.Partitions = append(assignment.Partitions, p.Partition)
 	}
