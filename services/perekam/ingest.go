@@ -110,7 +110,8 @@ func (s *service) hand(ctx context.Context, b *batch) error {
 		return s.divert(b, outage)
 	}
 	weight := min(int64(b.bytes+len(b.records)*recordOverhead), s.QueueBytes)
-	if s.queue.Acquire(ctx, weight) != nil {
+	// Acquire fails on an ended context even if there is room, and reading a large batch may have used up the patience.
+	if !s.queue.TryAcquire(weight) && s.queue.Acquire(ctx, weight) != nil {
 		return api.Error(codes.ResourceExhausted, "QUEUE_FULL",
 			"Kafka is taking events more slowly than they arrive; nothing of this batch was stored, so send it again after a pause")
 	}
