@@ -12,7 +12,6 @@ import (
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/retry"
 	"github.com/rekap/rekap/internal/stream"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/sink/internal/table"
@@ -40,8 +39,6 @@ type copier struct {
 	group *engine.Group
 	// table is set once it is prepared.
 	table atomic.Pointer[table.Table]
-	// fault tells a failure from a start or a rebalance, which the group's check does not.
-	fault retry.Problem
 }
 
 func (s *service) newCopier(r route, db *database.DB) *copier {

@@ -51,7 +51,6 @@ func (c *copier) write(ctx context.Context, topic kafka.Topic, lease engine.Leas
 	feed := engine.NewFeed(ctx, c.kafka, c.groupName())
 	defer feed.Close()
 	feed.Add(w.stored.Topic, lease.Partition, w.stored.Offset)
-	c.fault.Set(nil)
 	lease.Ready()
 
 	for verifyAt := time.Now().Add(verifyInterval); feed.Err() == nil; {
