@@ -114,8 +114,11 @@ func (m *statusMetrics) observeLags(o metric.Observer, service attribute.KeyValu
 		}
 	}
 	for labels, input := range slowest {
-		observe(o, m.lag, max(0, input.GetEndOffset()-input.GetPosition()), labels.ToSlice()...)
-		observe(o, m.lagTime, secondsSince(input.GetOldestRecordTime()), labels.ToSlice()...)
+		lag := max(0, input.GetEndOffset()-input.GetPosition())
+		observe(o, m.lag, lag, labels.ToSlice()...)
+		if oldest := input.GetOldestRecordTime(); oldest != nil || lag == 0 {
+			observe(o, m.lagTime, secondsSince(oldest), labels.ToSlice()...)
+		}
 	}
 }
 
