@@ -84,7 +84,11 @@ func TestSilentDevices(t *testing.T) {
 	for i := range 7000 {
 		events = append(events, heard(fmt.Sprint("crowd-", i), time.Duration(i%2)*100*time.Minute))
 	}
-	s.sendLive(events...)
+	var file []byte
+	for _, e := range events {
+		file = append(e.AppendJSON(file), '\n')
+	}
+	s.run("import", writeFile(t, "fleet.jsonl", string(file))) // it waits if perekam asks for a pause
 	s.drain()
 	expectSilent := func(length string, want string, crowd int) {
 		t.Helper()
