@@ -73,7 +73,7 @@ func (c *Cluster) listOffsets(
 		if err == nil {
 			err = asError(info.Error)
 		}
-		if err == nil && info.Offset < 0 { // the client reports a request that failed in this way
+		if err == nil && info.Offset == ck.OffsetInvalid { // how the client reports a request that failed
 			err = fmt.Errorf("the leader of partition %d did not answer", partition.Partition)
 		}
 	}
@@ -101,7 +101,18 @@ func (c *Cluster) GroupOffsets(ctx context.Context, group, topic string, partiti
 	for _, p := range partitions {
 		request.Partitions = append(request.Partitions, ck.TopicPartition{Topic: &topic, Partition: p})
 	}
-	result, err := c.admin.ListConsumerGroupOffsets(ctx, []ck.ConsumerGroupTopicPartitions{request},
+	// Unless the client is a consumer, it crashes the process when it hears that the group's coordinator has moved.
+	consumer, err := ck.NewConsumer(c.clientConfig("offsets", consumerSettings(group)))
+	if err != nil {
+		return nil, fmt.Errorf("creating a Kafka consumer: %w", err)
+	}
+	defer consumer.Close()
+	admin, err := ck.NewAdminClientFromConsumer(consumer)
+	if err != nil {
+		return nil, err
+	}
+	defer admin.Close()
+	result, err := admin.ListConsumerGroupOffsets(ctx, []ck.ConsumerGroupTopicPartitions{request},
 		ck.SetAdminRequireStableOffsets(true), ck.SetAdminRequestTimeout(adminTimeout))
 	offsets := map[int32]GroupOffset{}
 	if hasCode(err, ck.ErrGroupIDNotFound) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rekap/rekap/internal/testenv"
@@ -36,4 +37,23 @@ func TestALostAnswerIsNotTakenForAnEmptyOne(t *testing.T) {
 		}
 		cancel()
 	}
+}
+
+func TestACoordinatorThatHasMovedDoesNotCrashTheProcess(t *testing.T) {
+	t.Parallel()
+	broker := testenv.FakeKafka(t)
+	cluster := testenv.Connect(t, broker.ListenAddrs()[0])
+	topic, refused := cluster.NewTopic(1), make(chan struct{})
+	broker.ControlKey(kmsg.OffsetFetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		defer close(refused)
+		response, _ := request.ResponseKind().(*kmsg.OffsetFetchResponse)
+		response.ErrorCode = int16(ck.ErrNotCoordinator)
+		response.Groups = []kmsg.OffsetFetchResponseGroup{{Group: "group", ErrorCode: response.ErrorCode}}
+		return response, nil, true
+	})
+	testenv.Eventually(t, func() error {
+		_, err := cluster.GroupOffsets(t.Context(), "group", topic.Name, 0)
+		return err
+	})
+	<-refused
 }
