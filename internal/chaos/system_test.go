@@ -124,12 +124,13 @@ type service struct {
 type instance struct {
 	*testenv.Process
 	t       *testing.T
+	service *service
 	address string
 	client  *client.Client
 }
 
 func (s *service) add() *instance {
-	i := &instance{t: s.t, address: testenv.FreeAddress(s.t)}
+	i := &instance{t: s.t, service: s, address: testenv.FreeAddress(s.t)}
 	var err error
 	i.client, err = client.Dial([]string{i.address})
 	testenv.Must(s.t, err)
@@ -161,11 +162,14 @@ func (s *service) remove(index int) {
 	s.instances = slices.Delete(s.instances, index, index+1)
 }
 
-// status fails the test if the instance has stopped by itself.
+// status starts an instance again that has stopped by itself, as a supervisor would, so that a long run
+// still comes to its comparison. The run fails at its end.
 func (i *instance) status(ctx context.Context) (*rekapv1.ServiceStatus, error) {
 	if i.Exited() {
 		log := i.Stderr.String()
-		i.t.Fatalf("%s stopped by itself:\n%s", i.Command.Args[1:], log[max(0, len(log)-2000):])
+		i.t.Logf("%s stopped by itself (%s):\n%s", i.service.name, i.Command.ProcessState, log[max(0, len(log)-2000):])
+		i.t.Cleanup(func() { i.t.Errorf("%s stopped by itself: see above", i.service.name) })
+		i.service.launch(i)
 	}
 	answer := i.client.Status(ctx)[0]
 	if answer.Err != nil {
