@@ -17,9 +17,9 @@ type backlog struct {
 	records          int64
 	outputPartitions int32
 	// rekapArgs runs the job with one name for its group and its output topic.
-	rekapArgs  func(name string) ([]string, error)
-	streamsJob string
-	bestTuning tuning
+	rekapArgs   func(name string) ([]string, error)
+	streamsJob  string
+	usualTuning tuning
 	// results reads an output topic, and fails if it cannot be right.
 	results func(context.Context, kafka.Topic) (digest, error)
 	// afterRound, if set, runs a third contender.
@@ -77,7 +77,7 @@ func (l *lab) race(ctx context.Context, b *backlog) (duel, error) {
 		return duel{}, err
 	}
 	defer jvm.stop()
-	d := duel{newEfforts("rekap with Redis"), newEfforts(fmt.Sprintf("Streams (%s, %d threads)", jvm.tuning.store, jvm.tuning.threads))}
+	d := duel{newEfforts("rekap with Redis"), newEfforts(fmt.Sprintf("Streams (%s, threads: %d)", jvm.tuning.store, jvm.tuning.threads))}
 	contenders := []contender{
 		{"rekap", d.ours, func(name string) (effort, error) { return l.workRekap(ctx, b, name) }},
 		{"Streams", d.theirs, func(name string) (effort, error) { return jvm.work(ctx, b, name, patience) }},

@@ -60,8 +60,8 @@ func join(ctx context.Context, l *lab) ([]*figure, error) {
 		streamsJob: fmt.Sprintf("kind=stream-stream type=inner before=%d after=%[1]d grace=%d left=%s right=%s",
 			joinWindow.Milliseconds(), joinGrace.Milliseconds(), orders.Name, payments.Name),
 		// The window store in memory visits every timestamp in the window for each lookup.
-		bestTuning: tuning{"rocksdb", 1},
-		results:    func(ctx context.Context, output kafka.Topic) (digest, error) { return l.joined(ctx, output, pairs) },
+		usualTuning: tuning{"rocksdb", 1},
+		results:     func(ctx context.Context, output kafka.Topic) (digest, error) { return l.joined(ctx, output, pairs) },
 	})
 	if err != nil {
 		return nil, err

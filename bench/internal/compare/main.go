@@ -24,8 +24,8 @@ type options struct {
 	Profile string   `type:"path" placeholder:"DIR" help:"Write a CPU profile of each rekap process there, for go tool pprof."`
 	Env     []string `placeholder:"NAME=VALUE" sep:"none" help:"A variable for rekap, which inherits none; may be repeated."`
 
-	Store   []string `enum:"memory,rocksdb" placeholder:"KIND" help:"Streams' store, memory or rocksdb (default: the workload's better one). Of several, a trial picks the best."`
-	Threads []int    `placeholder:"N" help:"Streams' threads (default: the workload's best). Of several, a trial picks the best."`
+	Store   []string `enum:"memory,rocksdb" placeholder:"KIND" help:"Streams' store, memory or rocksdb (default: rocksdb for the join, else memory). Of several, a trial picks the best."`
+	Threads []int    `placeholder:"N" help:"Streams' threads (default: 3 where the rate has a target, else 1). Of several, a trial picks the best."`
 	JVM     string   `default:"${jvm}" help:"The options of Streams' JVM."`
 
 	Kafka    string `hidden:"" required:"" env:"REKAP_TEST_KAFKA"`

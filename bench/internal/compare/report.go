@@ -100,7 +100,7 @@ func (r *report) add(row string, figures []*figure, err error) {
 			r.headlines = append(r.headlines, fmt.Sprintf(f.headline, median))
 		}
 		spread := fmt.Sprintf("(%s to %s)", formatNumber(slices.Min(f.values)), formatNumber(slices.Max(f.values)))
-		fmt.Fprintln(r.out, strings.TrimSpace(fmt.Sprintf("%-10s %-52s %10s  %-26s %s", row, f.name, median, spread, verdict)))
+		fmt.Fprintln(r.out, strings.TrimSpace(fmt.Sprintf("%-10s %-54s %10s  %-26s %s", row, f.name, median, spread, verdict)))
 	}
 	fmt.Fprintln(r.out)
 }

@@ -112,7 +112,7 @@ func (s *streams) rehearse(ctx context.Context, b *backlog, limit time.Duration)
 
 // warmStreams returns a warmed JVM. If the options allow several tunings, it has the one that did most in a CPU-second.
 func (l *lab) warmStreams(ctx context.Context, b *backlog) (best *streams, err error) {
-	tunings := l.tunings(b.bestTuning)
+	tunings := l.tunings(b.usualTuning)
 	var bestRate float64
 	for _, t := range tunings {
 		s, err := l.startStreams(t)

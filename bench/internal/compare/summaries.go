@@ -56,6 +56,7 @@ func (l *lab) summariesOf(ctx context.Context, devices int) ([]*figure, error) {
 	if err != nil {
 		return nil, err
 	}
+	b.usualTuning.threads = partitions // the rate counts here too, and one thread would leave a core idle
 	d, err := l.race(ctx, b)
 	if err != nil {
 		return nil, err
@@ -105,7 +106,7 @@ func (l *lab) fillEvents(ctx context.Context, records, devices int) (*backlog, e
 		rekapArgs: func(name string) ([]string, error) {
 			return []string{"perekap", "--events-topic", topic.Name, "--summaries-topic", name, "--group", name}, nil
 		},
-		streamsJob: "kind=summaries in=" + topic.Name, bestTuning: tuning{"memory", 1},
+		streamsJob: "kind=summaries in=" + topic.Name, usualTuning: tuning{"memory", 1},
 		results: func(ctx context.Context, output kafka.Topic) (digest, error) {
 			return l.lastSummaries(ctx, output, int64(distinct))
 		},
