@@ -75,7 +75,7 @@ final class Joins {
   private KStream<String, String> streamGlobal() {
     GlobalKTable<String, String> table = builder.globalTable(job.get("right"), Consumed.with(TEXT, TEXT));
     String field = job.get("left-key");
-    KeyValueMapper<String, String, String> rowKey = (key, value) -> textOf(field, value);
+    KeyValueMapper<String, String, String> rowKey = (key, value) -> value == null ? null : textOf(field, value);
     return type == Type.INNER ? stream("left").join(table, rowKey, PIPE) : stream("left").leftJoin(table, rowKey, PIPE);
   }
 
