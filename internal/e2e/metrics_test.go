@@ -39,8 +39,9 @@ func TestMetricsWithoutAnySetting(t *testing.T) {
 		reading("3", "boiler", "08:30", 22), reading("4", "boiler", "11:01", -300))
 	_, err := j.client().Ingest.RecordEvents(t.Context(), &rekapv1.RecordEventsRequest{Events: events})
 	testenv.Must(t, err)
-	j.kafka().Produce(j.record("j-don", "A", "order", 0), j.record("j-tt", "A", "payment", time.Second),
-		j.record("j-don", "A", "unpaid", time.Minute), j.record("j-don", "A", "open", 2*time.Minute))
+	j.kafka().Produce(j.record("j-don", "A", "order", 0), j.record("j-tt", "A", "payment", time.Second))
+	j.awaitRead(j.api(), "orders", 2) // or the later orders could overtake the payment
+	j.kafka().Produce(j.record("j-don", "A", "unpaid", time.Minute), j.record("j-don", "A", "open", 2*time.Minute))
 	j.awaitRead(j.api(), "orders", 4)
 	j.drain()
 
