@@ -58,8 +58,8 @@ func (v *viewer) open(query string) {
 	v.await("window.isFirstLoad = true", "true")
 }
 
-func (v *viewer) importText(text string, args ...string) {
-	spawn(v.t, text, append([]string{"import", "-", "--wait", v.up.addrSetting()}, args...)...).expectExit(0)
+func (v *viewer) importText(text string) {
+	spawn(v.t, text, "import", "-", "--wait", v.up.addrSetting()).expectExit(0)
 }
 
 func (v *viewer) sendsTheFirstReadingAndSeesItArrive() {

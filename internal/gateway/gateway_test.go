@@ -18,12 +18,12 @@ import (
 )
 
 // ask goes to a gateway behind which nothing listens.
-func ask(t *testing.T, method, target string, header ...string) *httptest.ResponseRecorder {
+func ask(t *testing.T, target string, header ...string) *httptest.ResponseRecorder {
 	t.Helper()
 	nobody, err := client.Dial([]string{testenv.FreeAddress(t)})
 	testenv.Must(t, err)
 	defer nobody.Close()
-	mux, request, response := http.NewServeMux(), httptest.NewRequest(method, target, nil), httptest.NewRecorder()
+	mux, request, response := http.NewServeMux(), httptest.NewRequest(http.MethodGet, target, nil), httptest.NewRecorder()
 	if len(header) > 0 {
 		request.Header.Set(header[0], header[1])
 	}
@@ -64,7 +64,7 @@ func TestAFaultyQueryIsRefusedByName(t *testing.T) {
 		"/v1/joins/explain?key=a&binary_key=YQ==":            "binary_key cannot be read",
 		"/v1/summaries/watch?device_id=a":                    "it takes device_ids",
 	} {
-		response := ask(t, http.MethodGet, target)
+		response := ask(t, target)
 		if body := response.Body.String(); response.Code != http.StatusBadRequest || !strings.Contains(body, want) || !strings.Contains(body, "INVALID_FIELD") {
 			t.Errorf("%s: %d %s, want 400 with %s", target, response.Code, body, want)
 		}
@@ -77,18 +77,18 @@ func TestThePagesFilesAreTypedGuardedAndRevalidated(t *testing.T) {
 			return err
 		}
 		target := "/" + strings.TrimSuffix(name, "index.html")
-		response := ask(t, http.MethodGet, target)
+		response := ask(t, target)
 		header := response.Header()
 		if response.Code != http.StatusOK || header.Get("Content-Type") == "" || !strings.HasPrefix(header.Get("Content-Security-Policy"), "default-src 'none'") {
 			t.Errorf("%s: %d with %v", target, response.Code, header)
 		}
-		if again := ask(t, http.MethodGet, target, "If-None-Match", header.Get("ETag")); again.Code != http.StatusNotModified {
+		if again := ask(t, target, "If-None-Match", header.Get("ETag")); again.Code != http.StatusNotModified {
 			t.Errorf("%s with its ETag: %d", target, again.Code)
 		}
 		return nil
 	}))
 	for _, target := range []string{"/assets/", "/assets/data", "/assets/absent.js", "/package.json"} {
-		if response := ask(t, http.MethodGet, target); response.Code != http.StatusNotFound {
+		if response := ask(t, target); response.Code != http.StatusNotFound {
 			t.Errorf("%s: %d, want 404", target, response.Code)
 		}
 	}
