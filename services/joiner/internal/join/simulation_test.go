@@ -177,7 +177,7 @@ func compareWithModel(j *spec.Join, events []event, outcome simulation.Outcome) 
 	got, want := testenv.DescribeResults(outcome.Outputs["out"]), joinBySearch(j, events)
 	order := strings.Compare
 	if j.Kind != spec.StreamStream { // each key's results must also be in order
-		order = func(a, b string) int { return strings.Compare(a[:strings.Index(a, "=")], b[:strings.Index(b, "=")]) }
+		order = func(a, b string) int { return strings.Compare(strings.Split(a, "=")[0], strings.Split(b, "=")[0]) }
 	}
 	slices.SortStableFunc(got, order)
 	slices.SortStableFunc(want, order)
