@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -24,16 +25,16 @@ type reading struct {
 
 func startReading(t *testing.T, cluster testenv.Cluster, topic kafka.Topic) *reading {
 	r := &reading{ended: make(chan error, 1)}
-	go func() {
-		defer close(r.ended)
+	var reader sync.WaitGroup
+	reader.Go(func() {
 		ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
 		defer cancel()
 		r.ended <- cluster.Read(ctx, "test", topic.Name, 0, 0, func(batch stream.Batch) bool {
 			r.caughtUp.Store(batch.CaughtUp)
 			return r.records.Add(int64(len(batch.Records))) == 0
 		})
-	}()
-	t.Cleanup(func() { <-r.ended })
+	})
+	t.Cleanup(reader.Wait)
 	r.awaitCaughtUp(t, true)
 	return r
 }

@@ -18,8 +18,8 @@ import (
 
 const beRekap = "TEST_BE_REKAP"
 
-// BeRekap, called first in TestMain with cli.Run, lets the test binary double as
-// rekap, so that the race detector also covers the processes. In those it never returns.
+// BeRekap lets the test binary double as rekap, so that the race detector also covers the
+// processes. Call it first in TestMain, with cli.Run. In those processes it never returns.
 func BeRekap(run func(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int) {
 	if os.Getenv(beRekap) != "" {
 		ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM)
