@@ -27,7 +27,7 @@ func (Changelog) Prepare(ctx context.Context, config *Config, topology Topology)
 	settings["delete.retention.ms"] = "86400000"
 	// Only closed segments are compacted, and a rebuild reads all that is not.
 	settings["segment.bytes"] = strconv.Itoa(64 << 20)
-	spec := kafka.TopicSpec{Name: config.Group + "-rekap-changelog", Partitions: topology.Tasks(), Settings: settings}
+	spec := kafka.TopicSpec{Name: ChangelogTopic(config.Group), Partitions: topology.Tasks(), Settings: settings}
 
 	topic, err := config.Kafka.EnsureTopic(ctx, spec)
 	if err == nil && topic.Partitions < spec.Partitions {

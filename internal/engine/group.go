@@ -104,9 +104,9 @@ func (g *Group) runWorkers(ctx context.Context, plan Plan, assignment kafka.Assi
 		})
 	}
 	g.setWorkers(problems)
-	defer g.setWorkers(nil)
 	g.problem.Set(nil)
 	<-ctx.Done()
+	g.setWorkers(nil) // now, as the next assignment may come before a slow worker has ended
 	return workers.Wait()
 }
 

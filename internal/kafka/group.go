@@ -3,9 +3,16 @@ package kafka
 import (
 	"context"
 	"fmt"
+	"log/slog"
+	"sync"
+	"time"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
+
+// Work that has not ended this long after its assignment did is left behind, and fenced like any zombie.
+// Some calls of the client cannot be cancelled, and one that hung would keep its instance out of the group.
+const revokePatience = 15 * time.Second
 
 // Assignment is the partitions that an instance owns in one generation of its group.
 type Assignment struct {
@@ -27,7 +34,7 @@ func (a Assignment) CommitOffsets(offsets ...GroupOffset) error {
 
 // Join shares a topic's partitions with the group's other instances, until ctx
 // ends or work fails. It calls work for each assignment, even an empty one, ends
-// work's context when the assignment is revoked, and waits for it to return
+// work's context when the assignment is revoked, and waits a bounded time for it to return
 // before the partitions move on. The membership fetches nothing itself.
 func (c *Cluster) Join(ctx context.Context, group string, topic Topic, work func(context.Context, Assignment) error) error {
 	if c.config.Solo {
@@ -44,7 +51,7 @@ func (c *Cluster) Join(ctx context.Context, group string, topic Topic, work func
 	if err != nil {
 		return fmt.Errorf("creating a Kafka consumer: %w", err)
 	}
-	m := &member{work: work, stop: func() {}}
+	m := &member{log: c.config.Log.With("group", group), work: work, stop: func() {}}
 	m.ctx, m.fail = context.WithCancelCause(ctx)
 	defer m.fail(nil)
 
@@ -72,6 +79,7 @@ func explainGroupError(group string, err ck.Error) error {
 }
 
 type member struct {
+	log  *slog.Logger
 	ctx  context.Context
 	fail context.CancelCauseFunc
 	work func(context.Context, Assignment) error
@@ -105,7 +113,14 @@ func (m *member) rebalance(client *ck.Consumer, event ck.Event) error {
 	}
 	ctx, revoke := context.WithCancel(m.ctx)
 	done := make(chan struct{})
-	m.stop = func() { revoke(); <-done }
+	m.stop = sync.OnceFunc(func() {
+		revoke()
+		select {
+		case <-done:
+		case <-time.After(revokePatience):
+			m.log.Warn("work on partitions that have moved does not end, and is left behind; it can no longer commit")
+		}
+	})
 	go func() {
 		defer close(done)
 		if err := m.work(ctx, assignment); err != nil {

@@ -18,6 +18,8 @@ import (
 
 const beRekap = "TEST_BE_REKAP"
 
+var variable = regexp.MustCompile(`^[A-Z][A-Z0-9_]*=`)
+
 // BeRekap lets the test binary double as rekap, so that the race detector also covers the
 // processes. Call it first in TestMain, with cli.Run. In those processes it never returns.
 func BeRekap(run func(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int) {
@@ -27,7 +29,7 @@ func BeRekap(run func(ctx context.Context, args []string, stdin io.Reader, stdou
 	}
 }
 
-// Rekap is the command for rekap in a folder of its own; see BeRekap. Arguments of the form REKAP_NAME=VALUE go to the environment.
+// Rekap is the command for rekap in a folder of its own; see BeRekap. Arguments of the form NAME=VALUE go to the environment.
 func Rekap(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	self, err := os.Executable()
@@ -35,7 +37,7 @@ func Rekap(t testing.TB, args ...string) *exec.Cmd {
 	command := exec.Command(self)
 	command.Dir, command.Env = t.TempDir(), []string{beRekap + "=1", "GORACE=atexit_sleep_ms=0", "TMPDIR=" + os.TempDir()}
 	for _, arg := range args {
-		if strings.HasPrefix(arg, "REKAP_") {
+		if variable.MatchString(arg) {
 			command.Env = append(command.Env, arg)
 		} else {
 			command.Args = append(command.Args, arg)
