@@ -51,15 +51,18 @@ func (c *Cluster) NewTransactor(ctx context.Context, id string, assignment Assig
 // Commit returns a receipt for each record. Offsets must not be empty, or the
 // broker would not check the assignment.
 func (t *Transactor) Commit(records []stream.Record, offsets []GroupOffset) ([]Receipt, error) {
-	// A deadline could leave client and broker disagreeing; the transaction's timeout is the bound.
-	unbounded := context.Background()
+	// Past its timeout the broker aborts the transaction, but not every wait of the client ends then.
+	// Giving up may leave the two disagreeing, which the id's next holder settles.
+	ctx, cancel := context.WithTimeout(context.Background(), transactionTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { t.producer.end(errUnanswered) })()
 	client := t.producer.client
 	if err := client.BeginTransaction(); err != nil {
 		return nil, err
 	}
 	delivery := t.producer.Send(records)
 	err := repeatIfRetriable(func() error {
-		return client.SendOffsetsToTransaction(unbounded, topicPartitions(offsets), t.membership)
+		return client.SendOffsetsToTransaction(ctx, topicPartitions(offsets), t.membership)
 	})
 	var receipts []Receipt
 	if err == nil {
@@ -71,7 +74,7 @@ func (t *Transactor) Commit(records []stream.Record, offsets []GroupOffset) ([]R
 		t.abort()
 		return nil, err
 	}
-	if err := repeatIfRetriable(func() error { return client.CommitTransaction(unbounded) }); err != nil {
+	if err := repeatIfRetriable(func() error { return client.CommitTransaction(ctx) }); err != nil {
 		t.abort()
 		return nil, err
 	}
