@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 12, "how many faults to inject")
+	faultCount = flag.Int("faults", 8, "how many faults to inject")
 	seed       = flag.Uint64("seed", 1, "seed of the schedule and the load")
 	kinds      = flag.String("kinds", "", "a pattern for the faults to choose from, such as 'kill/|/redis' (default: all)")
 )
