@@ -81,7 +81,7 @@ func TestReplayAppliesOtherRules(t *testing.T) {
 }
 
 func TestReplayRunsBesideLiveTraffic(t *testing.T) {
-	inBothModes(t, func(t *testing.T, s *system) {
+	inBothModes(t, func(_ *testing.T, s *system) {
 		l := startLoad(s)
 		cluster := s.kafka()
 		for round := range 3 {

@@ -77,7 +77,8 @@ func TestAnOutageOfKafkaAndAKillLoseNothing(t *testing.T) {
 	// All that was spooled counts as failed, on both sides of the kill.
 	report := s.expectChecks("availability fail", "--only", "availability")
 	var failed int
-	_, _ = fmt.Sscanf(report[strings.Index(report, `"next_step"`):], `"next_step":"%d writes failed`, &failed)
+	_, nextStep, _ := strings.Cut(report, `"next_step":"`)
+	_, _ = fmt.Sscanf(nextStep, "%d writes failed", &failed)
 	if failed < 4*hour+hour/2 {
 		t.Errorf("%d events were spooled: %s", 4*hour+hour/2, report)
 	}

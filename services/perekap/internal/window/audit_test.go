@@ -123,7 +123,9 @@ func TestAHealthyJobAgreesWithItsLogWhereverThatIsCut(t *testing.T) {
 func TestMendingGivesWhatTheNewRulesWouldHave(t *testing.T) {
 	for seed := range uint64(40) {
 		oldRules := func(s *Settings) { s.Valid = event.Range{Min: 0, Max: 70 * event.Degree} }
-		newRules := func(s *Settings) { s.Valid, s.AmendLate = event.Range{Min: 30 * event.Degree, Max: 99 * event.Degree}, true }
+		newRules := func(s *Settings) {
+			s.Valid, s.AmendLate = event.Range{Min: 30 * event.Degree, Max: 99 * event.Degree}, true
+		}
 		mended, fresh := newFleet(t, 2, 3), newFleet(t, 2, 3)
 		oldRules(mended.settings)
 		newRules(fresh.settings)
