@@ -2,9 +2,11 @@
 FROM golang:1.26.8-bookworm AS build
 WORKDIR /src
 COPY . .
+ARG VERSION
 # librdkafka is linked in through cgo, so the program needs the glibc of this Debian, and nothing else.
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
-    CGO_ENABLED=1 GOWORK=off go build -trimpath -ldflags='-s -w' -o /out/rekap ./cmd/rekap && mkdir /out/data
+    CGO_ENABLED=1 GOWORK=off go build -trimpath \
+    -ldflags="-s -w -X github.com/rekap/rekap/internal/cli.version=$VERSION" -o /out/rekap ./cmd/rekap && mkdir /out/data
 
 FROM gcr.io/distroless/base-debian12:nonroot@sha256:7f0c72cd138b442ae0deeb69c08b1acf5525439ba251a49ad93c320a061567e5
 COPY --from=build /out/rekap /rekap

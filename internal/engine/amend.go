@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/task"
 )
 
 // ErrGroupBusy means that a group has other members.
@@ -23,9 +22,11 @@ func Alone(
 		members, err := cluster.Members(ctx, group)
 		if err != nil {
 			return err
-		} else if members == 0 {
+		}
+		if members == 0 {
 			break
-		} else if time.Now().After(deadline) {
+		}
+		if time.Now().After(deadline) {
 			return ErrGroupBusy
 		}
 	}
@@ -59,7 +60,14 @@ func Fence(ctx context.Context, config *Config, topology Topology, assignment ka
 // Amend opens each task of a job without reading any input, and commits what its logic does in Expire.
 func Amend[T any](ctx context.Context, config *Config, job Job[T], assignment kafka.Assignment) error {
 	return eachJournal(ctx, config, job.Topology, assignment, func(journal Journal, lease Lease) error {
-		return amendTask(ctx, config, job, journal, lease)
+		t, err := openTask(ctx, config, job, journal, lease)
+		if err != nil {
+			return err
+		}
+		if err := t.Advance(ctx); err != nil {
+			return err
+		}
+		return t.Flush(ctx)
 	})
 }
 
@@ -77,27 +85,4 @@ func eachJournal(ctx context.Context, config *Config, topology Topology, assignm
 		}
 	}
 	return nil
-}
-
-func amendTask[T any](ctx context.Context, config *Config, job Job[T], journal Journal, lease Lease) error {
-	t, err := task.Open(ctx, task.Config{
-		Partition: lease.Partition,
-		Journal:   journal,
-		Store:     config.Stores.Open(config.StoreName(), lease.Partition),
-		Sources: func(ctx context.Context) ([]task.Source, error) {
-			extents, err := job.extents(ctx, config.Kafka)
-			return job.sources(lease.Partition, extents), err
-		},
-		CommitInterval: config.CommitInterval,
-		CacheBytes:     config.CacheBytes,
-		Now:            time.Now,
-		Log:            lease.Log,
-	}, job.NewLogic(lease.Partition))
-	if err != nil {
-		return err
-	}
-	if err := t.Advance(ctx); err != nil {
-		return err
-	}
-	return t.Flush(ctx)
 }

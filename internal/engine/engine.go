@@ -138,11 +138,10 @@ func (e *Engine) releaseStores(partitions int32, owned []int32) {
 	}
 }
 
-func runTask[T any](ctx context.Context, config *Config, job Job[T], journal Journal, lease Lease) error {
-	traced := &tracedJournal{Journal: journal, group: config.Group, partition: lease.Partition, log: lease.Log}
-	t, err := task.Open(ctx, task.Config{
+func openTask[T any](ctx context.Context, config *Config, job Job[T], journal task.Journal, lease Lease) (*task.Task[T], error) {
+	return task.Open(ctx, task.Config{
 		Partition: lease.Partition,
-		Journal:   traced,
+		Journal:   journal,
 		Store:     config.Stores.Open(config.StoreName(), lease.Partition),
 		Sources: func(ctx context.Context) ([]task.Source, error) {
 			extents, err := job.extents(ctx, config.Kafka)
@@ -153,6 +152,11 @@ func runTask[T any](ctx context.Context, config *Config, job Job[T], journal Jou
 		Now:            time.Now,
 		Log:            lease.Log,
 	}, job.NewLogic(lease.Partition))
+}
+
+func runTask[T any](ctx context.Context, config *Config, job Job[T], journal Journal, lease Lease) error {
+	traced := &tracedJournal{Journal: journal, group: config.Group, partition: lease.Partition, log: lease.Log}
+	t, err := openTask(ctx, config, job, traced, lease)
 	if err != nil {
 		return err
 	}
