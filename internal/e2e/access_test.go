@@ -26,8 +26,8 @@ const readerToken, sensorToken, nextSensorToken = "canary-0123-for-reading", "ca
 func expectNoCanary(t *testing.T, processes ...*process) {
 	t.Helper()
 	for _, p := range processes {
-		if all := p.stdout.String() + p.stderr.String(); strings.Contains(all, canary) {
-			t.Errorf("%s shows a secret:\n%s", p.command.Args[1:], all)
+		if all := p.Stdout.String() + p.Stderr.String(); strings.Contains(all, canary) {
+			t.Errorf("%s shows a secret:\n%s", p.Command.Args[1:], all)
 		}
 	}
 }
@@ -35,7 +35,7 @@ func expectNoCanary(t *testing.T, processes ...*process) {
 func expectRefusal(t *testing.T, part string, args ...string) {
 	t.Helper()
 	p := spawn(t, "", args...).expectExit(1)
-	expectContains(t, p.stderr.String(), part)
+	expectContains(t, p.Stderr.String(), part)
 	expectNoCanary(t, p)
 }
 
@@ -84,7 +84,7 @@ func TestADeploymentThatIsSecuredThroughout(t *testing.T) {
 	t.Run("the page passes the viewer's token on", func(t *testing.T) {
 		// This one has no guard and no credentials of its own.
 		web := spawn(t, "", with("web", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")...).awaitReady()
-		address := web.awaitLog(`msg=listening .*http=(\S+)`)
+		address := web.AwaitLog(`msg=listening .*http=(\S+)`)
 		for token, want := range map[string]string{"": "401", sensorToken: "403", readerToken: "200"} {
 			expectContains(t, statusWithToken(t, "http://"+address+"/v1/summaries", token), want)
 		}
@@ -105,19 +105,19 @@ func TestADeploymentThatIsSecuredThroughout(t *testing.T) {
 			testenv.Must(t, testenv.Unless(status.Code(err) == want, "got %v, want %s", err, want))
 			testenv.Must(t, c.Close())
 		}
-		rekap(t, "probe", "--http", check.awaitLog(`msg=listening .*http=(\S+)`))
+		rekap(t, "probe", "--http", check.AwaitLog(`msg=listening .*http=(\S+)`))
 		expectNoCanary(t, check)
 	})
 	t.Run("a refused login to Kafka shows", func(t *testing.T) {
 		for fault, p := range badLogins {
-			p.awaitLog(fault + `.*--kafka-config`)
+			p.AwaitLog(fault + `.*--kafka-config`)
 			testenv.Eventually(t, func() error {
 				report := spawn(t, "", "status", "--addr", p.address())
-				report.awaitExit()
+				report.AwaitExit()
 				expectNoCanary(t, p, report)
-				return testenv.Unless(strings.Contains(report.stdout.String()+report.stderr.String(), fault), "status says %s", &report.stdout)
+				return testenv.Unless(strings.Contains(report.Stdout.String()+report.Stderr.String(), fault), "status says %s", &report.Stdout)
 			})
-			address := p.awaitLog(`msg=listening .*http=(\S+)`)
+			address := p.AwaitLog(`msg=listening .*http=(\S+)`)
 			expectRefusal(t, "answered 503", "probe", "--http", address)
 			rekap(t, "probe", "--live", "--http", address)
 		}
@@ -151,7 +151,7 @@ func TestSecretsThatStoresRefuseStayUnseen(t *testing.T) {
 	nobody := testenv.FreeAddress(t)
 	up := spawn(t, "", "up", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--kafka-listen", "127.0.0.1:0", "--log-level", "debug",
 		"--db", "postgres://rekap:canary@"+nobody+"/x?sslpassword=canary", "--redis", "redis+sentinel://rekap:canary@"+nobody+"/main?sentinel_password=canary")
-	address := up.awaitLog(`msg=listening .*http=(\S+)`)
+	address := up.AwaitLog(`msg=listening .*http=(\S+)`)
 	var answers string
 	testenv.Eventually(t, func() error {
 		answers = ""
@@ -164,7 +164,7 @@ func TestSecretsThatStoresRefuseStayUnseen(t *testing.T) {
 		}
 		return testenv.Unless(strings.Contains(answers, "Redis at "+nobody) && strings.Contains(answers, "PostgreSQL at "+nobody), "got %s", answers)
 	})
-	if up.awaitLog("PostgreSQL at"); strings.Contains(answers, canary) {
+	if up.AwaitLog("PostgreSQL at"); strings.Contains(answers, canary) {
 		t.Errorf("a secret shows in %s", answers)
 	}
 	expectNoCanary(t, up)

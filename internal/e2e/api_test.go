@@ -193,7 +193,7 @@ func TestWatchPrintsTheLatestAndThenUpdatesAcrossARestart(t *testing.T) {
 		await := func(row string) {
 			want += row + "\n"
 			testenv.Eventually(t, func() error {
-				return testenv.Unless(watch.stdout.String() == want, "got %q, want %q", watch.stdout.String(), want)
+				return testenv.Unless(watch.Stdout.String() == want, "got %q, want %q", watch.Stdout.String(), want)
 			})
 		}
 		await("a,2020-01-01T09:00:00Z,1,2.00,2.00,2.00")

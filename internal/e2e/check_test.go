@@ -22,7 +22,7 @@ import (
 func (s *system) inspect(args ...string) *process {
 	s.t.Helper()
 	p := spawn(s.t, "", slices.Concat(args, s.settings)...)
-	p.awaitExit()
+	p.AwaitExit()
 	return p
 }
 
@@ -32,7 +32,7 @@ func (s *system) expectChecks(want string, args ...string) (output string) {
 	testenv.Eventually(s.t, func() error {
 		p := s.inspect(append([]string{"check", "--format", "json"}, args...)...)
 		var notPassed []string
-		for line := range strings.Lines(p.stdout.String()) {
+		for line := range strings.Lines(p.Stdout.String()) {
 			var result struct {
 				Check, Verdict string
 				NextStep       string `json:"next_step"`
@@ -44,8 +44,8 @@ func (s *system) expectChecks(want string, args ...string) (output string) {
 				s.t.Errorf("a next step belongs to each check that does not pass, and to no other: %s", line)
 			}
 		}
-		if output = p.stdout.String(); p.awaitExit() != min(1, len(notPassed)) || output == "" {
-			s.t.Fatalf("check exited with %d after %q", p.awaitExit(), output)
+		if output = p.Stdout.String(); p.AwaitExit() != min(1, len(notPassed)) || output == "" {
+			s.t.Fatalf("check exited with %d after %q", p.AwaitExit(), output)
 		}
 		return testenv.Unless(strings.Join(notPassed, ", ") == want, "want %q, got\n%s", want, output)
 	})
@@ -114,7 +114,7 @@ func TestAHealthySystemPassesAndItsTopicsCanFailIt(t *testing.T) {
 	s := newChecked(t)
 	// With no allowance at all, a transaction marker would be a backlog.
 	expectContains(t, s.expectChecks("", "--max-backlog", "0s"), "100% of 4 writes", "acks=all means one copy", `"3 rows"`, "0 of 3 windows differ")
-	expectContains(t, s.inspect("check", "--only", "summary-retention,backlog").expectExit(0).stdout.String(),
+	expectContains(t, s.inspect("check", "--only", "summary-retention,backlog").expectExit(0).Stdout.String(),
 		"backlog            pass     0s: no record waits  at most 10m\nsummary-retention  pass     30d                  at least 30d\n")
 
 	retentions := []string{"--only", "event-retention,summary-retention"}
@@ -166,7 +166,7 @@ func TestEditedRowsFailTheChecksUntilReplayMendsThem(t *testing.T) {
 	s.editRows(`DELETE FROM TABLE WHERE "data.suhu_max" = 1`)
 
 	scheduled := s.spawn("check", "--every", "1s").awaitReady()
-	metrics := "http://" + scheduled.awaitLog(`msg=listening .*http=(\S+)`) + "/metrics"
+	metrics := "http://" + scheduled.AwaitLog(`msg=listening .*http=(\S+)`) + "/metrics"
 	testenv.Eventually(t, func() error {
 		response, err := s.client("check").Checks.ListChecks(t.Context(), new(rekapv1.ListChecksRequest))
 		var verdicts []string
@@ -179,16 +179,16 @@ func TestEditedRowsFailTheChecksUntilReplayMendsThem(t *testing.T) {
 		`rekap_check_passed{check="backlog"} 1`, `rekap_check_passed{check="history"} 0`, `rekap_check_value{check="replay"} 2`)
 	scheduled.stop()
 	s.forget("check")
-	expectContains(t, scheduled.stdout.String(), "2 rows, 1 missing", `the first is "a" at 2020-01-01T10:00:00Z`)
+	expectContains(t, scheduled.Stdout.String(), "2 rows, 1 missing", `the first is "a" at 2020-01-01T10:00:00Z`)
 
 	const differences = `id_perangkat,jam_window,log,table,state
 b,2020-01-01T08:00:00Z,"count 2, mean 4.5, 4 to 5","count 7, mean 4.5, 4 to 99.5",same
 a,2020-01-01T10:00:00Z,"count 1, mean 1, 1 to 1",none,same
 `
-	expectText(t, s.inspect("replay", "--format", "csv").expectExit(1).stdout.String(), differences)
-	expectContains(t, s.inspect("replay", "--apply", "--session-timeout", "0s").expectExit(1).stderr.String(), "perekap is running")
-	s.processes["perekap"].kill()
-	expectText(t, s.inspect("replay", "--apply", "--format", "csv", "--session-timeout", "30s").expectExit(0).stdout.String(), differences)
+	expectText(t, s.inspect("replay", "--format", "csv").expectExit(1).Stdout.String(), differences)
+	expectContains(t, s.inspect("replay", "--apply", "--session-timeout", "0s").expectExit(1).Stderr.String(), "perekap is running")
+	s.processes["perekap"].Kill()
+	expectText(t, s.inspect("replay", "--apply", "--format", "csv", "--session-timeout", "30s").expectExit(0).Stdout.String(), differences)
 	s.start("perekap").expectSummaries(checkedSummaries)
 	s.expectChecks("")
 }

@@ -13,18 +13,18 @@ func TestUpPrintsItsFilesSummariesAndKeepsServing(t *testing.T) {
 	t.Parallel()
 	s := newEmbedded(t)
 	up := s.spawn("up", exampleFile).awaitReady()
-	expectContains(t, readFile(t, testenv.Path("README.md")), up.stdout.String())
+	expectContains(t, readFile(t, testenv.Path("README.md")), up.Stdout.String())
 	expectText(t, s.run("summaries", "--format", "csv"), exampleSummary)
-	expectContains(t, spawn(t, "", append([]string{"up", "--once"}, s.settings...)...).expectExit(1).stderr.String(), "another rekap is using")
-	expectContains(t, spawn(t, "", "up", "--listen", s.addressOf("up")).expectExit(1).stderr.String(), "choose another with --listen")
+	expectContains(t, spawn(t, "", append([]string{"up", "--once"}, s.settings...)...).expectExit(1).Stderr.String(), "another rekap is using")
+	expectContains(t, spawn(t, "", "up", "--listen", s.addressOf("up")).expectExit(1).Stderr.String(), "choose another with --listen")
 	up.stop()
 
 	fridge := writeFile(t, "fridge.csv", "time,temp\n2026-11-07 08:10,4\n")
 	const row = "fridge,2026-11-07T08:00:00Z,1,4.00,4.00,4.00\n"
 	once := s.spawn("up", fridge, "--once", "--format", "csv").expectExit(0)
-	expectText(t, once.stdout.String(), csvHeader+row)
-	expectContains(t, once.stderr.String(), "UTC")
-	expectText(t, s.spawn("up", "--once", "--format", "csv").expectExit(0).stdout.String(), strings.Replace(exampleSummary, csvHeader, csvHeader+row, 1))
+	expectText(t, once.Stdout.String(), csvHeader+row)
+	expectContains(t, once.Stderr.String(), "UTC")
+	expectText(t, s.spawn("up", "--once", "--format", "csv").expectExit(0).Stdout.String(), strings.Replace(exampleSummary, csvHeader, csvHeader+row, 1))
 }
 
 func TestBadLinesAreReportedAndTheRestGoIn(t *testing.T) {
@@ -33,15 +33,15 @@ func TestBadLinesAreReportedAndTheRestGoIn(t *testing.T) {
 		"a,2020-01-01T08:20:00Z,-300\na,2020-01-01T08:30:00Z,3\n")
 	const want = csvHeader + "a,2020-01-01T08:00:00Z,2,2.00,1.00,3.00\n"
 	s := newEmbedded(t)
-	expectText(t, s.spawn("up", path, "--once", "--format", "csv").expectExit(1).stdout.String(), want)
+	expectText(t, s.spawn("up", path, "--once", "--format", "csv").expectExit(1).Stdout.String(), want)
 
 	s = newEmbedded(t)
-	s.spawn("up", path).awaitReady().signal(syscall.SIGTERM)
+	s.spawn("up", path).awaitReady().Signal(syscall.SIGTERM)
 	s.processes["up"].expectExit(1)
 
 	s = newEmbedded(t).start("up")
 	zoneless := writeFile(t, "local.csv", "time,temp\n2020-01-01 08:10,4\n")
-	expectContains(t, spawn(t, "", "import", "missing.csv", zoneless, path, "--wait", s.addrSetting()).expectExit(1).stderr.String(),
+	expectContains(t, spawn(t, "", "import", "missing.csv", zoneless, path, "--wait", s.addrSetting()).expectExit(1).Stderr.String(),
 		"missing.csv: ", "--tz", "log.csv:3: ", "yesterday", "log.csv:5: ", "outside the valid range", "2 stored, 1 skipped, 2 refused")
 	expectText(t, s.run("summaries", "--format", "csv"), want)
 	expectText(t, rekap(t, "import", zoneless, "--dry-run", "--tz", "-05:00", "--format", "csv"),
@@ -89,8 +89,8 @@ func TestWrongUsageAndNoServer(t *testing.T) {
 		"summaries --addr " + nobody:             {1, "no answer from " + nobody},
 	} {
 		p := spawn(t, "", strings.Fields(line)...).expectExit(want.exit)
-		if expectContains(t, p.stderr.String(), want.text); p.stdout.String() != "" || strings.Contains(p.stderr.String(), "secret") {
-			t.Errorf("%s printed %q and %q", line, p.stdout.String(), p.stderr.String())
+		if expectContains(t, p.Stderr.String(), want.text); p.Stdout.String() != "" || strings.Contains(p.Stderr.String(), "secret") {
+			t.Errorf("%s printed %q and %q", line, p.Stdout.String(), p.Stderr.String())
 		}
 	}
 	expectContains(t, rekap(t, "up", "--help"), "$REKAP_KAFKA_LISTEN", "$REKAP_TZ")
@@ -99,9 +99,9 @@ func TestWrongUsageAndNoServer(t *testing.T) {
 func TestLogsAreStructured(t *testing.T) {
 	t.Parallel()
 	p := newDeployed(t).spawn("perekap", "--log-format", "json")
-	p.awaitLog(`"msg":"ready"`)
+	p.AwaitLog(`"msg":"ready"`)
 	p.stop()
-	for line := range strings.Lines(p.stderr.String()) {
+	for line := range strings.Lines(p.Stderr.String()) {
 		var entry struct{ Level, Msg string }
 		if err := json.Unmarshal([]byte(line), &entry); err != nil || entry.Level != "INFO" {
 			t.Errorf("a clean start and stop logged %s", line)

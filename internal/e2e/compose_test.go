@@ -104,7 +104,7 @@ func (s *stack) awaitHealthy(probe []string) {
 	s.t.Helper()
 	testenv.Eventually(s.t, func() error {
 		p := spawn(s.t, "", probe...)
-		return testenv.Unless(p.awaitExit() == 0, "%s", &p.stderr)
+		return testenv.Unless(p.AwaitExit() == 0, "%s", &p.Stderr)
 	})
 }
 

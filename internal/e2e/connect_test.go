@@ -40,7 +40,7 @@ func saveConnector(t *testing.T, text string) string {
 func (p *process) callConnect(line, body string, status int) string {
 	p.t.Helper()
 	method, path, _ := strings.Cut(line, " ")
-	request, err := http.NewRequestWithContext(p.t.Context(), method, "http://"+p.awaitLog(`msg=listening .*http=(\S+)`)+path, strings.NewReader(body))
+	request, err := http.NewRequestWithContext(p.t.Context(), method, "http://"+p.AwaitLog(`msg=listening .*http=(\S+)`)+path, strings.NewReader(body))
 	testenv.Must(p.t, err)
 	request.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(request)
@@ -159,8 +159,8 @@ func TestRegisteredConnectorsOutliveAKill(t *testing.T) {
 	up.awaitTaskState("sink-jdbc-suhu", "FAILED")
 	answers += up.callConnect("GET /connectors?expand=info&expand=status", "", http.StatusOK) + s.run("status")
 	expectContains(t, answers, "connector sink-jdbc-suhu: PostgreSQL at")
-	if up.kill(); strings.Contains(answers+up.stderr.String(), "hunter2") {
-		t.Errorf("the password shows in:\n%s\n%s", answers, up.stderr.String())
+	if up.Kill(); strings.Contains(answers+up.Stderr.String(), "hunter2") {
+		t.Errorf("the password shows in:\n%s\n%s", answers, up.Stderr.String())
 	}
 
 	up = s.start("up").processes["up"]
@@ -175,5 +175,5 @@ func TestRegisteredConnectorsOutliveAKill(t *testing.T) {
 func TestAnUnfitConnectorFileIsWrongUsage(t *testing.T) {
 	t.Parallel()
 	path := saveConnector(t, `{"connector.class": "JdbcSinkConnector", "topics": "t", "fields.whitelist": "a"}`)
-	expectContains(t, spawn(t, "", "up", "--once", "--connector", path).expectExit(2).stderr.String(), path, "fields.whitelist")
+	expectContains(t, spawn(t, "", "up", "--once", "--connector", path).expectExit(2).Stderr.String(), path, "fields.whitelist")
 }

@@ -128,11 +128,11 @@ func TestKillingUp(t *testing.T) {
 	s := newEmbedded(t, "REKAP_COMMIT_INTERVAL=1ms").start("up") // so that most kills land inside a commit
 	l := startLoad(s)
 	for round := range 8 {
-		s.processes["up"].kill()
+		s.processes["up"].Kill()
 		if round%2 == 1 { // and once more, while it recovers
 			recovering := s.spawn("up")
-			recovering.awaitLog("taking partitions.*perekap")
-			recovering.kill()
+			recovering.AwaitLog("taking partitions.*perekap")
+			recovering.Kill()
 		}
 		s.start("up")
 		l.flow()
@@ -148,7 +148,7 @@ func TestKillingAService(t *testing.T) {
 			s := newDeployed(t, "REKAP_COMMIT_INTERVAL=1ms").start("perekam", "perekap", "sink")
 			l := startLoad(s)
 			for range 2 {
-				s.processes[role].kill()
+				s.processes[role].Kill()
 				s.start(role)
 				l.flow()
 			}
@@ -218,7 +218,7 @@ func TestThreeInstancesShareAndAFourthTakesOver(t *testing.T) {
 			return err
 		})
 	}
-	s.processes[roles[1]].kill()
+	s.processes[roles[1]].Kill()
 	s.forget(roles[1])
 	s.awaitOwners(1, 1, 1)
 	l.flow()
@@ -233,9 +233,9 @@ func TestAnInstanceThatFreezesAndWakesDoesNoHarm(t *testing.T) {
 	s := newDeployedOn(t, testenv.RealKafka(t), "REKAP_COMMIT_INTERVAL=1ms").start("perekam", "perekap-1", "perekap-2", "sink")
 	roles := s.awaitOwners(1, 2)
 	l := startLoad(s)
-	s.processes[roles[1]].signal(syscall.SIGSTOP)
+	s.processes[roles[1]].Signal(syscall.SIGSTOP)
 	s.awaitOwners(3)
-	s.processes[roles[1]].signal(syscall.SIGCONT)
+	s.processes[roles[1]].Signal(syscall.SIGCONT)
 	s.awaitOwners(1, 2)
 	l.finish()
 }
@@ -260,7 +260,7 @@ func TestResetGroupOffsetsAreIgnored(t *testing.T) {
 	}))
 	testenv.Must(t, reset)
 
-	s.start("perekap").processes["perekap"].awaitLog("offset was set by something else and is ignored")
+	s.start("perekap").processes["perekap"].AwaitLog("offset was set by something else and is ignored")
 	s.expectSummaries(exampleSummary)
 	s.expectBooks(8, 7, 1, 0, 0)
 }

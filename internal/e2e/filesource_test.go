@@ -32,7 +32,7 @@ func TestAFileSourceKeepsItsPosition(t *testing.T) {
 	testenv.Eventually(t, func() error {
 		return testenv.Unless(len(cluster.ReadAll(s.events+"-rekap-positions")) > 0, "no position is kept")
 	})
-	s.processes["perekam"].kill()
+	s.processes["perekam"].Kill()
 
 	appendTo(t, path, example[20:])
 	s.spawn("perekam", "--connector", config)
@@ -45,7 +45,7 @@ func TestTheSharedFileSourceStartsAsItIs(t *testing.T) {
 	t.Parallel()
 	config := testenv.Shared(t, "data/connect/source-file-suhu.json")
 	perekam := newDeployedOn(t, testenv.FakeKafka(t).ListenAddrs()[0]).spawn("perekam", "--connector", config).awaitReady()
-	perekam.awaitLog(`waiting for the file to appear.*/var/log/gateway/suhu-tertahan.log`)
+	perekam.AwaitLog(`waiting for the file to appear.*/var/log/gateway/suhu-tertahan.log`)
 	perekam.stop()
 }
 
@@ -57,7 +57,7 @@ func TestARegisteredFileSourceStaysUnderTheImportFolder(t *testing.T) {
 	s := newDeployed(t)
 	register := func(name, file, topic string, want int, text string) {
 		t.Helper()
-		url := "http://" + s.processes["perekam"].awaitReady().awaitLog(`msg=listening .*http=(\S+)`) + "/connectors"
+		url := "http://" + s.processes["perekam"].awaitReady().AwaitLog(`msg=listening .*http=(\S+)`) + "/connectors"
 		if code, answer := postTo(t, url, fileSource(t, name, file, topic)); code != want || !strings.Contains(answer, text) {
 			t.Fatalf("%s to %s: %d %s", file, topic, code, answer)
 		}
@@ -78,7 +78,7 @@ func TestARegisteredFileSourceStaysUnderTheImportFolder(t *testing.T) {
 	register("a", inside, topic, http.StatusCreated, `"source"`)
 	register("later", dir+"/later", topic, http.StatusCreated, `"source"`)
 	testenv.Must(t, os.Symlink(outside, filepath.Join(dir, "later")))
-	s.processes["perekam"].awaitLog("path escapes")
+	s.processes["perekam"].AwaitLog("path escapes")
 	testenv.Eventually(t, func() error {
 		records := cluster.ReadAll(topic)
 		return testenv.Unless(len(records) == 1 && records[0].Text() == "satu" && records[0].Key == nil, "the topic has %v", records)

@@ -57,7 +57,7 @@ func TestFollowingALoggersFile(t *testing.T) {
 		positions, _ := filepath.Glob(filepath.Join(data, "positions", "log.csv-*.json"))
 		return testenv.Unless(len(positions) == 1, "no position is kept")
 	})
-	follower.kill()
+	follower.Kill()
 
 	appendTo(t, path, "2,5\n")
 	testenv.Must(t, os.Rename(path, path+".1"))
@@ -66,7 +66,7 @@ func TestFollowingALoggersFile(t *testing.T) {
 	s.awaitRead(3)
 	s.processes["up"].stop()
 	testenv.Must(t, os.WriteFile(path, []byte(header+"2020-01-01 08:03;dapur-é;5\n"), 0o600))
-	follower.awaitLog("waiting: ")
+	follower.AwaitLog("waiting: ")
 	s.start("up").awaitRead(4)
 	follower.stop()
 	s.expectSummaries(csvHeader + "dapur-é,2020-01-01T08:00:00Z,4,8.00,1.50,22.50\n")

@@ -17,7 +17,7 @@ func TestWebAnswersForServicesThatRunApart(t *testing.T) {
 	const token, device = "a-token-for-everything", "a/b?c=d&é"
 	s := newDeployed(t, "REKAP_ADMIN_TOKEN="+token, "REKAP_TOKEN="+token).start("perekam", "perekap", "sink")
 	web := spawn(t, "", "web", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", s.addrSetting()).awaitReady()
-	site := web.awaitLog(`serving the page" url=(\S+)/`)
+	site := web.AwaitLog(`serving the page" url=(\S+)/`)
 	open := func(path, token string, want int) io.Reader {
 		t.Helper()
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, site+path, nil)
@@ -58,7 +58,7 @@ func TestWebAnswersForServicesThatRunApart(t *testing.T) {
 		`{"summaries":[`+summary+`],"next_page_token":""}`)
 	expectContains(t, get("/v1/summary?device_id=other", token, http.StatusNotFound), `"reason":"NO_SUMMARY"`)
 
-	s.processes["sink"].kill()
+	s.processes["sink"].Kill()
 	status := get("/v1/status", token, http.StatusOK)
 	expectContains(t, status, `"name":"perekam"`, `"name":"perekap"`, `"address":"`+s.addresses["perekap"], "no answer from "+s.addresses["sink"])
 	if strings.Contains(status, `"name":"sink"`) {

@@ -24,7 +24,7 @@ func (s *system) awaitHealth(role string, serving bool) {
 	connection, err := grpc.NewClient(s.processes[role].address(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	testenv.Must(s.t, err)
 	defer connection.Close()
-	url := "http://" + s.processes[role].awaitLog(`msg=listening .*http=(\S+)`) + "/healthz"
+	url := "http://" + s.processes[role].AwaitLog(`msg=listening .*http=(\S+)`) + "/healthz"
 	testenv.Eventually(s.t, func() error {
 		answer, err := grpc_health_v1.NewHealthClient(connection).Check(s.t.Context(), new(grpc_health_v1.HealthCheckRequest))
 		if err != nil {
@@ -48,13 +48,13 @@ func TestServicesWaitForKafkaAndFollowIt(t *testing.T) {
 		s.spawn(role)
 	}
 	for _, role := range roles {
-		s.processes[role].awaitLog(`waiting to try again.*cannot reach Kafka at ` + address)
+		s.processes[role].AwaitLog(`waiting to try again.*cannot reach Kafka at ` + address)
 		s.awaitHealth(role, false)
 	}
 	_, err := s.client().Ingest.RecordEvents(t.Context(), &rekapv1.RecordEventsRequest{Events: messages(exampleEvents(t)...)})
 	expectCode(t, err, codes.Unavailable, "cannot reach Kafka")
 	importer := spawn(t, "", "import", exampleFile, "--wait", s.addrSetting())
-	importer.awaitLog("waiting: cannot reach Kafka")
+	importer.AwaitLog("waiting: cannot reach Kafka")
 
 	_, port, _ := net.SplitHostPort(address)
 	number, _ := strconv.Atoi(port)
@@ -72,10 +72,10 @@ func TestServicesWaitForKafkaAndFollowIt(t *testing.T) {
 	expectContains(t, s.run("status"), "not serving", "cannot reach Kafka", "8 read")
 	// A stop is bounded, whether or not the clients can say goodbye.
 	for _, role := range roles {
-		s.processes[role].signal(syscall.SIGTERM)
+		s.processes[role].Signal(syscall.SIGTERM)
 	}
 	for _, role := range roles {
-		s.processes[role].awaitExit()
+		s.processes[role].AwaitExit()
 	}
 }
 
@@ -92,7 +92,7 @@ func TestServicesWaitForTheirStoresAndFollowThem(t *testing.T) {
 			t.Parallel()
 			link := testenv.NewLink(t, store.url(t))
 			s := newDeployed(t, store.variable+"="+link.URL)
-			s.spawn(role).awaitLog("waiting to try again.*" + store.cause)
+			s.spawn(role).AwaitLog("waiting to try again.*" + store.cause)
 			s.awaitHealth(role, false)
 			link.Set(true)
 			s.awaitHealth(role, true)

@@ -175,7 +175,7 @@ func TestAWindowThatIsTooShortIsExplainedAndMended(t *testing.T) {
 		if figures := j.awaitRead(api, "short", 10_000); figures.GetResults() != 0 || figures.GetStateRecords() != 10_000 {
 			t.Errorf("the figures are %v", figures)
 		}
-		j.processes[j.role].awaitLog(`level=WARN.*too far apart for window: 5s: the gap was typically 30s.*window: 60s would have caught them`)
+		j.processes[j.role].AwaitLog(`level=WARN.*too far apart for window: 5s: the gap was typically 30s.*window: 60s would have caught them`)
 		expectContains(t, j.run("status"), "5000 of 5000 pairs were missed", "long: 5000 results", "short: 0 results; 10000 records in its state")
 		expectContains(t, j.run("status", "--format", "json"), `j-don","read":5000,"matched":0,"waiting":5000,"expired":0`)
 		expectContains(t, rekap(t, "advise", short, "--kafka", j.brokers), "p99 30s", "recommended window: 60s")
@@ -254,7 +254,7 @@ func TestEachPairIsWrittenOnceThroughKillsAndFlushes(t *testing.T) {
 			})
 			j.kafka().Produce(records...)
 			if round%2 == 0 {
-				j.processes[j.role].kill()
+				j.processes[j.role].Kill()
 				j.start(j.role)
 			} else {
 				testenv.Must(t, admin.FlushAll(t.Context()).Err())
@@ -282,7 +282,7 @@ func TestPartitioningIsCheckedAndRepartitionMendsIt(t *testing.T) {
 		if p := j.processes[j.role]; p != nil {
 			p.stop()
 		}
-		expectContains(t, j.spawn(j.role, "--join", j.file(unequal)).expectExit(1).stderr.String(), "j-don has 3 partitions", "five has 5", "repartition: true")
+		expectContains(t, j.spawn(j.role, "--join", j.file(unequal)).expectExit(1).Stderr.String(), "j-don has 3 partitions", "five has 5", "repartition: true")
 		j.forget(j.role)
 
 		j.runJoins(j.ordersJoin("apart", "kind: stream-stream; window: 5s"),

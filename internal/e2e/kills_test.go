@@ -43,7 +43,7 @@ func TestFiftyKillsOfUpLoseNothing(t *testing.T) {
 		if kill < 3 || random.IntN(2) == 0 { // the first ones meet a folder that is being created
 			up := j.spawn("up")
 			time.Sleep(time.Duration(random.Float64() * float64(startUp)))
-			up.kill()
+			up.Kill()
 			up.expectExit(-1)
 			early++
 			continue
@@ -57,7 +57,7 @@ func TestFiftyKillsOfUpLoseNothing(t *testing.T) {
 			return testenv.Unless(events.stored.Load() > stored && orders.batches.Load() > batches, "nothing is being stored")
 		})
 		time.Sleep(time.Duration(random.IntN(400)) * time.Millisecond)
-		j.processes["up"].kill()
+		j.processes["up"].Kill()
 		j.processes["up"].expectExit(-1)
 		stop()
 	}

@@ -46,9 +46,9 @@ func TestJustBelowAndJustPastEachLimit(t *testing.T) {
 	t.Parallel()
 	l := &limited{system: newEmbedded(t).start("up")}
 	up := l.processes["up"]
-	l.api, l.web = l.client(), up.awaitLog(`msg=listening .*http=(\S+)`)
+	l.api, l.web = l.client(), up.AwaitLog(`msg=listening .*http=(\S+)`)
 	most := uint64(memoryOf(up, "VmData") + mappedCapBytes)
-	testenv.Must(t, unix.Prlimit(up.command.Process.Pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: most, Max: most}, nil))
+	testenv.Must(t, unix.Prlimit(up.Command.Process.Pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: most, Max: most}, nil))
 
 	l.tryConnections() // first, while no other client is connected
 	l.tryEvents()
@@ -64,7 +64,7 @@ func TestJustBelowAndJustPastEachLimit(t *testing.T) {
 }
 
 func memoryOf(p *process, field string) int64 {
-	_, rest, _ := strings.Cut(readFile(p.t, fmt.Sprintf("/proc/%d/status", p.command.Process.Pid)), field+":")
+	_, rest, _ := strings.Cut(readFile(p.t, fmt.Sprintf("/proc/%d/status", p.Command.Process.Pid)), field+":")
 	var kiB int64
 	_, err := fmt.Sscan(rest, &kiB)
 	testenv.Must(p.t, err)
@@ -176,7 +176,7 @@ func (l *limited) tryLines() {
 	const hugeBytes = 32 << 20
 	lines := envelopeWith("first", "0") + "\n" + envelopeOfSize("long", 512<<10+1) + "\n" + strings.Repeat("x", hugeBytes) + "\n" + envelopeWith("last", "0") + "\n"
 	importer := spawn(l.t, lines, "import", "-", l.addrSetting()).expectExit(1)
-	if said := importer.stderr.String(); strings.Count(said, "longer than 512 KiB") != 2 {
+	if said := importer.Stderr.String(); strings.Count(said, "longer than 512 KiB") != 2 {
 		l.t.Errorf("two lines are too long, but import says: %s", said)
 	}
 }

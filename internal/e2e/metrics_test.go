@@ -45,7 +45,7 @@ func TestMetricsWithoutAnySetting(t *testing.T) {
 	j.awaitRead(j.api(), "orders", 4)
 	j.drain()
 
-	metrics := mustAnswer(t, http.MethodGet, "http://"+j.processes["up"].awaitLog(`msg=listening .*http=(\S+)`)+"/metrics", "")
+	metrics := mustAnswer(t, http.MethodGet, "http://"+j.processes["up"].AwaitLog(`msg=listening .*http=(\S+)`)+"/metrics", "")
 	for line := range strings.Lines(`rekap_ingest_events_total{outcome="stored"} 4
 		rekap_ingest_events_total{outcome="refused"} 1
 		rekap_ingest_events_total{outcome="failed"} 0

@@ -50,7 +50,7 @@ func TestThePageInABrowser(t *testing.T) {
 
 func (v *viewer) startUp(args ...string) {
 	args = append(args, "--http", v.http, "--join", testenv.Path("examples/join/orders.yaml"))
-	v.up.brokers = v.up.spawn("up", args...).awaitReady().awaitLog(`embedded broker" kafka=(\S+)`)
+	v.up.brokers = v.up.spawn("up", args...).awaitReady().AwaitLog(`embedded broker" kafka=(\S+)`)
 }
 
 func (v *viewer) open(query string) {

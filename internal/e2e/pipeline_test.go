@@ -180,7 +180,7 @@ func TestTopicsAreCreatedAndNeverAltered(t *testing.T) {
 	_, err := cluster.EnsureTopic(t.Context(), kafka.TopicSpec{Name: s.summaries, Partitions: 2, Retention: time.Hour})
 	testenv.Must(t, err)
 	s.start("perekam", "perekap", "sink")
-	s.processes["sink"].awaitLog(`exists with other settings.*2 partitions, not 1.*retention.ms=3600000, not 2592000000`)
+	s.processes["sink"].AwaitLog(`exists with other settings.*2 partitions, not 1.*retention.ms=3600000, not 2592000000`)
 	for name, want := range map[string]string{
 		s.events: "3 delete 604800000", s.summaries: "2 delete 3600000", s.group + "-rekap-changelog": "3 compact -1",
 		s.group + "-rekap-repartition": "3 delete 604800000", s.group + "-rekap-set-aside": "1 delete 2592000000",
@@ -229,7 +229,7 @@ func TestAnotherWindowSizeIsRefused(t *testing.T) {
 			role = "up"
 		}
 		s.processes[role].stop()
-		expectContains(t, s.spawn(role, "--window", "30m").expectExit(1).stderr.String(), "start with --window 1h")
+		expectContains(t, s.spawn(role, "--window", "30m").expectExit(1).Stderr.String(), "start with --window 1h")
 		s.start(role).expectBooks(8, 7, 1, 0, 0)
 	})
 }
@@ -248,8 +248,8 @@ func TestUpTakesAnyMixOfStores(t *testing.T) {
 			}
 			for _, books := range []string{"8 read = 7 counted + 1 duplicate", "16 read = 7 counted + 9 duplicate"} {
 				up := spawn(t, "", args...).expectExit(0)
-				expectText(t, up.stdout.String(), exampleSummary)
-				expectContains(t, up.stderr.String(), books)
+				expectText(t, up.Stdout.String(), exampleSummary)
+				expectContains(t, up.Stderr.String(), books)
 			}
 		})
 	}

@@ -47,10 +47,10 @@ func TestRollUpsAndRanges(t *testing.T) {
 		expectText(t, s.run(strings.Fields("summaries --format csv "+flags)...), csvHeader+strings.ReplaceAll(want, " ", "\n")+"\n")
 	}
 	refused := spawn(t, "", "summaries", "--every", "day", "--tz", "Asia/Kathmandu", s.addrSetting()).expectExit(1)
-	expectContains(t, refused.stderr.String(), "a day in Asia/Kathmandu begins at 2018-11-03T18:15:00Z, inside a window of 30m")
-	expectText(t, refused.stdout.String(), "")
+	expectContains(t, refused.Stderr.String(), "a day in Asia/Kathmandu begins at 2018-11-03T18:15:00Z, inside a window of 30m")
+	expectText(t, refused.Stdout.String(), "")
 	for flags, want := range map[string]string{"--every year": "day, week or month", "--above warm": "-17.5", "--above 2 --below 8": "swap"} {
-		expectContains(t, spawn(t, "", strings.Fields("summaries "+flags)...).expectExit(2).stderr.String(), want)
+		expectContains(t, spawn(t, "", strings.Fields("summaries "+flags)...).expectExit(2).Stderr.String(), want)
 	}
 
 	history := s.client().History
@@ -120,7 +120,7 @@ func TestSilentDevices(t *testing.T) {
 	if perekap == nil {
 		perekap = s.processes["up"]
 	}
-	metrics := "http://" + perekap.awaitLog(`msg=listening .*http=(\S+)`) + "/metrics"
+	metrics := "http://" + perekap.AwaitLog(`msg=listening .*http=(\S+)`) + "/metrics"
 	testenv.Eventually(t, func() error {
 		return testenv.Unless(strings.Contains(mustAnswer(t, http.MethodGet, metrics, ""), "\nrekap_silent_devices 3502\n"), "the gauge is not 3502")
 	})
@@ -130,13 +130,13 @@ func TestSimulateSaysWhatItSent(t *testing.T) {
 	s := newPipeline(t)
 	var sent struct{ Sent, History, Live, Duplicate int64 }
 	run := spawn(t, "", "simulate", "--devices", "5", "--rate", "2000", "--count", "1000", "--format", "json", s.addrSetting()).expectExit(0)
-	testenv.Must(t, json.Unmarshal([]byte(run.stdout.String()), &sent))
+	testenv.Must(t, json.Unmarshal([]byte(run.Stdout.String()), &sent))
 	if sent.Sent != 1000 || sent.History == 0 || sent.Duplicate == 0 {
 		t.Fatalf("it sent %+v", sent)
 	}
 	s.drain()
 	s.expectBooks(1000, sent.History+sent.Live, sent.Duplicate, 0, 0)
-	expectContains(t, run.stderr.String(), "clock of sim-office-01", "sim-warehouse-01 died")
+	expectContains(t, run.Stderr.String(), "clock of sim-office-01", "sim-warehouse-01 died")
 	expectContains(t, s.run("status"), `device "sim-office-01" dated`)
 	if silent := s.run("devices", "--silent", "30m"); strings.Count(silent, "sim-") != 1 || !strings.Contains(silent, "sim-warehouse-01") {
 		t.Errorf("the silent devices are:\n%s", silent)
@@ -144,9 +144,9 @@ func TestSimulateSaysWhatItSent(t *testing.T) {
 
 	expectContains(t, s.run("simulate", "--history", "0s", "--rate", "100", "--duration", "200ms", "--format", "json"), `"history":0,"live":20,`)
 	endless := spawn(t, "", "simulate", "--history", "0s", s.addrSetting())
-	endless.awaitLog("stop with Ctrl-C")
-	endless.signal(syscall.SIGTERM)
-	expectContains(t, endless.expectExit(0).stdout.String(), "held_back")
+	endless.AwaitLog("stop with Ctrl-C")
+	endless.Signal(syscall.SIGTERM)
+	expectContains(t, endless.expectExit(0).Stdout.String(), "held_back")
 }
 
 func TestNamesStayTextInEveryCommand(t *testing.T) {
@@ -162,7 +162,7 @@ func TestNamesStayTextInEveryCommand(t *testing.T) {
 			t.Errorf("%s printed %q", what, text)
 		}
 	}
-	imported := spawn(t, "", "import", file, "--wait", s.addrSetting()).expectExit(1).stderr.String()
+	imported := spawn(t, "", "import", file, "--wait", s.addrSetting()).expectExit(1).Stderr.String()
 	expectHarmless("import", imported, "\x1b\u202e")
 	expectContains(t, imported, `\x1b[2J.csv:3: `)
 
@@ -178,12 +178,12 @@ func TestNamesStayTextInEveryCommand(t *testing.T) {
 		} {
 			p := spawn(t, "", append(args, "--format", format, s.addrSetting())...)
 			if args[0] == "watch" {
-				testenv.Eventually(t, func() error { return testenv.Unless(strings.Contains(p.stdout.String(), "1+1"), "nothing is watched") })
-				p.signal(syscall.SIGTERM)
+				testenv.Eventually(t, func() error { return testenv.Unless(strings.Contains(p.Stdout.String(), "1+1"), "nothing is watched") })
+				p.Signal(syscall.SIGTERM)
 			}
-			p.awaitExit()
-			expectContains(t, p.stdout.String(), want)
-			expectHarmless(args[0]+" as "+format, p.stdout.String()+p.stderr.String(), harmful)
+			p.AwaitExit()
+			expectContains(t, p.Stdout.String(), want)
+			expectHarmless(args[0]+" as "+format, p.Stdout.String()+p.Stderr.String(), harmful)
 		}
 		if format != "csv" { // as CSV it has only numbers
 			status := s.run("status", "--format", format)

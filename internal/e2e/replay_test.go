@@ -53,7 +53,7 @@ func TestReplayAppliesOtherRules(t *testing.T) {
 		s.expectBooks(6, 4, 0, 0, 2)
 		rules := []string{"replay", "--late", "amend", "--valid-range", "-40..60"}
 		before := s.run("summaries", "--format", "csv")
-		expectContains(t, s.inspect(rules...).expectExit(1).stderr.String(), "3 of 4 windows differ")
+		expectContains(t, s.inspect(rules...).expectExit(1).Stderr.String(), "3 of 4 windows differ")
 		s.expectSummaries(before)
 
 		role := s.perekapRole()
@@ -133,11 +133,11 @@ func TestReplayAppendsThePairsThatAShortWindowMissed(t *testing.T) {
 		j.kafka().Produce(append(j.orders(0, 30, time.Second, time.Second), j.orders(30, 30, time.Second, 20*time.Second)...)...)
 		j.runJoins(j.ordersJoin("out", "kind: stream-stream; window: 5s"))
 		j.awaitRead(j.api(), "out", 120)
-		expectContains(t, j.inspect("replay", "--join", j.ordersJoin("out", "kind: stream-stream; window: 5s")).expectExit(0).stderr.String(), "0 of 30 pairs were missed")
+		expectContains(t, j.inspect("replay", "--join", j.ordersJoin("out", "kind: stream-stream; window: 5s")).expectExit(0).Stderr.String(), "0 of 30 pairs were missed")
 
 		wider := j.ordersJoin("out", "kind: stream-stream; window: 1m")
 		listed := j.inspect("replay", "--join", wider).expectExit(1)
-		expectContains(t, listed.stdout.String()+listed.stderr.String(), "don-59|tt-59", "30 of 60 pairs were missed")
+		expectContains(t, listed.Stdout.String()+listed.Stderr.String(), "don-59|tt-59", "30 of 60 pairs were missed")
 		for range 2 {
 			j.inspect("replay", "--join", wider, "--apply").expectExit(0)
 			var results []string
@@ -154,11 +154,11 @@ func TestReplayAppendsThePairsThatAShortWindowMissed(t *testing.T) {
 		twice := j.orders(60, 1, time.Second, 20*time.Second)
 		j.kafka().Produce(append(twice, twice[1])...)
 		j.awaitRead(j.api(), "out", 123)
-		expectContains(t, j.inspect("replay", "--join", wider).expectExit(1).stderr.String(), "2 of 62 pairs were missed")
+		expectContains(t, j.inspect("replay", "--join", wider).expectExit(1).Stderr.String(), "2 of 62 pairs were missed")
 
 		// Pairs that retention took from the output were not missed.
 		j.trim(j.prefix + "out")
-		expectContains(t, j.inspect("replay", "--join", wider).expectExit(0).stderr.String(), "0 of 62 pairs were missed; 62 not checkable")
-		expectContains(t, j.inspect("replay", "--join", j.ordersJoin("out", "kind: stream-stream; window: 1m; type: left")).expectExit(1).stderr.String(), "only an inner")
+		expectContains(t, j.inspect("replay", "--join", wider).expectExit(0).Stderr.String(), "0 of 62 pairs were missed; 62 not checkable")
+		expectContains(t, j.inspect("replay", "--join", j.ordersJoin("out", "kind: stream-stream; window: 1m; type: left")).expectExit(1).Stderr.String(), "only an inner")
 	})
 }

@@ -27,7 +27,7 @@ func TestEmbeddedTopicsFollowTheirRetentionAcrossRestarts(t *testing.T) {
 			t.Fatalf("status warns: %q", warnings)
 		}
 		if round == 0 {
-			s.processes["up"].kill()
+			s.processes["up"].Kill()
 		} else {
 			s.processes["up"].stop()
 		}

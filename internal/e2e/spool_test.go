@@ -50,7 +50,7 @@ func TestAnOutageOfKafkaAndAKillLoseNothing(t *testing.T) {
 
 	broker.Stop()
 	s.sendLoad(hour/2, 2*hour, rekapv1.Outcome_OUTCOME_SPOOLED)
-	s.processes["perekam"].kill()
+	s.processes["perekam"].Kill()
 	appendTo(t, filepath.Join(spool, "suhu-tertahan.log"), `{"event_id":"torn","occ`)
 	s.start("perekam")
 	s.sendLoad(2*hour-10, 4*hour, rekapv1.Outcome_OUTCOME_SPOOLED)
@@ -63,7 +63,7 @@ func TestAnOutageOfKafkaAndAKillLoseNothing(t *testing.T) {
 		lines = append(e.AppendJSON(lines), '\n')
 	}
 	importer := spawn(t, string(lines), "import", "-", "--wait", "--timeout", "3m", s.addrSetting())
-	importer.awaitLog("2000 of those stored went to perekam's spool")
+	importer.AwaitLog("2000 of those stored went to perekam's spool")
 
 	broker.Start()
 	s.sendLoad(6*hour, 7*hour, rekapv1.Outcome_OUTCOME_STORED)
@@ -92,13 +92,13 @@ func TestAFullSpoolRefuses(t *testing.T) {
 	_, err := s.client().Ingest.RecordEvents(t.Context(), &rekapv1.RecordEventsRequest{Events: messages(loadEvents(0, 6000)...)})
 	expectCode(t, err, codes.ResourceExhausted, "the spool is full")
 	s.awaitHealth("perekam", false)
-	expectContains(t, s.spawn("perekam-2").expectExit(1).stderr.String(), "another rekap is using")
+	expectContains(t, s.spawn("perekam-2").expectExit(1).Stderr.String(), "another rekap is using")
 }
 
 func TestUpHasASpoolAndTakesPostedEvents(t *testing.T) {
 	t.Parallel()
 	s := newEmbedded(t).start("up")
-	url := "http://" + s.processes["up"].awaitLog(`msg=listening .*http=(\S+)`) + "/v1/events?held_back=true"
+	url := "http://" + s.processes["up"].AwaitLog(`msg=listening .*http=(\S+)`) + "/v1/events?held_back=true"
 	if code, answer := postTo(t, url, readFile(t, exampleFile)); code != http.StatusOK {
 		t.Fatal(code, answer)
 	}

@@ -110,14 +110,14 @@ func TestWhatAReleaseStoredGoesOnWorking(t *testing.T) {
 			s.useTopics()
 			s.useRedis()
 			s.usePostgres()
-			if s.goOn("only-in-sql"); strings.Contains(s.processes["up"].stderr.String(), "working copy") {
+			if s.goOn("only-in-sql"); strings.Contains(s.processes["up"].Stderr.String(), "working copy") {
 				s.t.Error("Redis was not taken as it was")
 			}
 		},
 		"changelog": func(s *sample) {
 			s.useTopics()
 			s.goOn("moved")
-			s.processes["up"].awaitLog("restored the working copy")
+			s.processes["up"].AwaitLog("restored the working copy")
 		},
 		"spool": func(s *sample) {
 			s.set("REKAP_SPOOL", filepath.Join(s.dir, "spool"))
@@ -245,7 +245,7 @@ func TestWhatALaterReleaseStoredIsRefusedUntouched(t *testing.T) {
 func (s *sample) expectRefusal(contents func() string) {
 	s.t.Helper()
 	before := contents()
-	expectContains(s.t, s.spawn("up").expectExit(1).stderr.String(), "99", "run the newer rekap")
+	expectContains(s.t, s.spawn("up").expectExit(1).Stderr.String(), "99", "run the newer rekap")
 	expectText(s.t, contents(), before)
 }
 

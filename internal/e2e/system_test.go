@@ -90,7 +90,7 @@ func (s *system) start(roles ...string) *system {
 	}
 	for _, role := range roles {
 		if s.processes[role].awaitReady(); role == "up" && s.setting("REKAP_KAFKA") == "" {
-			s.brokers = s.processes[role].awaitLog(`embedded broker" kafka=(\S+)`)
+			s.brokers = s.processes[role].AwaitLog(`embedded broker" kafka=(\S+)`)
 		}
 	}
 	return s

@@ -68,7 +68,7 @@ func TestATraceFollowsAReadingToItsRow(t *testing.T) {
 		header, _ := summaries[slices.IndexFunc(summaries, func(r stream.Record) bool { return string(r.Key) == device })].Header("traceparent")
 		return string(header)
 	}
-	base := "http://" + s.processes["perekam"].awaitLog(`msg=listening .*http=(\S+)`)
+	base := "http://" + s.processes["perekam"].AwaitLog(`msg=listening .*http=(\S+)`)
 	// These come first, so that any span of theirs has arrived by the end.
 	record(t, traceParent(9, "00"), "unsampled")
 	for _, path := range []string{"/healthz", "/livez", "/metrics"} {
@@ -85,7 +85,7 @@ func TestATraceFollowsAReadingToItsRow(t *testing.T) {
 		chain := c.awaitChain(t, traceID(1), callerSpan, append([]string{"rekap-perekam rekap.v1.IngestService/RecordEvents"}, pipeline...)...)
 		expectText(t, summaryHeader("by-grpc"), "00-"+traceID(1)+"-"+chain[2].id()+"-01")
 		for i, role := range []string{"perekam", "perekap", "sink"} {
-			s.processes[role].awaitLog("trace_id=" + traceID(1) + " span_id=" + chain[i+1].id())
+			s.processes[role].AwaitLog("trace_id=" + traceID(1) + " span_id=" + chain[i+1].id())
 		}
 	})
 	t.Run("from HTTP", func(t *testing.T) {
@@ -138,8 +138,8 @@ func TestATraceFollowsAReadingToItsRow(t *testing.T) {
 func TestACollectorThatIsDownHarmsNothing(t *testing.T) {
 	t.Parallel()
 	p := spawn(t, "", "up", "--once", "--format", "csv", exampleFile, "OTEL_EXPORTER_OTLP_ENDPOINT=http://"+testenv.FreeAddress(t))
-	expectText(t, p.expectExit(0).stdout.String(), exampleSummary)
-	if warnings := strings.Count(p.stderr.String(), "telemetry is incomplete"); warnings != 1 {
+	expectText(t, p.expectExit(0).Stdout.String(), exampleSummary)
+	if warnings := strings.Count(p.Stderr.String(), "telemetry is incomplete"); warnings != 1 {
 		t.Errorf("it warned %d times", warnings)
 	}
 }
