@@ -68,7 +68,8 @@ func (l *Logic) Step(e *Entry, tx stream.Tx) (err error) {
 	if p.Phase == notStarted || p.Side != e.Side || p.Partition != r.Partition || p.Offset != r.Offset {
 		*p = progress{Side: e.Side, Partition: r.Partition, Offset: r.Offset}
 	}
-	if e.Timed && !l.IsTable(e.Side) {
+	// As in Kafka Streams, a record without a value moves the time of a stream-stream join alone.
+	if e.Timed && !l.IsTable(e.Side) && (r.Value != nil || l.Kind == spec.StreamStream) {
 		l.ledger.StreamTimeMs = max(l.ledger.StreamTimeMs, e.TimeMs)
 	}
 	figures := &l.ledger.Sides[e.Side]
