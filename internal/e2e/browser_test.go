@@ -23,7 +23,7 @@ type tab struct {
 	ctx       context.Context
 	downloads string
 	// complaints are the console's warnings, errors and uncaught exceptions.
-	complaints output
+	complaints testenv.Output
 }
 
 // openTab starts a browser whose clock is in the given zone. As root, chromedp turns its sandbox off.
