@@ -85,14 +85,15 @@ func (r Run[T]) Do(ctx context.Context) error {
 			r.Advanced(batch.Next - next[i].Offset)
 			next[i].Offset, offered = batch.Next, true
 		}
-		if offered || t.Runnable() {
+		switch {
+		case offered || t.Runnable():
 			if err := t.Advance(ctx); err != nil {
 				return err
 			}
 			heardAt = time.Now()
-		} else if time.Since(heardAt) >= kafka.StallTimeout {
+		case time.Since(heardAt) >= kafka.StallTimeout:
 			return kafka.Stalled(awaited)
-		} else {
+		default:
 			feed.Wait(heardAt.Add(kafka.StallTimeout))
 		}
 	}
