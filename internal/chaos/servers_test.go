@@ -113,11 +113,15 @@ func startKafka(t *testing.T) *kafkaCluster {
 	for id := range k.nodes {
 		k.start(id)
 	}
-	var err error
-	k.admin, err = ck.NewAdminClient(&ck.ConfigMap{"bootstrap.servers": strings.Join(k.direct, ","), "log_level": 0, "reconnect.backoff.max.ms": 500})
-	testenv.Must(t, err)
+	k.admin = k.newAdmin()
 	t.Cleanup(k.admin.Close)
 	return k
+}
+
+func (k *kafkaCluster) newAdmin() *ck.AdminClient {
+	admin, err := ck.NewAdminClient(&ck.ConfigMap{"bootstrap.servers": strings.Join(k.direct, ","), "log_level": 0, "reconnect.backoff.max.ms": 500})
+	testenv.Must(k.t, err)
+	return admin
 }
 
 func (k *kafkaCluster) start(id int) {
