@@ -177,6 +177,7 @@ func TestEditedRowsFailTheChecksUntilReplayMendsThem(t *testing.T) {
 	})
 	expectContains(t, mustAnswer(t, "GET", metrics, ""),
 		`rekap_check_passed{check="backlog"} 1`, `rekap_check_passed{check="history"} 0`, `rekap_check_value{check="replay"} 2`)
+	testenv.Eventually(t, func() error { return testenv.Unless(scheduled.Stdout.String() != "", "no round has been printed") })
 	scheduled.stop()
 	s.forget("check")
 	expectContains(t, scheduled.Stdout.String(), "2 rows, 1 missing", `the first is "a" at 2020-01-01T10:00:00Z`)

@@ -48,15 +48,16 @@ func (b *Broker) Retention(outbox *Outbox, cluster *kafka.Cluster, summariesTopi
 // where it stands, which it has by the time it is healthy.
 func (r *Retention) Start(ctx context.Context) { r.started <- r.sweep(ctx) }
 
-// Run sweeps from time to time, until ctx ends.
+// Run sweeps from time to time, until ctx ends. The first pauses are short, since a
+// topic's retention is known only once it has records.
 func (r *Retention) Run(ctx context.Context) error {
 	var due <-chan time.Time
-	for {
+	for longest := shortestSweepInterval; ; longest = min(2*longest, longestSweepInterval) {
 		select {
 		case pause := <-r.started:
-			due = time.After(pause)
+			due = time.After(min(pause, longest))
 		case <-due:
-			due = time.After(r.sweep(ctx))
+			due = time.After(min(r.sweep(ctx), longest))
 		case <-ctx.Done():
 			return nil
 		}

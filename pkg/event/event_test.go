@@ -54,7 +54,7 @@ var refusals = []struct{ text, field, reason string }{
 	{edited("24.5", "24."), "", "not valid JSON"},
 	{edited("24.5", `24.5,"suhu_c":1`), "", "duplicate"},
 	{edited("sensor-01", "sensor-\xff"), "", "UTF-8"},
-	{edited("24.5", `24.5,"x":`+strings.Repeat("[", 20000)), "", "depth"},
+	{edited("24.5", `24.5,"x":`+strings.Repeat("[", 20000)), "", "nested more than 10000 levels deep"},
 	{edited("24.5", `24.5,"x":"`+strings.Repeat("x", MaxBytes)+`"`), "", "the limit is 524288"},
 	{edited(`"event_id"`, `"id"`), FieldID, "missing"},
 	{edited(`"ev-001"`, `""`), FieldID, "empty"},
