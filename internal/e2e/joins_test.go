@@ -29,7 +29,11 @@ type joins struct {
 
 func withJoiner(t *testing.T, test func(*testing.T, *joins), settings ...string) {
 	t.Parallel()
-	for _, role := range []string{"up", "joiner"} {
+	roles := []string{"joiner"}
+	if !testenv.OnRealServers() { // as in inBothModes
+		roles = append(roles, "up")
+	}
+	for _, role := range roles {
 		t.Run(role, func(t *testing.T) {
 			t.Parallel()
 			j := &joins{role: role, prefix: testenv.Name() + "-", origin: time.Now().Add(-time.Hour)}

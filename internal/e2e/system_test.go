@@ -24,12 +24,15 @@ type system struct {
 	addresses map[string]string
 }
 
+// inBothModes leaves the embedded mode out of a run on real servers, which would only repeat it.
 func inBothModes(t *testing.T, test func(*testing.T, *system), settings ...string) {
 	t.Parallel()
-	t.Run("embedded", func(t *testing.T) {
-		t.Parallel()
-		test(t, newEmbedded(t, settings...).start("up"))
-	})
+	if !testenv.OnRealServers() {
+		t.Run("embedded", func(t *testing.T) {
+			t.Parallel()
+			test(t, newEmbedded(t, settings...).start("up"))
+		})
+	}
 	t.Run("deployed", func(t *testing.T) {
 		t.Parallel()
 		test(t, newDeployed(t, settings...).start("perekam", "perekap", "sink"))
