@@ -22,10 +22,10 @@ func (load Load) ExpectLinear(t *testing.T, size int) {
 }
 
 // ReportGrowth reports the cost for each record at a size and at ten times that, and
-// their ratio, which is 1 if cost is linear. Times are medians of alternating rounds.
+// their ratio, which is 1 if cost is linear. Times are medians of b.N alternating rounds.
 // With -short, the sizes are a hundredth.
 func (load Load) ReportGrowth(b *testing.B, size int) {
-	const rounds = 3
+	rounds := b.N
 	if testing.Short() {
 		size /= 100
 	}
