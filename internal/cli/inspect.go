@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/rekap/rekap/internal/embedded"
@@ -71,11 +70,7 @@ type inspection struct {
 // inspect opens the stores for as long as use runs. If the data folder is free, it holds it meanwhile and runs its broker.
 func (f *inspectFlags) inspect(ctx context.Context, parent *process, use func(*inspection) error) (err error) {
 	p := &process{flags: parent.flags, log: parent.log, private: true}
-	defer func() {
-		for _, closer := range slices.Backward(p.closers) {
-			err = errors.Join(err, closer())
-		}
-	}()
+	defer func() { err = p.closeAfter(err) }()
 	data, err := f.dataFolder()
 	if err != nil {
 		return err

@@ -87,10 +87,7 @@ func runProcess(ctx context.Context, c *console, flags *serverFlags, body func(c
 			err = body(ctx, p)
 		}
 		stop()
-		for _, closer := range slices.Backward(p.closers) {
-			err = errors.Join(err, closer())
-		}
-		done <- err
+		done <- p.closeAfter(err)
 	}()
 	<-ctx.Done()
 	select {
@@ -102,6 +99,14 @@ func runProcess(ctx context.Context, c *console, flags *serverFlags, body func(c
 }
 
 func (p *process) atExit(closer func() error) { p.closers = append(p.closers, closer) }
+
+// closeAfter closes what was opened, last first, and adds any failures to the work's own outcome.
+func (p *process) closeAfter(outcome error) error {
+	for _, closer := range slices.Backward(p.closers) {
+		outcome = errors.Join(outcome, closer())
+	}
+	return outcome
+}
 
 // listen is for a protocol that knows nothing of rekap's credentials.
 func (p *process) listen(flag, address string, defaults ...string) (net.Listener, error) {
