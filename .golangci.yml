@@ -86,7 +86,7 @@ linters:
             - github.com/rekap/rekap/internal/stream
             - github.com/rekap/rekap/internal/state$
         one-kafka-layer:
-          files: ["$all", "!**/internal/kafka/*.go", "!**/bench/**", "!**/examples/**", "!$test"]
+          files: ["$all", "!**/internal/kafka/**", "!**/bench/**", "!**/examples/**", "!$test"]
           deny:
             - pkg: github.com/confluentinc/confluent-kafka-go
               desc: go through internal/kafka, which knows the client's traps

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"iter"
 	"strconv"
 	"strings"
 	"time"
@@ -77,6 +78,9 @@ type changelog struct {
 	*changelogs
 	lease      Lease
 	transactor *kafka.Transactor
+	// end is where the next commit begins. The task is the only writer, and each commit adds its changes and
+	// a marker. If a broker writes a marker twice this falls short, which only makes a replay begin earlier.
+	end int64
 }
 
 func (c *changelog) Claim(ctx context.Context) (string, error) {
@@ -106,6 +110,7 @@ func (c *changelog) Replay(ctx context.Context, from state.Stamp, apply func([]s
 	if err != nil {
 		return err
 	}
+	c.end = extent.End
 	return task.CompactedLog{
 		Extent: extent, TombstoneLife: time.Duration(c.tombstoneMs) * time.Millisecond, Now: time.Now,
 		ReadTo: func(extent stream.Extent, deliver func(stream.Batch) error) error {
@@ -116,11 +121,6 @@ func (c *changelog) Replay(ctx context.Context, from state.Stamp, apply func([]s
 
 func (c *changelog) Commit(_ context.Context, commit *task.Commit) (state.Stamp, error) {
 	partition := c.lease.Partition
-	records := make([]stream.Record, 0, len(commit.Outputs)+len(commit.Changes))
-	records = append(records, commit.Outputs...)
-	for _, change := range commit.Changes {
-		records = append(records, stream.Record{Topic: c.topic.Name, Partition: partition, Key: []byte(change.Key), Value: change.Value})
-	}
 	var offsets []kafka.GroupOffset
 	for _, place := range commit.Places {
 		// The group has one offset for a partition, so the first task speaks for one that all read.
@@ -131,16 +131,30 @@ func (c *changelog) Commit(_ context.Context, commit *task.Commit) (state.Stamp,
 			})
 		}
 	}
-	receipts, err := c.transactor.Commit(records, offsets)
-	if err != nil {
+	if err := c.transactor.Commit(c.records(commit), offsets); err != nil {
 		return state.Stamp{}, err
 	}
-	checkpoint := receipts[len(receipts)-1]
-	if checkpoint.Offset < 0 {
-		// A retry that the broker knew as a duplicate has no offset. The next owner's replay finds it.
-		return state.Stamp{}, fmt.Errorf("the broker did not say where in %s the commit ended", c.topic.Name)
+	stamp := state.Stamp{Journal: c.topic.ID, Offset: c.end + int64(len(commit.Changes)), TimeMs: commit.TimeMs}
+	c.end = stamp.Offset + 1
+	return stamp, nil
+}
+
+// records yields the outputs and then the changes. A record lasts until the next.
+func (c *changelog) records(commit *task.Commit) iter.Seq[stream.Record] {
+	return func(yield func(stream.Record) bool) {
+		for _, output := range commit.Outputs {
+			if !yield(output) {
+				return
+			}
+		}
+		var key []byte
+		for _, change := range commit.Changes {
+			key = append(key[:0], change.Key...)
+			if !yield(stream.Record{Topic: c.topic.Name, Partition: c.lease.Partition, Key: key, Value: change.Value}) {
+				return
+			}
+		}
 	}
-	return state.Stamp{Journal: c.topic.ID, Offset: checkpoint.Offset + 1, TimeMs: commit.TimeMs}, nil
 }
 
 func (c *changelog) Close() {

@@ -145,6 +145,25 @@ func TestStoreOlderThanTheTombstonesIsRebuilt(t *testing.T) {
 	b.expect("a=1 gone=1 a=2")
 }
 
+func TestTheStampIsJustPastItsCheckpoint(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, testenv.Kafka(t), "changelog/memory")
+	for _, keys := range []string{"a b c", "", "-a", "a b"} {
+		if keys != "-a" {
+			b.open()
+		}
+		b.feed(keys)
+		testenv.Must(t, b.commit())
+		stamp, saved := b.snapshot(task.CheckpointKey)
+		testenv.Eventually(t, func() error {
+			changelog := b.cluster.ReadAll(engine.ChangelogTopic(b.config.Group))
+			last := changelog[len(changelog)-1]
+			return testenv.Unless(last.Offset+1 == stamp.Offset && string(last.Value) == string(saved[0].Value),
+				"after %q the stamp is %v, and the changelog ends with %s at %d", keys, stamp, last.Value, last.Offset)
+		})
+	}
+}
+
 func TestOwnerOfAnEarlierGenerationCannotCommit(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, testenv.RealKafka(t), "changelog/memory")

@@ -10,9 +10,13 @@ import (
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// Work that has not ended this long after its assignment did is left behind, and fenced like any zombie.
-// Some calls of the client cannot be cancelled, and one that hung would keep its instance out of the group.
-const revokePatience = 15 * time.Second
+const (
+	// Work that has not ended this long after its assignment did is left behind, and fenced like any zombie.
+	// Otherwise it would keep its instance out of the group.
+	revokePatience = 15 * time.Second
+	// How long a member takes to notice that it should stop.
+	memberPollMs = 100
+)
 
 // Assignment is the partitions that an instance owns in one generation of its group.
 type Assignment struct {
@@ -59,12 +63,12 @@ func (c *Cluster) Join(ctx context.Context, group string, topic Topic, work func
 		m.fail(err)
 	}
 	for m.ctx.Err() == nil {
-		if err, ok := client.Poll(pollTimeoutMs).(ck.Error); ok && !isOutage(err) {
+		if err, ok := client.Poll(memberPollMs).(ck.Error); ok && !isOutage(err) {
 			m.fail(explainGroupError(group, err))
 		}
 	}
 	m.stop() // before leaving, so that the last commits are still accepted
-	_ = client.Close()
+	c.closeConsumer(client)
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -115,9 +119,7 @@ func (m *member) rebalance(client *ck.Consumer, event ck.Event) error {
 	done := make(chan struct{})
 	m.stop = sync.OnceFunc(func() {
 		revoke()
-		select {
-		case <-done:
-		case <-time.After(revokePatience):
+		if _, inTime := endsWithin(revokePatience, func() { <-done }); !inTime {
 			m.log.Warn("work on partitions that have moved does not end, and is left behind; it can no longer commit")
 		}
 	})

@@ -15,16 +15,19 @@ const shortPosition = 10_000
 type identity struct {
 	cluster *Cluster
 	// topic has no ID if there is nothing to check.
-	topic Topic
-	// paused is set once a poll has brought nothing, as some must while a topic is replaced.
-	paused bool
+	topic   Topic
+	movedAt time.Time
 }
 
-// An unanswered question does not hold up reading for longer than this.
-const identityPatience = time.Second
+const (
+	// While a topic is replaced, its records pause for longer than this.
+	shortestPause = 100 * time.Millisecond
+	// An unanswered question does not hold up reading for longer than this.
+	identityPatience = time.Second
+)
 
 func (c *Cluster) noteIdentity(ctx context.Context, name string, from int64) *identity {
-	i := &identity{cluster: c}
+	i := &identity{cluster: c, movedAt: time.Now()}
 	if from < shortPosition {
 		ctx, cancel := context.WithTimeout(ctx, identityPatience)
 		defer cancel()
@@ -35,8 +38,11 @@ func (c *Cluster) noteIdentity(ctx context.Context, name string, from int64) *id
 
 // check takes the positions before and after a poll.
 func (i *identity) check(ctx context.Context, before, after int64) error {
-	paused := i.paused
-	if i.paused = after == before; i.paused || !paused || before >= shortPosition || i.topic.ID == "" {
+	if after == before || before >= shortPosition || i.topic.ID == "" {
+		return nil
+	}
+	pause := time.Since(i.movedAt)
+	if i.movedAt = time.Now(); pause < shortestPause {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, identityPatience)

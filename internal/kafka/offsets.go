@@ -106,7 +106,7 @@ func (c *Cluster) GroupOffsets(ctx context.Context, group, topic string, partiti
 	if err != nil {
 		return nil, fmt.Errorf("creating a Kafka consumer: %w", err)
 	}
-	defer consumer.Close()
+	defer c.closeConsumer(consumer)
 	admin, err := ck.NewAdminClientFromConsumer(consumer)
 	if err != nil {
 		return nil, err

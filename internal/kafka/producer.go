@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +21,7 @@ const maxRecordBytes = stream.MaxSetAsideBytes + 1<<20
 // Its callers bound what they have in flight.
 type Producer struct {
 	client    *ck.Producer
+	log       *slog.Logger
 	lastError atomic.Pointer[ck.Error]
 
 	// life ends, with its cause, when the producer is closed or fails for good.
@@ -58,7 +61,7 @@ func (c *Cluster) newProducer(role string, settings ck.ConfigMap) (*Producer, er
 	if err != nil {
 		return nil, fmt.Errorf("creating a Kafka producer: %w", err)
 	}
-	p := &Producer{client: client}
+	p := &Producer{client: client, log: c.config.Log}
 	p.life, p.end = context.WithCancelCause(context.Background())
 	go p.drainEvents()
 	return p, nil
@@ -90,7 +93,7 @@ func (p *Producer) Close() {
 	p.closing.Lock()
 	defer p.closing.Unlock()
 	p.end(errors.New("the Kafka producer was closed"))
-	p.client.Close()
+	release(p.log, p.client.Close)
 }
 
 // Delivery follows records that were sent together.
@@ -114,20 +117,11 @@ func (p *Producer) Send(records []stream.Record) *Delivery {
 	d := &Delivery{producer: p, reports: make(chan ck.Event, len(records)), receipts: make([]Receipt, len(records))}
 	p.closing.RLock()
 	defer p.closing.RUnlock()
-	var message ck.Message // Produce copies it
+	var message ck.Message
 	for i := range records {
-		r, receipt := &records[i], &d.receipts[i]
-		message = ck.Message{
-			// stream.ByKey and the client's PartitionAny are both -1.
-			TopicPartition: ck.TopicPartition{Topic: &r.Topic, Partition: r.Partition},
-			Key:            r.Key, Value: r.Value, Headers: message.Headers[:0], Opaque: receipt,
-		}
-		if r.TimeMs > 0 {
-			message.Timestamp = time.UnixMilli(r.TimeMs)
-		}
-		for _, h := range r.Headers {
-			message.Headers = append(message.Headers, ck.Header(h))
-		}
+		receipt := &d.receipts[i]
+		fillMessage(&message, &records[i])
+		message.Opaque = receipt
 		receipt.Err = errUnanswered
 		if err := p.client.Produce(&message, d.reports); err != nil {
 			receipt.Err = err
@@ -136,6 +130,34 @@ func (p *Producer) Send(records []stream.Record) *Delivery {
 		d.awaited++
 	}
 	return d
+}
+
+// queue is Send without receipts.
+func (p *Producer) queue(records iter.Seq[stream.Record]) error {
+	var message ck.Message
+	var record stream.Record
+	for record = range records {
+		fillMessage(&message, &record)
+		if err := p.client.Produce(&message, nil); err != nil {
+			return writeError(record.Topic, err)
+		}
+	}
+	return nil
+}
+
+// fillMessage reuses a message, as Produce copies it.
+func fillMessage(message *ck.Message, r *stream.Record) {
+	*message = ck.Message{
+		// stream.ByKey and the client's PartitionAny are both -1.
+		TopicPartition: ck.TopicPartition{Topic: &r.Topic, Partition: r.Partition},
+		Key:            r.Key, Value: r.Value, Headers: message.Headers[:0],
+	}
+	if r.TimeMs > 0 {
+		message.Timestamp = time.UnixMilli(r.TimeMs)
+	}
+	for _, h := range r.Headers {
+		message.Headers = append(message.Headers, ck.Header(h))
+	}
 }
 
 // Receipts waits for the delivery reports, at most for the producer's timeout, and returns one for each record.
@@ -162,14 +184,14 @@ func (d *Delivery) Receipts() []Receipt {
 // Write sends records, and returns their receipts once all are acknowledged.
 func (p *Producer) Write(records []stream.Record) ([]Receipt, error) {
 	receipts := p.Send(records).Receipts()
-	return receipts, firstFailure(records, receipts)
-}
-
-func firstFailure(records []stream.Record, receipts []Receipt) error {
 	for i, receipt := range receipts {
 		if receipt.Err != nil {
-			return fmt.Errorf("writing to %s: %w", records[i].Topic, receipt.Err)
+			return receipts, writeError(records[i].Topic, receipt.Err)
 		}
 	}
-	return nil
+	return receipts, nil
+}
+
+func writeError(topic string, cause error) error {
+	return fmt.Errorf("writing to %s: %w", topic, cause)
 }

@@ -2,19 +2,23 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/rekap/rekap/internal/kafka/fetched"
 	"github.com/rekap/rekap/internal/stream"
 )
 
 const (
 	maxBatchRecords = 1024
 	maxBatchBytes   = 1 << 20
-	// How long a blocked read takes to notice that it should stop.
-	pollTimeoutMs = 100
+	// The client passes transaction markers without ending a poll, so one that is behind does not wait long.
+	behindPollMs, caughtUpPollMs = 20, 2000
 )
+
+var errStuck = errors.New("the client does not fetch")
 
 // Read passes one partition's committed records to deliver, in order and in
 // bounded batches, until deliver returns false or ctx ends. Empty batches tell of
@@ -23,41 +27,19 @@ const (
 // Each call has a client of its own, so a slow partition holds up no other and
 // nothing needs pausing. The group is named for access control only.
 func (c *Cluster) Read(ctx context.Context, group, topic string, partition int32, from int64, deliver func(stream.Batch) bool) error {
-	client, err := ck.NewConsumer(c.clientConfig("reader", consumerSettings(group), ck.ConfigMap{
-		"enable.partition.eof":       true,
-		"fetch.queue.backoff.ms":     5,
-		"fetch.wait.max.ms":          250,
-		"fetch.error.backoff.ms":     100,
-		"max.partition.fetch.bytes":  256 << 10,
-		"queued.max.messages.kbytes": 2 << 10,
-		"queued.min.messages":        10_000,
-	}))
-	if err != nil {
-		return fmt.Errorf("creating a Kafka consumer: %w", err)
-	}
-	defer client.Close()
-	r := reader{client: client, partition: ck.TopicPartition{Topic: &topic, Partition: partition, Offset: ck.Offset(from)}, next: from}
-	silence := c.watchSilence(ctx, topic, partition)
-	defer silence.close()
-	identity := c.noteIdentity(ctx, topic, from)
-	err = client.Assign([]ck.TopicPartition{r.partition})
-	for err == nil && ctx.Err() == nil {
-		next, caughtUp, doubted := r.next, r.caughtUp, silence.doubted
-		var records []stream.Record
-		if records, err = r.poll(); err == nil {
-			err = identity.check(ctx, next, r.next)
-		}
-		if silence.observe(r.next); err != nil || (r.next == next && r.caughtUp == caughtUp && silence.doubted == doubted) {
-			continue
-		}
-		if !deliver(stream.Batch{Records: records, Next: r.next, CaughtUp: r.caughtUp && !silence.doubted}) {
-			return nil
+	r := reader{cluster: c, group: group, partition: ck.TopicPartition{Topic: &topic, Partition: partition}, next: from}
+	r.identity = c.noteIdentity(ctx, topic, from)
+	for {
+		switch err := r.read(ctx, deliver); {
+		case errors.Is(err, errStuck):
+			c.config.Log.Warn("a partition has records that do not arrive, so its client is replaced", "topic", topic, "partition", partition)
+			r.caughtUp = false
+		case err != nil && ctx.Err() == nil:
+			return fmt.Errorf("reading %s partition %d from offset %d: %w", topic, partition, r.next, err)
+		default:
+			return err
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("reading %s partition %d from offset %d: %w", topic, partition, r.next, err)
-	}
-	return ctx.Err()
 }
 
 // ReadTo is Read up to a known end, such as a captured high watermark. The last batch may go beyond it.
@@ -77,41 +59,101 @@ func (c *Cluster) ReadTo(ctx context.Context, group string, extent stream.Extent
 }
 
 type reader struct {
-	client    *ck.Consumer
+	cluster   *Cluster
+	group     string
 	partition ck.TopicPartition
+	identity  *identity
 	next      int64
 	caughtUp  bool
-	// lastCount sizes the next batch.
-	lastCount int
+
+	client *ck.Consumer
+	queue  *fetched.Queue
+	// records, bytes and err are what the present poll has brought.
+	records []stream.Record
+	bytes   int
+	err     error
 }
 
-// poll waits briefly for one record, and then takes those that are already fetched.
-func (r *reader) poll() (records []stream.Record, err error) {
-	bytes := 0
-	for timeoutMs := pollTimeoutMs; len(records) < maxBatchRecords && bytes < maxBatchBytes; timeoutMs = 0 {
-		switch event := r.client.Poll(timeoutMs).(type) {
-		case *ck.Message:
-			if event.TopicPartition.Error != nil {
-				return nil, event.TopicPartition.Error
-			}
-			if records == nil {
-				records = make([]stream.Record, 0, r.lastCount)
-			}
-			records = append(records, toRecord(event))
-			bytes += records[len(records)-1].Size()
-			r.next, r.caughtUp, r.lastCount = int64(event.TopicPartition.Offset)+1, false, len(records)
-		case ck.PartitionEOF:
-			r.next, r.caughtUp = max(r.next, int64(event.Offset)), true
-		case ck.Error:
-			if !isOutage(event) {
-				return nil, event
-			}
-		case nil:
-			r.skipMarkers()
-			return records, nil
+// read goes on from the reader's position with a new client.
+func (r *reader) read(ctx context.Context, deliver func(stream.Batch) bool) (err error) {
+	r.client, err = ck.NewConsumer(r.cluster.clientConfig("reader", consumerSettings(r.group), ck.ConfigMap{
+		"enable.partition.eof":       true,
+		"fetch.queue.backoff.ms":     5,
+		"fetch.wait.max.ms":          250,
+		"fetch.error.backoff.ms":     100,
+		"max.partition.fetch.bytes":  256 << 10,
+		"queued.max.messages.kbytes": 2 << 10,
+		"queued.min.messages":        10_000,
+	}))
+	if err != nil {
+		return fmt.Errorf("creating a Kafka consumer: %w", err)
+	}
+	defer r.cluster.closeConsumer(r.client)
+	r.queue = fetched.QueueOf(r.client, *r.partition.Topic, r.partition.Partition)
+	silence := r.cluster.watchSilence(ctx, r.partition, r.queue.Interrupt)
+	defer silence.close()
+
+	r.partition.Offset = ck.Offset(r.next)
+	if err := r.client.Assign([]ck.TopicPartition{r.partition}); err != nil {
+		return err
+	}
+	for ctx.Err() == nil {
+		next, caughtUp, doubted := r.next, r.caughtUp, silence.doubted
+		if r.poll(); r.err != nil {
+			return r.err
+		}
+		if err := r.identity.check(ctx, next, r.next); err != nil {
+			return err
+		}
+		if silence.observe(r.next); silence.stuck() {
+			return errStuck
+		}
+		changed := r.next != next || r.caughtUp != caughtUp || silence.doubted != doubted
+		if changed && !deliver(stream.Batch{Records: r.records, Next: r.next, CaughtUp: r.caughtUp && !silence.doubted}) {
+			return nil
 		}
 	}
-	return records, nil
+	return ctx.Err()
+}
+
+// poll waits for one event, and then takes the records that are already fetched.
+func (r *reader) poll() {
+	timeoutMs, lastCount := behindPollMs, len(r.records)
+	if r.caughtUp {
+		timeoutMs = caughtUpPollMs
+	}
+	r.records, r.bytes = nil, 0
+	switch event := r.client.Poll(timeoutMs).(type) {
+	case *ck.Message:
+		if r.err = event.TopicPartition.Error; r.err == nil {
+			r.records = make([]stream.Record, 0, lastCount)
+			r.add(toRecord(event))
+		}
+	default:
+		r.notice(event)
+	}
+	for r.err == nil && len(r.records)+fetched.RunLength <= maxBatchRecords && r.bytes < maxBatchBytes {
+		if more := r.queue.Take(r.add, r.notice); !more {
+			r.skipMarkers()
+			return
+		}
+	}
+}
+
+func (r *reader) add(record stream.Record) {
+	r.records, r.bytes = append(r.records, record), r.bytes+record.Size()
+	r.next, r.caughtUp = record.Offset+1, false
+}
+
+func (r *reader) notice(event ck.Event) {
+	switch event := event.(type) {
+	case ck.PartitionEOF:
+		r.next, r.caughtUp = max(r.next, int64(event.Offset)), true
+	case ck.Error:
+		if r.err == nil && !isOutage(event) {
+			r.err = event
+		}
+	}
 }
 
 // skipMarkers uses only what the client already knows. The end-of-partition event

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -106,4 +108,56 @@ func TestANewTopicIsNotTakenForTheOldOne(t *testing.T) {
 	if extents, err := cluster.Extents(t.Context(), old); !strings.Contains(fmt.Sprint(err), "was deleted") {
 		t.Errorf("the old topic's extents are %v, %v", extents, err)
 	}
+}
+
+func TestRecordsArriveAsTheyWereWrittenAndThePositionNeverPassesTheEnd(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.Connect(t, testenv.Kafka(t))
+	topic := cluster.NewTopic(1)
+	texts := [][]byte{nil, {}, []byte("text"), {0, 0xff}}
+	var want []stream.Record
+	write := func(count int) {
+		for range count {
+			n := len(want)
+			r := stream.Record{Topic: topic.Name, Offset: int64(n), TimeMs: time.Now().UnixMilli() - int64(n), Key: texts[n%4], Value: texts[n/4%4]}
+			for h := range n / 16 % 5 {
+				r.Headers = append(r.Headers, stream.Header{Key: fmt.Sprint("header-", h%2), Value: texts[h]})
+			}
+			want = append(want, r)
+		}
+		cluster.Produce(want[len(want)-count:]...)
+	}
+	write(3000)
+	var got []stream.Record
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+	defer cancel()
+	testenv.Must(t, cluster.Read(ctx, "test", topic.Name, 0, 0, func(batch stream.Batch) bool {
+		if got = append(got, batch.Records...); batch.Next != int64(len(got)) {
+			t.Fatalf("the position is %d after %d records", batch.Next, len(got))
+		}
+		if len(got) == len(want) && len(want) < 3020 {
+			// A pause puts the partition's end into the client's queue, between records.
+			write(5)
+			time.Sleep(400 * time.Millisecond)
+		}
+		return len(got) < len(want)
+	}))
+	for i := range want {
+		if !reflect.DeepEqual(got[i], want[i]) {
+			t.Fatalf("record %d is %#v, not %#v", i, got[i], want[i])
+		}
+	}
+}
+
+func TestAClientThatNoLongerFetchesIsReplaced(t *testing.T) {
+	t.Parallel()
+	broker := testenv.FakeKafka(t)
+	cluster := testenv.Connect(t, broker.ListenAddrs()[0])
+	topic := cluster.NewTopic(1)
+	cluster.Produce(stream.Record{Topic: topic.Name, Value: []byte("unread")})
+	// The first fetch gets no answer, and the client would wait a minute for one.
+	broker.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) { return nil, nil, true })
+	ctx, cancel := context.WithTimeout(t.Context(), 45*time.Second)
+	defer cancel()
+	testenv.Must(t, cluster.Read(ctx, "test", topic.Name, 0, 0, func(batch stream.Batch) bool { return len(batch.Records) == 0 }))
 }

@@ -8,8 +8,12 @@ import (
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// A silent partition's leader is asked this often, and has this long to answer.
-const silenceInterval = 2 * time.Second
+const (
+	// A silent partition's leader is asked this often, and has this long to answer.
+	silenceInterval = 2 * time.Second
+	// A client is stuck once the leader has told this many times running of records that have not come.
+	stuckAfterAnswers = 5
+)
 
 // silence tells a partition that is idle from one that cannot be read, which to the client look alike.
 // Without it, a task would go on with its other inputs, and a join would expire what waits for this one.
@@ -19,25 +23,29 @@ type silence struct {
 
 	next int64
 	// since is when the position last moved, or the last answer came.
-	since  time.Time
-	asking bool
-	ask    func()
-	ends   chan int64
-	close  func()
+	since        time.Time
+	answersAhead int
+	asking       bool
+	ask          func()
+	ends         chan int64
+	close        func()
 }
 
 const unknownEnd = -1
 
-func (c *Cluster) watchSilence(ctx context.Context, topic string, partition int32) *silence {
+// watchSilence calls wake when an answer has come, and when ctx ends. It calls it no more once closed.
+func (c *Cluster) watchSilence(ctx context.Context, p ck.TopicPartition, wake func()) *silence {
 	ctx, cancel := context.WithCancel(ctx)
-	var questions sync.WaitGroup
-	s := &silence{since: time.Now(), ends: make(chan int64, 1), close: func() { cancel(); questions.Wait() }}
+	var running sync.WaitGroup
+	running.Go(func() { <-ctx.Done(); wake() })
+	s := &silence{since: time.Now(), ends: make(chan int64, 1), close: func() { cancel(); running.Wait() }}
 	s.ask = func() {
-		questions.Go(func() {
+		running.Go(func() {
+			defer wake()
 			ctx, cancel := context.WithTimeout(ctx, silenceInterval)
 			defer cancel()
-			if ends, err := c.listOffsets(ctx, topic, []int32{partition}, ck.LatestOffsetSpec, ck.IsolationLevelReadCommitted); err == nil {
-				s.ends <- ends[partition]
+			if ends, err := c.listOffsets(ctx, *p.Topic, []int32{p.Partition}, ck.LatestOffsetSpec, ck.IsolationLevelReadCommitted); err == nil {
+				s.ends <- ends[p.Partition]
 			} else {
 				s.ends <- unknownEnd
 			}
@@ -51,13 +59,18 @@ func (s *silence) observe(next int64) {
 	select {
 	case end := <-s.ends:
 		s.doubted, s.asking, s.since = end == unknownEnd || end > next, false, time.Now()
+		if s.answersAhead++; end <= next {
+			s.answersAhead = 0
+		}
 	default:
 	}
 	switch {
 	case next != s.next:
-		s.doubted, s.next, s.since = false, next, time.Now()
-	case !s.asking && time.Since(s.since) > silenceInterval:
+		s.doubted, s.answersAhead, s.next, s.since = false, 0, next, time.Now()
+	case !s.asking && time.Since(s.since) >= silenceInterval:
 		s.asking = true
 		s.ask()
 	}
 }
+
+func (s *silence) stuck() bool { return s.answersAhead >= stuckAfterAnswers }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"time"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -11,12 +12,20 @@ import (
 	"github.com/rekap/rekap/internal/stream"
 )
 
-const transactionTimeout = 30 * time.Second
+const (
+	transactionTimeout = 30 * time.Second
+	// After a broker's death the client may stop looking for the group's coordinator, and then ignores
+	// the timeout of the call that needs it. A new client finds it.
+	offsetsPatience = 10 * time.Second
+	abortTimeout    = 2 * time.Second
+)
 
 // Transactor commits records and group offsets atomically. After an error it must be closed.
 type Transactor struct {
 	producer   *Producer
 	membership *ck.ConsumerGroupMetadata
+	// abandoned is closed once a call that was left behind has returned. It is nil if there is none.
+	abandoned <-chan struct{}
 }
 
 // NewTransactor fences whoever held the id before, and waits until that holder's
@@ -25,6 +34,7 @@ func (c *Cluster) NewTransactor(ctx context.Context, id string, assignment Assig
 	settings := writerSettings(transactionTimeout)
 	settings["transactional.id"] = id
 	settings["transaction.timeout.ms"] = int(transactionTimeout.Milliseconds())
+	settings["go.delivery.reports"] = false // a commit fails if any record has, and reports are costly
 	producer, err := c.newProducer("task", settings)
 	if err != nil {
 		return nil, err
@@ -48,52 +58,66 @@ func (c *Cluster) NewTransactor(ctx context.Context, id string, assignment Assig
 	return &Transactor{producer: producer, membership: assignment.membership}, nil
 }
 
-// Commit returns a receipt for each record. Offsets must not be empty, or the
-// broker would not check the assignment.
-func (t *Transactor) Commit(records []stream.Record, offsets []GroupOffset) ([]Receipt, error) {
-	// Past its timeout the broker aborts the transaction, but not every wait of the client ends then.
-	// Giving up may leave the two disagreeing, which the id's next holder settles.
+// Commit may give up while the broker goes on, and then the id's next holder settles which it was.
+// Offsets must not be empty, or the broker would not check the assignment.
+func (t *Transactor) Commit(records iter.Seq[stream.Record], offsets []GroupOffset) error {
 	ctx, cancel := context.WithTimeout(context.Background(), transactionTimeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { t.producer.end(errUnanswered) })()
+	err := t.commit(ctx, records, offsets)
+	if err != nil && t.abandoned == nil {
+		t.abort()
+	}
+	return err
+}
+
+func (t *Transactor) commit(ctx context.Context, records iter.Seq[stream.Record], offsets []GroupOffset) error {
 	client := t.producer.client
 	if err := client.BeginTransaction(); err != nil {
-		return nil, err
+		return err
 	}
-	delivery := t.producer.Send(records)
-	err := repeatIfRetriable(func() error {
-		return client.SendOffsetsToTransaction(ctx, topicPartitions(offsets), t.membership)
+	// A record that was never queued is unknown to the transaction, which would commit without it.
+	if err := t.producer.queue(records); err != nil {
+		return err
+	}
+	var err error
+	ended, inTime := endsWithin(offsetsPatience, func() {
+		err = repeatIfRetriable(ctx, func(ctx context.Context) error {
+			return client.SendOffsetsToTransaction(ctx, topicPartitions(offsets), t.membership)
+		})
 	})
-	var receipts []Receipt
-	if err == nil {
-		// A record that was never queued is unknown to the transaction, which would commit without it.
-		receipts = delivery.Receipts()
-		err = firstFailure(records, receipts)
+	if !inTime {
+		t.abandoned = ended
+		return fmt.Errorf("sending the group's offsets: %w", errUnanswered)
 	}
 	if err != nil {
-		t.abort()
-		return nil, err
+		return err
 	}
-	if err := repeatIfRetriable(func() error { return client.CommitTransaction(ctx) }); err != nil {
-		t.abort()
-		return nil, err
-	}
-	return receipts, nil
+	return repeatIfRetriable(ctx, client.CommitTransaction)
 }
 
 // abort frees readers sooner. If it fails, the id's next holder aborts instead.
 func (t *Transactor) abort() {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), abortTimeout)
 	defer cancel()
 	_ = t.producer.client.AbortTransaction(ctx)
 }
 
-// Close releases the client.
-func (t *Transactor) Close() { t.producer.Close() }
+// Close releases the client. It cannot be destroyed under a call, so an abandoned one keeps it until a connection
+// opens or closes, which makes it look again. The broker closes idle ones after ten minutes.
+func (t *Transactor) Close() {
+	if t.abandoned == nil {
+		t.producer.Close()
+		return
+	}
+	go func() {
+		<-t.abandoned
+		t.producer.Close()
+	}()
+}
 
-func repeatIfRetriable(call func() error) (err error) {
+func repeatIfRetriable(ctx context.Context, call func(context.Context) error) (err error) {
 	for range 3 {
-		if err = call(); !isRetriable(err) {
+		if err = call(ctx); !isRetriable(err) || ctx.Err() != nil {
 			break
 		}
 	}

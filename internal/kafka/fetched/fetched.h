@@ -1,0 +1,68 @@
+// The part of librdkafka's public interface that this package calls. The library itself
+// is linked in by confluent-kafka-go, whose headers cgo cannot include from here.
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct rd_kafka_queue_s rd_kafka_queue_t;
+typedef struct rd_kafka_headers_s rd_kafka_headers_t;
+
+typedef struct {
+  int err;
+  void *topic;
+  int32_t partition;
+  void *value; // or the text of err
+  size_t value_size;
+  void *key;
+  size_t key_size;
+  int64_t offset;
+} rd_kafka_message_t;
+
+ptrdiff_t rd_kafka_consume_batch_queue(rd_kafka_queue_t *queue, int timeout_ms, rd_kafka_message_t **messages, size_t most);
+void rd_kafka_queue_yield(rd_kafka_queue_t *queue);
+int64_t rd_kafka_message_timestamp(const rd_kafka_message_t *message, int *kind);
+int rd_kafka_message_headers(const rd_kafka_message_t *message, rd_kafka_headers_t **headers);
+void rd_kafka_message_destroy(rd_kafka_message_t *message);
+size_t rd_kafka_header_cnt(const rd_kafka_headers_t *headers);
+int rd_kafka_header_get_all(const rd_kafka_headers_t *headers, size_t index, const char **name, const void **value, size_t *size);
+
+enum { RUN_LENGTH = 256 };
+
+// A run is consecutive messages, with what it would take further calls to learn about each.
+typedef struct {
+  size_t count;
+  rd_kafka_message_t *messages[RUN_LENGTH];
+  int64_t times_ms[RUN_LENGTH];
+  rd_kafka_headers_t *headers[RUN_LENGTH];
+  size_t header_counts[RUN_LENGTH];
+} run_t;
+
+typedef struct {
+  const char *name;
+  const void *value;
+  size_t size;
+} header_t;
+
+static inline void take_run(rd_kafka_queue_t *queue, run_t *run) {
+  ptrdiff_t count = rd_kafka_consume_batch_queue(queue, 0, run->messages, RUN_LENGTH);
+  run->count = count > 0 ? count : 0;
+  for (size_t i = 0; i < run->count; i++) {
+    const rd_kafka_message_t *message = run->messages[i];
+    int has_headers = !message->err && !rd_kafka_message_headers(message, &run->headers[i]);
+    run->header_counts[i] = has_headers ? rd_kafka_header_cnt(run->headers[i]) : 0;
+    run->times_ms[i] = rd_kafka_message_timestamp(message, NULL);
+  }
+}
+
+static inline header_t header_at(const rd_kafka_headers_t *headers, size_t index) {
+  header_t header = {0};
+  rd_kafka_header_get_all(headers, index, &header.name, &header.value, &header.size);
+  return header;
+}
+
+static inline void release_run(run_t *run) {
+  for (size_t i = 0; i < run->count; i++) {
+    rd_kafka_message_destroy(run->messages[i]);
+  }
+  *run = (run_t){0};
+}

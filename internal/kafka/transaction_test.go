@@ -1,0 +1,90 @@
+package kafka_test
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/testenv"
+)
+
+func TestACommitEndsThoughItsClientStopsLookingForTheCoordinator(t *testing.T) {
+	t.Parallel()
+	broker := testenv.FakeKafka(t)
+	cluster, group := testenv.Connect(t, broker.ListenAddrs()[0]), testenv.Name()
+	topic := cluster.NewTopic(1)
+	var moving atomic.Bool
+	broker.ControlKey(kmsg.FindCoordinator.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		broker.KeepControl()
+		if find, _ := request.(*kmsg.FindCoordinatorRequest); find.CoordinatorType != 0 || !moving.Load() {
+			return nil, nil, false
+		}
+		answer, _ := request.ResponseKind().(*kmsg.FindCoordinatorResponse)
+		answer.ErrorCode = kerr.CoordinatorNotAvailable.Code
+		return answer, nil, true
+	})
+	commit := func(ctx context.Context, assignment kafka.Assignment, value string) error {
+		transactor, err := cluster.NewTransactor(ctx, group, assignment)
+		if err != nil {
+			return err
+		}
+		defer transactor.Close()
+		return transactor.Commit(slices.Values([]stream.Record{{Topic: topic.Name, Value: []byte(value)}}), []kafka.GroupOffset{{Topic: topic.Name, Offset: 1}})
+	}
+	ctx, leave := context.WithTimeout(t.Context(), testenv.Patience)
+	defer leave()
+	var first, second error
+	testenv.Must(t, cluster.Join(ctx, group, topic, func(ctx context.Context, assignment kafka.Assignment) error {
+		defer leave()
+		moving.Store(true)
+		first = commit(ctx, assignment, "lost")
+		moving.Store(false)
+		second = commit(ctx, assignment, "kept")
+		return nil
+	}))
+	if !strings.Contains(fmt.Sprint(first), "sending the group's offsets") || second != nil {
+		t.Fatalf("the commits ended with %v and %v", first, second)
+	}
+	if records := cluster.ReadAll(topic.Name); len(records) != 1 || string(records[0].Value) != "kept" {
+		t.Errorf("the topic has %v", records)
+	}
+}
+
+func TestARecordThatIsRefusedFailsItsCommit(t *testing.T) {
+	t.Parallel()
+	cluster, group := testenv.Connect(t, testenv.Kafka(t)), testenv.Name()
+	topic := cluster.NewTopic(1)
+	small, err := cluster.EnsureTopic(t.Context(), kafka.TopicSpec{
+		Name: testenv.Name(), Partitions: 1, Settings: map[string]string{"max.message.bytes": "1000"},
+	})
+	testenv.Must(t, err)
+	large := make([]byte, 10_000)
+	_, _ = rand.Read(large) // so that it does not compress
+	ctx, leave := context.WithTimeout(t.Context(), testenv.Patience)
+	defer leave()
+	var outcome error
+	testenv.Must(t, cluster.Join(ctx, group, topic, func(ctx context.Context, assignment kafka.Assignment) error {
+		defer leave()
+		transactor, err := cluster.NewTransactor(ctx, group, assignment)
+		testenv.Must(t, err)
+		defer transactor.Close()
+		records := []stream.Record{{Topic: topic.Name, Value: []byte("fits")}, {Topic: small.Name, Value: large}}
+		outcome = transactor.Commit(slices.Values(records), []kafka.GroupOffset{{Topic: topic.Name, Offset: 1}})
+		return nil
+	}))
+	if text := fmt.Sprint(outcome); !strings.Contains(text, "too large") || !strings.Contains(text, small.Name) {
+		t.Errorf("the commit ended with %v", outcome)
+	}
+	if records := cluster.ReadAll(topic.Name); len(records) > 0 {
+		t.Errorf("part of the commit can be read: %v", records)
+	}
+}
