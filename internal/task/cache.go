@@ -9,8 +9,11 @@ import (
 	"github.com/rekap/rekap/internal/stream"
 )
 
-// What an entry costs beside its key and value: the struct, a map slot and a slice element.
-const entryOverhead = 130
+const (
+	// What an entry costs beside its key and value: the struct, a map slot and a slice element.
+	entryOverhead  = 130
+	firstRoomBytes = 2 << 20
+)
 
 // cache is the stream.Tx that logic sees: a bounded part of the state, and the
 // effects that wait for the next commit.
@@ -19,6 +22,9 @@ type cache struct {
 	// all repeats the entries in an order that does not vary, so that a seeded run does not either.
 	all   []*entry
 	bytes int
+	// room is the size that the cache has shown a need for: it grows by what has to be fetched, and by
+	// what cannot be evicted. So the cache does not fill up with windows that nobody returns to.
+	room int
 	// round counts batches. It is the clock by which entries age.
 	round int
 
@@ -122,7 +128,9 @@ func (c *cache) fetchMissing(read func(keys []string) ([][]byte, error)) error {
 		for i, e := range wanted {
 			if !e.fetched { // a Put since the miss is newer than the store
 				e.raw, e.fetched = values[i], true
-				c.measure(e)
+				if c.measure(e); e.raw != nil {
+					c.room += e.bytes
+				}
 			}
 		}
 		c.missing = c.missing[len(wanted):]
@@ -161,12 +169,12 @@ func (c *cache) drain() (changes []state.Change, outputs []stream.Record) {
 }
 
 // evict drops the least recently used clean entries until the cache is well under
-// its limit. It spares what this round used, whatever that takes: dropping a
+// its room. It spares what this round used, whatever that takes: dropping a
 // large window that every batch needs would fetch it again for each of them.
-func (c *cache) evict(limit int) {
+func (c *cache) evict() {
 	slices.SortFunc(c.all, func(a, b *entry) int { return cmp.Compare(a.usedIn, b.usedIn) })
 	c.all = slices.DeleteFunc(c.all, func(e *entry) bool {
-		if c.bytes > limit/4*3 && e.usedIn != c.round && e.fetched && !e.dirty && !e.forgotten {
+		if c.bytes > c.room/4*3 && e.usedIn != c.round && e.fetched && !e.dirty && !e.forgotten {
 			c.forget(e)
 		}
 		return e.forgotten

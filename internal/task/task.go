@@ -60,7 +60,7 @@ type Task[T any] struct {
 // Open claims the journal and restores the store. Its first commit records the
 // settings, and proves that the task is still the owner.
 func Open[T any](ctx context.Context, config Config, logic stream.Logic[T]) (*Task[T], error) {
-	t := &Task[T]{Config: config, logic: logic, offeredAt: config.Now(), cache: cache{entries: map[string]*entry{}}}
+	t := &Task[T]{Config: config, logic: logic, offeredAt: config.Now(), cache: cache{entries: map[string]*entry{}, room: firstRoomBytes}}
 	if err := t.restore(ctx); err != nil {
 		return nil, fmt.Errorf("restoring state: %w", err)
 	}
@@ -199,16 +199,18 @@ func (t *Task[T]) fetch(ctx context.Context) error {
 }
 
 func (t *Task[T]) trimCache(ctx context.Context) error {
-	if t.cache.bytes <= t.CacheBytes {
+	c := &t.cache
+	if c.room = min(c.room, t.CacheBytes); c.bytes <= c.room {
 		return nil
 	}
-	if t.cache.evict(t.CacheBytes); t.cache.bytes > t.CacheBytes/8*7 {
+	if c.evict(); c.bytes > t.CacheBytes/8*7 {
 		// What is left waits for a commit.
 		if err := t.Flush(ctx); err != nil {
 			return err
 		}
-		t.cache.evict(t.CacheBytes)
+		c.evict()
 	}
+	c.room = max(c.room, c.bytes/3*4)
 	for i := range t.inputs {
 		t.inputs[i].prefetched = 0 // some of what was prefetched may be gone
 	}

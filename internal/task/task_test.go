@@ -114,6 +114,28 @@ func TestStateLargerThanTheCacheIsFetchedOnceABatch(t *testing.T) {
 	}
 }
 
+func TestTheCacheLetsGoOfStateUntilThatIsWantedAgain(t *testing.T) {
+	const keys = 60_000
+	r := newRig(1)
+	store := &countingStore{Store: r.Config.Store}
+	r.Config.Store, r.Config.CommitInterval, r.BatchSize = store, 0, 500
+	fetchedInPass := func() int {
+		for i := range keys {
+			r.Append(0, record(fmt.Sprint(i), 1))
+		}
+		store.keys = 0
+		_, err := r.Run()
+		testenv.Must(t, err)
+		return store.keys
+	}
+	fetchedInPass()
+	second := fetchedInPass()
+	fetchedInPass()
+	if fourth := fetchedInPass(); second < keys/2 || fourth > 0 {
+		t.Errorf("of %d keys, the second pass fetched %d and the fourth %d; want most, and then none", keys, second, fourth)
+	}
+}
+
 func TestLostInputIsNotedInTheState(t *testing.T) {
 	r := newRig(1)
 	testenv.Must(t, r.Open())
