@@ -34,32 +34,23 @@ func (cmd *devicesCommand) Run(ctx context.Context, c *console) error {
 	out := newRowWriter(c.out, cmd.Output.Format, column{name: "id_perangkat"}, column{name: "last_heard"}, column{name: "silent_seconds", numeric: true})
 	request := &rekapv1.ListSilentDevicesRequest{SilentFor: durationpb.New(cmd.Silent.Duration), PageSize: api.MaxPageSize}
 	printed, now := 0, time.Now()
-	for more := true; more; {
-		var page *rekapv1.ListSilentDevicesResponse
-		if err := r.persist(ctx, func(ctx context.Context) (err error) {
-			page, err = r.Summaries.ListSilentDevices(ctx, request)
-			return err
-		}); err != nil {
-			return err
-		}
+	err = eachPage(ctx, r, r.Summaries.ListSilentDevices, request, &request.PageToken, func(page *rekapv1.ListSilentDevicesResponse, last bool) error {
 		var rows [][]string
 		for _, device := range page.GetDevices() {
 			heard := device.GetLastHeardTime().AsTime()
 			rows = append(rows, []string{device.GetDeviceId(), heard.Format(time.RFC3339), strconv.FormatInt(max(0, now.Unix()-heard.Unix()), 10)})
 		}
-		request.PageToken, printed = page.GetNextPageToken(), printed+len(rows)
-		if more = request.GetPageToken() != ""; len(rows) > 0 || !more {
-			if err := out.write(rows); err != nil {
-				return err
-			}
+		if printed += len(rows); len(rows) == 0 && !last {
+			return nil
 		}
-	}
+		return out.write(rows)
+	})
 	switch {
-	case printed > 0:
+	case err != nil || printed > 0:
 	case cmd.Silent.Duration > 0:
 		c.say("no device has been silent for over %s", timespan.Format(cmd.Silent.Duration))
 	default:
 		c.say("no device has been heard yet; `rekap simulate` makes some up")
 	}
-	return nil
+	return err
 }

@@ -8,6 +8,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/rekap/rekap/internal/embedded"
 	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
@@ -90,11 +92,15 @@ func (f *inspectFlags) inspect(ctx context.Context, parent *process, use func(*i
 	if err := f.Sink.configure(p, &i.Sink, parent.connectors, data); err != nil {
 		return err
 	}
-	// These rules stand only for a state that does not record its own.
+	// The default rules stand only for a state that does not record its own.
+	var rules perekapFlags
+	if err := kong.ApplyDefaults(&rules); err != nil {
+		return err
+	}
 	i.Perekap = replayConfig(i.journals, perekap.Config{
 		Engine: engine.Config{Kafka: cluster, Journals: i.journals, Group: f.Perekap.Group, Store: f.Perekap.Store, Log: p.log},
 		Events: kafka.TopicSpec{Name: f.EventsTopic}, Summaries: i.Sink.Summaries,
-		Grace: 5 * time.Minute, Horizon: 7 * 24 * time.Hour, Valid: event.DefaultRange(),
+		Grace: rules.Grace.Duration, Horizon: rules.Horizon.Duration, Valid: event.DefaultRange(),
 	})
 	i.Perekap.SinkPatience = f.SinkPatience.Duration
 	return use(i)

@@ -43,7 +43,7 @@ func (f *joinerFlags) service(pipeline *pipelineFlags, runtime engine.Config) (s
 		Files: f.Join, Engine: runtime, SetAsideRetention: pipeline.SetAsideRetention.Duration,
 		Topics: kafka.TopicSpec{Partitions: pipeline.Partitions, Retention: pipeline.EventsRetention.Duration},
 	})
-	return ops.WithLagTimes(service, runtime.Kafka, "rekap-joiner"), err
+	return ops.WithLagTimes(service, runtime.Kafka), err
 }
 
 type adviseCommand struct {

@@ -56,7 +56,7 @@ func (f *perekapFlags) Validate() error {
 }
 
 func (f *perekapFlags) service(pipeline *pipelineFlags, runtime engine.Config) server.Service {
-	return ops.WithLagTimes(perekap.New(f.config(pipeline, runtime)), runtime.Kafka, f.Names.Group)
+	return ops.WithLagTimes(perekap.New(f.config(pipeline, runtime)), runtime.Kafka)
 }
 
 func (f *perekapFlags) config(pipeline *pipelineFlags, runtime engine.Config) perekap.Config {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -84,6 +85,26 @@ func (r *remote) persist(ctx context.Context, call func(context.Context) error) 
 		case <-time.After(pauses.NextBackOff()):
 		case <-ctx.Done():
 			return ctx.Err()
+		}
+	}
+}
+
+// eachPage calls a list until it ends. Token is the request's page_token.
+func eachPage[Request any, Page interface{ GetNextPageToken() string }](
+	ctx context.Context, r *remote, list func(context.Context, Request, ...grpc.CallOption) (Page, error),
+	request Request, token *string, visit func(page Page, last bool) error,
+) error {
+	for {
+		var page Page
+		if err := r.persist(ctx, func(ctx context.Context) (err error) {
+			page, err = list(ctx, request)
+			return err
+		}); err != nil {
+			return err
+		}
+		*token = page.GetNextPageToken()
+		if err := visit(page, *token == ""); err != nil || *token == "" {
+			return err
 		}
 	}
 }

@@ -3,12 +3,10 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"io"
 	"os"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/rekap/rekap/internal/settingsfile"
 )
 
 const maxSecretFileBytes = 1 << 20
@@ -19,13 +17,13 @@ func readSecretFile(flag, path string) (string, error) {
 	file, err := os.Open(path)
 	if err == nil {
 		defer file.Close()
-		content, err = io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxSecretFileBytes+1))
+		content, err = settingsfile.Read(file, maxSecretFileBytes)
+	}
+	if errors.Is(err, settingsfile.ErrTooLarge) {
+		return "", usagef("%s: the file is over 1 MiB; check the path", flag)
 	}
 	if err != nil {
 		return "", usagef("%s: cannot read the file: %w; give the path of one that this user may read", flag, cmp.Or(errors.Unwrap(err), err))
-	}
-	if len(content) > maxSecretFileBytes {
-		return "", usagef("%s: the file is over 1 MiB; check the path", flag)
 	}
 	return string(content), nil
 }

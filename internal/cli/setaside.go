@@ -63,19 +63,9 @@ func (cmd *setAsideListCommand) Run(ctx context.Context, c *console) error {
 
 func (r *remote) eachSetAside(ctx context.Context, request *rekapv1.ListSetAsideRequest, visit func([]*rekapv1.SetAsideRecord) error) error {
 	request.PageSize = api.MaxPageSize
-	for {
-		var page *rekapv1.ListSetAsideResponse
-		if err := r.persist(ctx, func(ctx context.Context) (err error) {
-			page, err = r.SetAside.ListSetAside(ctx, request)
-			return err
-		}); err != nil {
-			return err
-		}
-		if err := visit(page.GetRecords()); err != nil || page.GetNextPageToken() == "" {
-			return err
-		}
-		request.PageToken = page.GetNextPageToken()
-	}
+	return eachPage(ctx, r, r.SetAside.ListSetAside, request, &request.PageToken, func(page *rekapv1.ListSetAsideResponse, _ bool) error {
+		return visit(page.GetRecords())
+	})
 }
 
 func setAsideRows(records []*rekapv1.SetAsideRecord) [][]string {

@@ -79,5 +79,5 @@ func (f *sinkFlags) service(
 		config.Log.Warn("without --db, summaries are written only once a connector for them is registered")
 	}
 	service, plugin := sink.New(config)
-	return p.withPlugin(ops.WithLagTimes(service, cluster, "connect-"+config.Name), plugin, pipeline, cluster), config, nil
+	return p.withPlugin(ops.WithLagTimes(service, cluster), plugin, pipeline, cluster), config, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"time"
 
@@ -94,28 +95,14 @@ func (r *remote) printSummaries(
 ) (printed int, err error) {
 	out := newSummaryWriter(r.out, format)
 	request.PageSize = api.MaxPageSize
-	for {
-		var page *rekapv1.ListSummariesResponse
-		if err := r.persist(ctx, func(ctx context.Context) (err error) {
-			page, err = r.History.ListSummaries(ctx, request)
-			return err
-		}); err != nil {
-			return printed, err
+	err = eachPage(ctx, r, r.History.ListSummaries, request, &request.PageToken, func(page *rekapv1.ListSummariesResponse, last bool) error {
+		summaries := slices.DeleteFunc(page.GetSummaries(), func(s *rekapv1.Summary) bool { return !include(s) })
+		if printed += len(summaries); len(summaries) == 0 && !last {
+			return nil // a table's header waits for the rows that decide its widths
 		}
-		var summaries []*rekapv1.Summary
-		for _, s := range page.GetSummaries() {
-			if include(s) {
-				summaries = append(summaries, s)
-			}
-		}
-		printed += len(summaries)
-		if request.PageToken = page.GetNextPageToken(); len(summaries) == 0 && request.GetPageToken() != "" {
-			continue // a table's header waits for the rows that decide its widths
-		}
-		if err := writeSummaries(out, summaries); err != nil || request.GetPageToken() == "" {
-			return printed, err
-		}
-	}
+		return writeSummaries(out, summaries)
+	})
+	return printed, err
 }
 
 func newSummaryWriter(out io.Writer, format string) *rowWriter {

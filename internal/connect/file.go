@@ -14,17 +14,14 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/rekap/rekap/internal/settingsfile"
+	"github.com/rekap/rekap/internal/stream"
 )
 
 const maxConnectorBytes = 64 << 10
 
-var (
-	// A name becomes part of the names of a group and a topic.
-	connectorName     = regexp.MustCompile(`^[a-zA-Z0-9_-][a-zA-Z0-9._-]{0,199}$`)
-	providerReference = regexp.MustCompile(`\$\{\w+:[^}]*\}`)
-)
+var providerReference = regexp.MustCompile(`\$\{\w+:[^}]*\}`)
 
 type object = map[string]jsontext.Value
 
@@ -69,8 +66,8 @@ func read(r io.Reader, defaultName string) (Connector, error) {
 	if name == "" {
 		return Connector{}, errors.New(`it has no name; write {"name": …, "config": {…}}`)
 	}
-	if !connectorName.MatchString(name) {
-		return Connector{}, fmt.Errorf("name: %.200q cannot be part of a topic's name; use up to 200 letters, digits, dots, hyphens and underscores", name)
+	if err := stream.CheckName(name); err != nil {
+		return Connector{}, fmt.Errorf("name: %w", err)
 	}
 	config[keyName], config[keyClass] = name, strings.TrimSpace(config[keyClass])
 	return Connector{Name: name, Config: config}, config.check()
@@ -94,13 +91,12 @@ func unwrap(outer object) (name string, err error) {
 }
 
 func readObject(r io.Reader) (object, error) {
-	// A byte order mark chooses between UTF-8 and the UTF-16 that Windows saves.
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxConnectorBytes+1))
+	text, err := settingsfile.Read(r, maxConnectorBytes)
 	switch {
+	case errors.Is(err, settingsfile.ErrTooLarge):
+		return nil, fmt.Errorf("it is over %d KiB, too large for a connector's settings", maxConnectorBytes>>10)
 	case err != nil:
 		return nil, err
-	case len(text) > maxConnectorBytes:
-		return nil, fmt.Errorf("it is over %d KiB, too large for a connector's settings", maxConnectorBytes>>10)
 	case !utf8.Valid(text):
 		return nil, errors.New("it is not UTF-8; save it in that encoding")
 	}

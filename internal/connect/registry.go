@@ -70,7 +70,7 @@ func (r *registry) take(record *stream.Record) {
 	switch {
 	case record.Value == nil:
 		delete(r.configs, name)
-	case json.Unmarshal(record.Value, &stored) != nil, stored.Format != registryFormat, !connectorName.MatchString(name):
+	case json.Unmarshal(record.Value, &stored) != nil, stored.Format != registryFormat, stream.CheckName(name) != nil:
 		delete(r.configs, name)
 		r.log.Error("a registered connector cannot be read, and does not run; run the newer rekap, or register it again",
 			"connector", name, "topic", r.topic, "offset", record.Offset)

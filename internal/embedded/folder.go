@@ -39,9 +39,6 @@ func HistoryPath(path string) string { return filepath.Join(path, "rangkuman_suh
 // StatePath is the SQLite file of the tasks' state in a data folder, which another process may hold.
 func StatePath(path string) string { return filepath.Join(path, "state.db") }
 
-// StatePath is the SQLite file of the tasks' state.
-func (f *Folder) StatePath() string { return StatePath(f.path) }
-
 // SpoolPath is the folder of perekam's spool.
 func (f *Folder) SpoolPath() string { return filepath.Join(f.path, "spool") }
 

@@ -12,9 +12,6 @@ import (
 	"github.com/rekap/rekap/internal/task"
 )
 
-// A sink's consumer group is named as Kafka Connect would name it.
-const sinkGroupPrefix = "connect-"
-
 // reader is a job or a sink, whether or not it is running, and how far it has got in one topic.
 type reader struct {
 	name string
@@ -78,7 +75,7 @@ func (o *Outbox) readersOf(ctx context.Context, topic kafka.Topic) (readers []re
 func sinksOf(ctx context.Context, cluster *kafka.Cluster, topic kafka.Topic) (sinks []reader, _ error) {
 	groups, err := cluster.Groups(ctx)
 	for _, group := range groups {
-		if !strings.HasPrefix(group, sinkGroupPrefix) {
+		if !strings.HasPrefix(group, stream.SinkGroupPrefix) {
 			continue
 		}
 		offsets, err := cluster.GroupOffsets(ctx, group, topic.Name, topic.PartitionNumbers()...)

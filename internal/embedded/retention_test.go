@@ -32,7 +32,7 @@ type box struct {
 func openBox(t *testing.T, dir string) *box {
 	folder, err := OpenFolder(dir)
 	testenv.Must(t, err)
-	db, err := database.OpenSQLite(folder.StatePath())
+	db, err := database.OpenSQLite(StatePath(dir))
 	testenv.Must(t, err)
 	outbox, err := NewOutbox(t.Context(), db)
 	testenv.Must(t, err)

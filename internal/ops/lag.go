@@ -22,8 +22,8 @@ const (
 )
 
 // WithLagTimes adds to a service's status how old the oldest record is that waits in each of its inputs.
-func WithLagTimes(service server.Service, cluster *kafka.Cluster, group string) server.Service {
-	times, report := &lagTimes{kafka: cluster, group: group}, service.Report
+func WithLagTimes(service server.Service, cluster *kafka.Cluster) server.Service {
+	times, report := &lagTimes{kafka: cluster, group: service.Group}, service.Report
 	service.Report = func(ctx context.Context, status *rekapv1.ServiceStatus) {
 		report(ctx, status)
 		times.fill(ctx, status.GetInputs())

@@ -2,14 +2,13 @@ package ops
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/telemetry"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -92,11 +91,10 @@ func OnDemand(limits Limits, system *System) server.Companion {
 // exporting makes the results metrics for as long as run lasts.
 func (c *Checker) exporting(run func(context.Context) error) func(context.Context) error {
 	return func(ctx context.Context) error {
-		meter := otel.Meter("github.com/rekap/rekap")
-		passed, passedErr := meter.Int64ObservableGauge("rekap.check.passed", metric.WithDescription("1 if the check passed; 0 if it failed or is unknown."))
-		value, valueErr := meter.Float64ObservableGauge("rekap.check.value", metric.WithDescription("What the check measured."))
-		ran, ranErr := meter.Int64ObservableGauge("rekap.check.timestamp", metric.WithUnit("s"), metric.WithDescription("When the check last ran."))
-		registration, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		passed := telemetry.Gauge("rekap.check.passed", "", "1 if the check passed; 0 if it failed or is unknown.")
+		value := telemetry.FloatGauge("rekap.check.value", "What the check measured.")
+		ran := telemetry.Gauge("rekap.check.timestamp", "s", "When the check last ran.")
+		return telemetry.Observing([]metric.Observable{passed, value, ran}, func(o metric.Observer) {
 			for _, result := range c.Results() {
 				if result.GetCheckTime() == nil {
 					continue
@@ -111,11 +109,6 @@ func (c *Checker) exporting(run func(context.Context) error) func(context.Contex
 					o.ObserveFloat64(value, result.GetValue(), name)
 				}
 			}
-			return nil
-		}, passed, value, ran)
-		if err := errors.Join(passedErr, valueErr, ranErr, err); err != nil {
-			return err
-		}
-		return errors.Join(run(ctx), registration.Unregister())
+		}, func() error { return run(ctx) })
 	}
 }

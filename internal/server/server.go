@@ -35,6 +35,8 @@ const (
 // Service is what the shell runs.
 type Service struct {
 	Name string
+	// Group is a consumer group under which the service may read its inputs, if it has any.
+	Group string
 	// API is the service's gRPC description, and Handler implements it.
 	API     *grpc.ServiceDesc
 	Handler any

@@ -1,6 +1,9 @@
 package telemetry
 
 import (
+	"context"
+	"errors"
+
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 )
@@ -19,6 +22,28 @@ func Counter(name, description string) metric.Int64Counter {
 func Seconds(name, description string) metric.Float64Histogram {
 	return made(meter.Float64Histogram(name,
 		metric.WithDescription(description), metric.WithUnit("s"), metric.WithExplicitBucketBoundaries(secondsBuckets...)))
+}
+
+// Gauge returns one that is read through Observing. The unit may be empty.
+func Gauge(name, unit, description string) metric.Int64ObservableGauge {
+	return made(meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description)))
+}
+
+// FloatGauge is a Gauge for fractions.
+func FloatGauge(name, description string) metric.Float64ObservableGauge {
+	return made(meter.Float64ObservableGauge(name, metric.WithDescription(description)))
+}
+
+// Observing calls observe at each collection of the instruments, for as long as run runs.
+func Observing(instruments []metric.Observable, observe func(metric.Observer), run func() error) error {
+	registration, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		observe(o)
+		return nil
+	}, instruments...)
+	if err != nil {
+		return err
+	}
+	return errors.Join(run(), registration.Unregister())
 }
 
 // made relies on a meter to return a usable instrument even with an error.

@@ -34,7 +34,7 @@ func newStatusMetrics() *statusMetrics {
 		return instrument
 	}
 	gauge := func(name, unit, description string) metric.Int64Observable {
-		return keep(made(meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))))
+		return keep(Gauge(name, unit, description))
 	}
 	counter := func(name, description string) metric.Int64Observable {
 		return keep(made(meter.Int64ObservableCounter(name, metric.WithDescription(description))))
@@ -62,7 +62,7 @@ func newStatusMetrics() *statusMetrics {
 // watchStatus gives each collection of metrics the server's status, until ctx ends.
 func watchStatus(ctx context.Context, shell *server.Server) error {
 	m := newStatusMetrics()
-	registration, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+	return Observing(m.all, func(o metric.Observer) {
 		// The server's context is used, so that a stop does not wait for a scrape.
 		for _, status := range shell.Status(ctx) {
 			m.observeService(o, status)
@@ -72,13 +72,10 @@ func watchStatus(ctx context.Context, shell *server.Server) error {
 				m.observeJoins(ctx, o, joins)
 			}
 		}
+	}, func() error {
+		<-ctx.Done()
 		return nil
-	}, m.all...)
-	if err != nil {
-		return err
-	}
-	<-ctx.Done()
-	return registration.Unregister()
+	})
 }
 
 func (m *statusMetrics) observeService(o metric.Observer, status *rekapv1.ServiceStatus) {

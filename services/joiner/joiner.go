@@ -27,7 +27,7 @@ const maxPartitionsPerTask = 256
 
 // Config is the joiner's settings.
 type Config struct {
-	// Files each describe one join.
+	// Files each describe one join. There is at least one.
 	Files []string
 	// Engine lacks the group and the store, which each join has of its own.
 	Engine engine.Config
@@ -66,7 +66,9 @@ func New(config Config) (server.Service, error) {
 		s.joins, checks = append(s.joins, r), append(checks, server.Check{Name: "join " + j.Name, Probe: r.engine.Check})
 	}
 	slices.SortFunc(s.joins, func(a, b *runner) int { return strings.Compare(a.Name, b.Name) })
-	return server.Service{Name: "joiner", API: &rekapv1.JoinService_ServiceDesc, Handler: s, Run: s.run, Checks: checks, Report: s.report}, nil
+	return server.Service{
+		Name: "joiner", Group: s.joins[0].Name, API: &rekapv1.JoinService_ServiceDesc, Handler: s, Run: s.run, Checks: checks, Report: s.report,
+	}, nil
 }
 
 func newRunner(j *spec.Join, config Config) *runner {

@@ -5,8 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
+
+	"github.com/rekap/rekap/internal/telemetry"
 )
 
 const (
@@ -79,25 +80,14 @@ func (c *census) wait() {
 
 // withSilentGauge exports the number of silent devices for as long as run runs.
 func (s *service) withSilentGauge(ctx context.Context, run func() error) error {
-	meter := otel.Meter("github.com/rekap/rekap")
-	gauge, err := meter.Int64ObservableGauge("rekap.silent_devices",
-		metric.WithDescription("Devices in this instance's partitions that have not been heard for --silent-after."))
-	if err != nil {
-		return err
-	}
+	gauge := telemetry.Gauge("rekap.silent_devices", "", "Devices in this instance's partitions that have not been heard for --silent-after.")
 	life, end := context.WithCancel(ctx)
 	silent := &census{count: s.countSilent}
 	defer silent.wait()
 	defer end()
-	registration, err := meter.RegisterCallback(func(_ context.Context, observer metric.Observer) error {
+	return telemetry.Observing([]metric.Observable{gauge}, func(o metric.Observer) {
 		if count, known := silent.value(life); known {
-			observer.ObserveInt64(gauge, count)
+			o.ObserveInt64(gauge, count)
 		}
-		return nil
-	}, gauge)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = registration.Unregister() }() // it fails only for one that was never registered
-	return run()
+	}, run)
 }

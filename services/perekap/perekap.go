@@ -47,7 +47,7 @@ func New(config Config) server.Service {
 	s := &service{config: config, engine: engine.New(config.Engine), setAside: newSetAside(config.Engine.Kafka, config.Engine.Group)}
 	s.hub = newHub(config.Engine.Kafka, config.Engine.Group, config.Summaries.Name)
 	return server.Service{
-		Name: "perekap", API: &rekapv1.SummaryService_ServiceDesc, Handler: s,
+		Name: "perekap", Group: config.Engine.Group, API: &rekapv1.SummaryService_ServiceDesc, Handler: s,
 		MoreAPIs: []*grpc.ServiceDesc{&rekapv1.SetAsideService_ServiceDesc},
 		Run: func(ctx context.Context) error {
 			return s.withSilentGauge(ctx, func() error { return engine.Run(ctx, s.engine, s.prepare) })

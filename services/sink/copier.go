@@ -28,7 +28,7 @@ type route struct {
 }
 
 // groupName is the one that Kafka Connect gives a connector.
-func (r *route) groupName() string { return "connect-" + r.source.Connector }
+func (r *route) groupName() string { return stream.SinkGroupPrefix + r.source.Connector }
 
 // copier follows a route, with a writer for each partition that this instance owns.
 type copier struct {

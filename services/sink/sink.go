@@ -15,6 +15,7 @@ import (
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/stream"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/sink/internal/history"
 	"github.com/rekap/rekap/services/sink/internal/jdbc"
@@ -59,7 +60,7 @@ func New(config Config) (server.Service, connect.Plugin) {
 	config.Table = cmp.Or(config.Table, config.Summaries.Name)
 	s := &service{Config: config}
 	shell := server.Service{
-		Name: "sink", API: &rekapv1.HistoryService_ServiceDesc, Handler: s,
+		Name: "sink", Group: stream.SinkGroupPrefix + config.Name, API: &rekapv1.HistoryService_ServiceDesc, Handler: s,
 		Run:    awaitEnd,
 		Checks: []server.Check{{Name: "kafka", Probe: config.Kafka.Ping}},
 		Report: s.report,

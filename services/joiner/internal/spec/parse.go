@@ -12,8 +12,8 @@ import (
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/parser"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/rekap/rekap/internal/settingsfile"
 )
 
 const maxFileBytes = 64 << 10
@@ -34,15 +34,15 @@ func ReadFile(path string) (*Join, error) {
 
 // Read takes UTF-8, or UTF-16 with a byte order mark.
 func Read(source io.Reader) (*Join, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(source, unicode.BOMOverride(unicode.UTF8.NewDecoder())), maxFileBytes+1))
+	text, err := settingsfile.Read(source, maxFileBytes)
+	if errors.Is(err, settingsfile.ErrTooLarge) || bytes.ContainsRune(text, 0) {
+		return nil, errors.New("this is not a join: a join is a few lines of YAML, saved as UTF-8")
+	}
 	if err != nil {
 		return nil, err
 	}
-	if len(text) > maxFileBytes || bytes.ContainsRune(text, 0) {
-		return nil, errors.New("this is not a join: a join is a few lines of YAML, saved as UTF-8")
-	}
 	// Text copied from a page brings no-break spaces, which YAML does not count as spaces.
-	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(string(text)))
+	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(strings.ToValidUTF8(string(text), "\uFFFD")))
 	file, err := parser.ParseBytes(text, 0)
 	if err != nil {
 		return nil, fmt.Errorf("not valid YAML: %s", yaml.FormatError(err, false, false))
