@@ -2,7 +2,6 @@ package state
 
 import (
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,14 +11,6 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 )
-
-//go:embed write.lua
-var writeSource string
-
-var writeScript = redis.NewScript(writeSource)
-
-// The stamp lives in the same hash as the values, so that neither can be lost without the other.
-const stampField = "!stamp"
 
 // go-redis writes to standard error what it also returns as errors.
 var silenceRedisLog = sync.OnceFunc(logging.Disable)
@@ -120,75 +111,9 @@ func (r *Redis) Release(string, int32) {}
 // Shared implements Stores.
 func (r *Redis) Shared() bool { return true }
 
-type redisStore struct {
-	redis          *Redis
-	values, listed string
-}
-
-func (s *redisStore) Get(ctx context.Context, keys []string) ([][]byte, Stamp, error) {
-	replies, err := s.redis.client.HMGet(ctx, s.values, append(slices.Clip(keys), stampField)...).Result()
-	if err != nil {
-		return nil, Stamp{}, s.failed(err)
-	}
-	values := make([][]byte, len(replies))
-	for i, reply := range replies {
-		if text, ok := reply.(string); ok {
-			values[i] = []byte(text)
-		}
-	}
-	stamp, err := ParseStamp(string(values[len(keys)]))
-	return values[:len(keys)], stamp, err
-}
-
-func (s *redisStore) List(ctx context.Context, after string, limit int) ([]string, Stamp, error) {
-	tx := s.redis.client.TxPipeline()
-	keys := tx.ZRangeArgs(ctx, redis.ZRangeArgs{Key: s.listed, Start: "(" + after, Stop: "+", ByLex: true, Count: int64(limit)})
-	stampReply := tx.HMGet(ctx, s.values, stampField)
-	if _, err := tx.Exec(ctx); err != nil {
-		return nil, Stamp{}, s.failed(err)
-	}
-	text, _ := stampReply.Val()[0].(string)
-	stamp, err := ParseStamp(text)
-	return keys.Val(), stamp, err
-}
-
-func (s *redisStore) Apply(ctx context.Context, expect, next Stamp, changes []Change) error {
-	return s.write(ctx, expect, next, "", changes)
-}
-
-func (s *redisStore) Clear(ctx context.Context, expect, next Stamp) error {
-	return s.write(ctx, expect, next, "clear", nil)
-}
-
-func (s *redisStore) write(ctx context.Context, expect, next Stamp, mode string, changes []Change) error {
-	var plain, listed, listedGone, plainGone []any
-	for _, c := range changes {
-		switch {
-		case c.Value != nil && isListed(c.Key):
-			listed = append(listed, c.Key, c.Value)
-		case c.Value != nil:
-			plain = append(plain, c.Key, c.Value)
-		case isListed(c.Key):
-			listedGone = append(listedGone, c.Key)
-		default:
-			plainGone = append(plainGone, c.Key)
-		}
-	}
-	head := []any{expect.String(), next.String(), mode, len(plain), len(listed), len(listedGone)}
-	args := slices.Concat(head, plain, listed, listedGone, plainGone)
-	applied, err := writeScript.Run(ctx, s.redis.client, []string{s.values, s.listed}, args...).Bool()
-	if err != nil {
-		return s.failed(err)
-	}
-	if !applied {
-		return ErrStampMismatch
-	}
-	return nil
-}
-
-func (s *redisStore) failed(err error) error {
-	if cluster, ok := s.redis.client.(*redis.ClusterClient); ok {
+func (r *Redis) failed(err error) error {
+	if cluster, ok := r.client.(*redis.ClusterClient); ok {
 		cluster.ReloadState(context.Background()) // a dead master sends no redirect to its successor
 	}
-	return fmt.Errorf("using Redis at %s: %w%s", s.redis.address, err, adviceFor(err))
+	return fmt.Errorf("using Redis at %s: %w%s", r.address, err, adviceFor(err))
 }

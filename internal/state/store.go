@@ -54,6 +54,8 @@ func ParseStamp(text string) (Stamp, error) {
 type Change struct {
 	Key   string
 	Value []byte
+	// Replaces may be set if the store has the key already, which saves listing it again.
+	Replaces bool
 }
 
 // ErrStampMismatch means that the store is not at the commit that the caller

@@ -47,6 +47,8 @@ type entry struct {
 	usedIn  int
 	fetched bool
 	dirty   bool
+	// stored means that the store is known to have the key.
+	stored bool
 	// forgotten entries are no longer in the map.
 	forgotten bool
 }
@@ -127,7 +129,7 @@ func (c *cache) fetchMissing(read func(keys []string) ([][]byte, error)) error {
 		}
 		for i, e := range wanted {
 			if !e.fetched { // a Put since the miss is newer than the store
-				e.raw, e.fetched = values[i], true
+				e.raw, e.fetched, e.stored = values[i], true, values[i] != nil
 				if c.measure(e); e.raw != nil {
 					c.room += e.bytes
 				}
@@ -151,7 +153,8 @@ func (c *cache) drain() (changes []state.Change, outputs []stream.Record) {
 	}
 	buf := make([]byte, 0, size)
 	for i, e := range c.dirty {
-		changes[i].Key, e.dirty = e.key, false
+		changes[i] = state.Change{Key: e.key, Replaces: e.stored}
+		e.dirty, e.stored = false, true
 		if e.value != nil {
 			start := len(buf)
 			buf = e.value.Encode(buf)

@@ -22,6 +22,8 @@ type Logic struct {
 	decoder *Decoder
 	ledger  *Ledger
 	sample  diagnose.Sample
+	// waiting and kept are by side.
+	waiting, kept [2]queue
 	// steps and stepBytes are the work done for this record, or this call of Expire, since the last commit.
 	steps, stepBytes int
 	root             []byte
@@ -29,7 +31,7 @@ type Logic struct {
 
 // New returns the logic of one task.
 func New(settings *Settings) *Logic {
-	return &Logic{Settings: settings, decoder: NewDecoder(settings.Join)}
+	return &Logic{Settings: settings, decoder: NewDecoder(settings.Join), waiting: newQueues('w'), kept: newQueues('x')}
 }
 
 // Resume implements stream.Logic.
@@ -52,7 +54,7 @@ func (l *Logic) Decode(input int, r *stream.Record, now time.Time, e *Entry) int
 // Prefetch implements stream.Logic.
 func (l *Logic) Prefetch(e *Entry, state stream.View) {
 	if e.Fault == nil && e.Key != nil {
-		_, _ = seek(state, l.keyRoot(e.Key), place{side: e.Side.Other(), timeMs: e.TimeMs})
+		_, _ = find(state, l.keyRoot(e.Key), place{side: e.Side.Other(), timeMs: e.TimeMs})
 	}
 }
 
@@ -206,5 +208,9 @@ func (l *Logic) Expire(tx stream.Tx, quiet time.Duration) error {
 // Flush implements stream.Logic.
 func (l *Logic) Flush(stream.Tx) ([]byte, error) {
 	l.steps, l.stepBytes = 0, 0
+	for _, side := range spec.Sides {
+		l.waiting[side].letGo()
+		l.kept[side].letGo()
+	}
 	return json.Marshal(l.ledger)
 }

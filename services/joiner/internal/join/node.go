@@ -17,8 +17,15 @@ type place struct {
 	arrival int64
 }
 
-func (p place) compare(q place) int {
-	return cmp.Or(cmp.Compare(p.side, q.side), cmp.Compare(p.timeMs, q.timeMs), bytes.Compare(p.key, q.key), cmp.Compare(p.arrival, q.arrival))
+func (p *place) compare(q *place) int {
+	switch {
+	case p.side != q.side:
+		return cmp.Compare(p.side, q.side)
+	case p.timeMs != q.timeMs:
+		return cmp.Compare(p.timeMs, q.timeMs)
+	default:
+		return cmp.Or(bytes.Compare(p.key, q.key), cmp.Compare(p.arrival, q.arrival))
+	}
 }
 
 // item is a record in a key's tree, a reference to one in a queue, or a child in an inner node.
@@ -50,6 +57,30 @@ type node struct {
 }
 
 func (it *item) size() int { return len(it.key) + len(it.value) + 20 }
+
+// search returns where p is in a leaf, or would be inserted. In an inner node it returns the child that holds p.
+func (n *node) search(p *place) int {
+	low, high := 0, len(n.items)
+	if n.inner { // the first child takes whatever is below the second
+		low++
+	}
+	for probe := high - 1; low < high; probe = (low + high) / 2 { // most places are past the last
+		if order := n.items[probe].compare(p); order < 0 || order == 0 && n.inner {
+			low = probe + 1
+		} else {
+			high = probe
+		}
+	}
+	if n.inner {
+		return low - 1
+	}
+	return low
+}
+
+// takes reports whether a leaf can get another item without a split.
+func (n *node) takes(it *item) bool {
+	return len(n.items) < maxNodeItems && n.bytes+it.size() <= maxLeafBytes
+}
 
 func (n *node) recount() {
 	n.bytes = 0

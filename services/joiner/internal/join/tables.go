@@ -73,13 +73,13 @@ func (l *Logic) stepTable(e *Entry, tx stream.Tx) error {
 }
 
 func (l *Logic) writeRow(tx stream.Tx, key []byte, row item) error {
-	at, queued, err := l.seekBoth(tx, key, row.place, keptRoots[row.side])
+	at, queued, err := l.seekBoth(tx, key, row.place, &l.kept[row.side])
 	switch {
 	case err != nil:
 		return err
 	case l.isVersioned(row.side):
 		l.store(tx, at, key, row)
-		l.enqueue(tx, queued, key, row.place)
+		l.kept[row.side].push(tx, queued, key, row.place, &l.ledger.LastNodeID)
 	case row.value != nil:
 		l.store(tx, at, key, row)
 	case at.isAt(row.place):
@@ -121,13 +121,13 @@ func (l *Logic) stepLookup(e *Entry, tx stream.Tx) error {
 		return err
 	}
 	if p := &l.ledger.Progress; p.Phase == notStarted {
-		at, queued, err := l.seekBoth(tx, e.Key, l.nextPlace(e, 1), waitingRoots[spec.Left])
+		at, queued, err := l.seekBoth(tx, e.Key, l.nextPlace(e, 1), &l.waiting[spec.Left])
 		if err != nil {
 			return err
 		}
 		event := l.newItem(e)
 		l.store(tx, at, e.Key, event)
-		l.enqueue(tx, queued, e.Key, event.place)
+		l.waiting[spec.Left].push(tx, queued, e.Key, event.place, &l.ledger.LastNodeID)
 		p.Phase = releasing
 	}
 	return l.release(tx, l.ledger.StreamTimeMs)

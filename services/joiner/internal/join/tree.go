@@ -23,11 +23,6 @@ const (
 
 func keyRoot(buf, key []byte) []byte { return append(append(buf[:0], 'k'), key...) }
 
-var (
-	waitingRoots = [2][]byte{spec.Left: []byte("wl"), spec.Right: []byte("wr")}
-	keptRoots    = [2][]byte{spec.Left: []byte("xl"), spec.Right: []byte("xr")}
-)
-
 func nodeKey(id int64) []byte { return binary.BigEndian.AppendUint64([]byte{'n'}, uint64(id)) }
 
 // cursor is a path from a root to a place in a leaf. Only finding one can miss, so
@@ -48,21 +43,25 @@ func seek(state stream.View, root []byte, p place) (cursor, error) {
 	if n == nil {
 		n = &node{key: bytes.Clone(root)}
 	}
-	for c := cursor(nil); ; {
-		if !n.inner {
-			at, _ := slices.BinarySearchFunc(n.items, p, func(it item, p place) int { return it.compare(p) })
-			return append(c, level{n, at}), nil
-		}
-		// The first child takes whatever is below the second.
-		at, found := slices.BinarySearchFunc(n.items[1:], p, func(it item, p place) int { return it.compare(p) })
-		if found {
-			at++
-		}
-		c = append(c, level{n, at})
+	return descend(state, n, p)
+}
+
+func descend(state stream.View, n *node, p place) (c cursor, err error) {
+	for c = (cursor{{n, n.search(&p)}}); n.inner; c = append(c, level{n, n.search(&p)}) {
 		if n, err = c.child(state); err != nil {
 			return nil, err
 		}
 	}
+	return c, nil
+}
+
+// find is seek for reading: its cursor is nil if there is no tree.
+func find(state stream.View, root []byte, p place) (cursor, error) {
+	n, err := stream.Load[*node](state, root, decodeNode)
+	if n == nil {
+		return nil, err
+	}
+	return descend(state, n, p)
 }
 
 func (c cursor) last() *level { return &c[len(c)-1] }
@@ -77,8 +76,8 @@ func (c cursor) child(state stream.View) (*node, error) {
 
 // ceiling finds the first item at or after p. Its cursor is nil if p's side has none.
 func ceiling(state stream.View, root []byte, p place) (cursor, error) {
-	c, err := seek(state, root, p)
-	if err == nil && c.last().at == len(c.last().items) {
+	c, err := find(state, root, p)
+	if c != nil && c.last().at == len(c.last().items) {
 		c, err = c.step(state, +1)
 	}
 	return c.onSide(p.side), err
@@ -86,8 +85,8 @@ func ceiling(state stream.View, root []byte, p place) (cursor, error) {
 
 // below finds the last item before p. Its cursor is nil if p's side has none.
 func below(state stream.View, root []byte, p place) (cursor, error) {
-	c, err := seek(state, root, p)
-	if err == nil {
+	c, err := find(state, root, p)
+	if c != nil {
 		c, err = c.step(state, -1)
 	}
 	return c.onSide(p.side), err
@@ -135,7 +134,11 @@ func (c cursor) rest() []item {
 	return c.last().items[c.last().at:]
 }
 
-func (c cursor) isAt(p place) bool { return c.item() != nil && c.item().compare(p) == 0 }
+func (c cursor) isAt(p place) bool { return c.item() != nil && c.item().compare(&p) == 0 }
+
+func (c cursor) inLastLeaf() bool {
+	return !slices.ContainsFunc(c[:len(c)-1], func(l level) bool { return l.at < len(l.items)-1 })
+}
 
 // save is for a leaf whose items were changed in place.
 func (c cursor) save(tx stream.Tx) { tx.Put(c.last().key, c.last().node) }
@@ -146,7 +149,7 @@ func (c cursor) put(tx stream.Tx, it item, lastNodeID *int64) {
 		leaf.bytes -= c.item().size()
 		leaf.items = slices.Delete(leaf.items, leaf.at, leaf.at+1)
 	}
-	appending := !slices.ContainsFunc(c, func(l level) bool { return l.at < len(l.items)-1 }) && c.item() == nil
+	appending := c.inLastLeaf() && c.item() == nil
 	adopt := func(n *node) item {
 		*lastNodeID++
 		n.key = nodeKey(*lastNodeID)
@@ -201,7 +204,12 @@ func (c cursor) remove(tx stream.Tx) {
 	for ; len(c) > 0; c = c[:len(c)-1] {
 		n := c.last()
 		n.bytes -= c.item().size()
-		if n.items = slices.Delete(n.items, n.at, n.at+1); len(n.items) > 0 {
+		if n.at == 0 { // the usual case, in which nothing need move
+			n.items[0], n.items = item{}, n.items[1:]
+		} else {
+			n.items = slices.Delete(n.items, n.at, n.at+1)
+		}
+		if len(n.items) > 0 {
 			c.save(tx)
 			return
 		}

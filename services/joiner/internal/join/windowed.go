@@ -59,6 +59,9 @@ func (l *Logic) match(e *Entry, tx stream.Tx) error {
 				return err
 			}
 		}
+		if at.inLastLeaf() {
+			return nil
+		}
 	}
 }
 
@@ -66,11 +69,11 @@ func (l *Logic) match(e *Entry, tx stream.Tx) error {
 func (l *Logic) keep(e *Entry, tx stream.Tx, hasPartner bool) error {
 	lastPartnerMs := e.TimeMs + l.Reach(e.Side).Milliseconds()
 	waits := !hasPartner && lastPartnerMs+l.Grace.Milliseconds() >= l.ledger.StreamTimeMs
-	queue := keptRoots[e.Side]
+	q := &l.kept[e.Side]
 	if waits {
-		queue = waitingRoots[e.Side]
+		q = &l.waiting[e.Side]
 	}
-	at, queued, err := l.seekBoth(tx, e.Key, l.nextPlace(e, 1), queue)
+	at, queued, err := l.seekBoth(tx, e.Key, l.nextPlace(e, 1), q)
 	if err != nil {
 		return err
 	}
@@ -94,7 +97,7 @@ func (l *Logic) keep(e *Entry, tx stream.Tx, hasPartner bool) error {
 	}
 	if waits || e.TimeMs > l.goneUpTo(e.Side) {
 		l.store(tx, at, e.Key, it)
-		l.enqueue(tx, queued, e.Key, it.place)
+		q.push(tx, queued, e.Key, it.place, &l.ledger.LastNodeID)
 	}
 	return nil
 }

@@ -5,40 +5,19 @@ import (
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 
-// A queue's item is a record's place with its key added. So a queue is in the
-// order of time, then key, then arrival, in which Kafka Streams emits.
-
-func (p place) withKey(key []byte) place {
-	p.key = key
-	return p
-}
-
 // seekBoth finds a record's place in its key's tree and in a queue.
-func (l *Logic) seekBoth(state stream.View, key []byte, p place, queue []byte) (at, queued cursor, err error) {
+func (l *Logic) seekBoth(state stream.View, key []byte, p place, q *queue) (at, queued cursor, err error) {
 	at, atErr := seek(state, l.keyRoot(key), p)
-	if queued, err = seek(state, queue, p.withKey(key)); err == nil {
+	if queued, err = q.seek(state, key, p); err == nil {
 		err = atErr
 	}
 	return at, queued, err
 }
 
-func (l *Logic) enqueue(tx stream.Tx, at cursor, key []byte, p place) {
-	at.put(tx, item{place: p.withKey(key), number: p.timeMs}, &l.ledger.LastNodeID)
-}
-
-// head returns a queue's first item if its time is before the given one.
-func head(state stream.View, queue []byte, side spec.Side, beforeMs int64) (cursor, error) {
-	at, err := ceiling(state, queue, place{side: side, timeMs: beforeAll})
-	if at == nil || at.item().timeMs >= beforeMs {
-		return nil, err
-	}
-	return at, nil
-}
-
 // prefetchQueued adds the records that come next in a queue to the fetch that a miss will cause.
 func (l *Logic) prefetchQueued(state stream.View, first cursor) {
 	for _, queued := range first.rest() {
-		_, _ = seek(state, l.keyRoot(queued.key), queued.withKey(nil))
+		_, _ = find(state, l.keyRoot(queued.key), queued.withKey(nil))
 	}
 }
 
@@ -55,7 +34,7 @@ func (l *Logic) release(tx stream.Tx, nowMs int64) error {
 	for {
 		var first cursor
 		for _, side := range []spec.Side{spec.Right, spec.Left} {
-			at, err := head(tx, waitingRoots[side], side, nowMs-l.waitMs(side))
+			at, err := l.waiting[side].head(tx, nowMs-l.waitMs(side))
 			if err != nil {
 				return err
 			}
@@ -71,7 +50,7 @@ func (l *Logic) release(tx stream.Tx, nowMs int64) error {
 			l.prefetchQueued(tx, first)
 			return err
 		}
-		first.remove(tx)
+		l.waiting[first.item().side].pop(tx, first)
 		if err := l.spend(bytes); err != nil {
 			return err
 		}
@@ -80,7 +59,7 @@ func (l *Logic) release(tx stream.Tx, nowMs int64) error {
 
 func (l *Logic) releaseOne(tx stream.Tx, queued item) (bytes int, err error) {
 	key, p := queued.key, queued.withKey(nil)
-	at, kept, err := l.seekBoth(tx, key, p, keptRoots[p.side])
+	at, kept, err := l.seekBoth(tx, key, p, &l.kept[p.side])
 	if err != nil {
 		return 0, err
 	}
@@ -105,7 +84,7 @@ func (l *Logic) releaseOne(tx stream.Tx, queued item) (bytes int, err error) {
 	if p.timeMs <= l.goneUpTo(p.side) {
 		l.drop(tx, at, key)
 	} else {
-		l.enqueue(tx, kept, key, p)
+		l.kept[p.side].push(tx, kept, key, p, &l.ledger.LastNodeID)
 	}
 	return bytes, nil
 }
@@ -117,7 +96,7 @@ func (l *Logic) sweep(tx stream.Tx, side spec.Side) error {
 		beforeMs = l.historyStartMs(side)
 	}
 	for {
-		first, err := head(tx, keptRoots[side], side, beforeMs)
+		first, err := l.kept[side].head(tx, beforeMs)
 		if first == nil {
 			return err
 		}
@@ -145,13 +124,13 @@ func (l *Logic) sweepOne(tx stream.Tx, first cursor) error {
 			return nil
 		}
 	}
-	at, err := seek(tx, l.keyRoot(key), p)
+	at, err := find(tx, l.keyRoot(key), p)
 	if err != nil {
 		return err
 	}
 	if at.isAt(p) && (!l.IsTable(p.side) || at.item().value == nil) {
 		l.drop(tx, at, key)
 	}
-	first.remove(tx)
+	l.kept[p.side].pop(tx, first)
 	return nil
 }
