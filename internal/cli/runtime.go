@@ -14,7 +14,7 @@ type runtimeFlags struct {
 	Redis          string   `placeholder:"URL" help:"Redis for the working copy of the state, such as redis://127.0.0.1:6379; also rediss, redis+sentinel and redis+cluster (default: in the process)."`
 	RedisFile      string   `placeholder:"FILE" help:"File whose first line is that URL."`
 	CommitInterval duration `default:"100ms" help:"Time between commits; while behind, ten times as long, up to 1s."`
-	CacheMB        int      `default:"64" help:"MiB of state that each partition keeps in memory."`
+	CacheMB        int      `default:"32" help:"The most MiB of state that each partition keeps in memory."`
 }
 
 func (f *runtimeFlags) Validate() error {

@@ -11,12 +11,8 @@ import (
 	"github.com/rekap/rekap/internal/stream"
 )
 
-const (
-	maxBatchRecords = 1024
-	maxBatchBytes   = 1 << 20
-	// The client passes transaction markers without ending a poll, so one that is behind does not wait long.
-	behindPollMs, caughtUpPollMs = 20, 2000
-)
+// The client passes transaction markers without ending a poll, so one that is behind does not wait long.
+const behindPollMs, caughtUpPollMs = 20, 2000
 
 var errStuck = errors.New("the client does not fetch")
 
@@ -68,22 +64,19 @@ type reader struct {
 
 	client *ck.Consumer
 	queue  *fetched.Queue
-	// records, bytes and err are what the present poll has brought.
-	records []stream.Record
-	bytes   int
-	err     error
 }
 
 // read goes on from the reader's position with a new client.
 func (r *reader) read(ctx context.Context, deliver func(stream.Batch) bool) (err error) {
 	r.client, err = ck.NewConsumer(r.cluster.clientConfig("reader", consumerSettings(r.group), ck.ConfigMap{
-		"enable.partition.eof":       true,
-		"fetch.queue.backoff.ms":     5,
-		"fetch.wait.max.ms":          250,
-		"fetch.error.backoff.ms":     100,
-		"max.partition.fetch.bytes":  256 << 10,
+		"enable.partition.eof":   true,
+		"fetch.queue.backoff.ms": 5,
+		"fetch.wait.max.ms":      250,
+		"fetch.error.backoff.ms": 100,
+		// These bound a batch too.
+		"max.partition.fetch.bytes":  128 << 10,
 		"queued.max.messages.kbytes": 2 << 10,
-		"queued.min.messages":        10_000,
+		"queued.min.messages":        2500,
 	}))
 	if err != nil {
 		return fmt.Errorf("creating a Kafka consumer: %w", err)
@@ -99,8 +92,9 @@ func (r *reader) read(ctx context.Context, deliver func(stream.Batch) bool) (err
 	}
 	for ctx.Err() == nil {
 		next, caughtUp, doubted := r.next, r.caughtUp, silence.doubted
-		if r.poll(); r.err != nil {
-			return r.err
+		records, err := r.poll()
+		if err != nil {
+			return err
 		}
 		if err := r.identity.check(ctx, next, r.next); err != nil {
 			return err
@@ -109,7 +103,7 @@ func (r *reader) read(ctx context.Context, deliver func(stream.Batch) bool) (err
 			return errStuck
 		}
 		changed := r.next != next || r.caughtUp != caughtUp || silence.doubted != doubted
-		if changed && !deliver(stream.Batch{Records: r.records, Next: r.next, CaughtUp: r.caughtUp && !silence.doubted}) {
+		if changed && !deliver(stream.Batch{Records: records, Next: r.next, CaughtUp: r.caughtUp && !silence.doubted}) {
 			return nil
 		}
 	}
@@ -117,43 +111,36 @@ func (r *reader) read(ctx context.Context, deliver func(stream.Batch) bool) (err
 }
 
 // poll waits for one event, and then takes the records that are already fetched.
-func (r *reader) poll() {
-	timeoutMs, lastCount := behindPollMs, len(r.records)
+func (r *reader) poll() (records []stream.Record, _ error) {
+	timeoutMs := behindPollMs
 	if r.caughtUp {
 		timeoutMs = caughtUpPollMs
 	}
-	r.records, r.bytes = nil, 0
-	switch event := r.client.Poll(timeoutMs).(type) {
-	case *ck.Message:
-		if r.err = event.TopicPartition.Error; r.err == nil {
-			r.records = make([]stream.Record, 0, lastCount)
-			r.add(toRecord(event))
+	first := r.client.Poll(timeoutMs)
+	if message, ok := first.(*ck.Message); ok {
+		if err := message.TopicPartition.Error; err != nil {
+			return nil, err
 		}
-	default:
-		r.notice(event)
+		records = append(records, toRecord(message))
 	}
-	for r.err == nil && len(r.records)+fetched.RunLength <= maxBatchRecords && r.bytes < maxBatchBytes {
-		if more := r.queue.Take(r.add, r.notice); !more {
-			r.skipMarkers()
-			return
-		}
+	records, notices := r.queue.Take(records)
+	if len(records) > 0 {
+		r.next, r.caughtUp = records[len(records)-1].Offset+1, false
 	}
-}
-
-func (r *reader) add(record stream.Record) {
-	r.records, r.bytes = append(r.records, record), r.bytes+record.Size()
-	r.next, r.caughtUp = record.Offset+1, false
-}
-
-func (r *reader) notice(event ck.Event) {
-	switch event := event.(type) {
-	case ck.PartitionEOF:
-		r.next, r.caughtUp = max(r.next, int64(event.Offset)), true
-	case ck.Error:
-		if r.err == nil && !isOutage(event) {
-			r.err = event
+	for _, event := range append(notices, first) {
+		switch event := event.(type) {
+		case ck.PartitionEOF:
+			if int64(event.Offset) >= r.next { // otherwise records have followed it
+				r.next, r.caughtUp = int64(event.Offset), true
+			}
+		case ck.Error:
+			if !isOutage(event) {
+				return nil, event
+			}
 		}
 	}
+	r.skipMarkers()
+	return records, nil
 }
 
 // skipMarkers uses only what the client already knows. The end-of-partition event

@@ -10,15 +10,15 @@ import (
 )
 
 const (
-	// What an entry costs beside its key and value: the struct, a map slot and a slice element.
-	entryOverhead  = 130
+	// What an entry costs beside its key and value: the struct, its slots in the index and a slice element.
+	entryOverhead  = 150
 	firstRoomBytes = 2 << 20
 )
 
 // cache is the stream.Tx that logic sees: a bounded part of the state, and the
 // effects that wait for the next commit.
 type cache struct {
-	entries map[string]*entry
+	entries index
 	// all repeats the entries in an order that does not vary, so that a seeded run does not either.
 	all   []*entry
 	bytes int
@@ -41,6 +41,7 @@ type cache struct {
 // An entry that is fetched and has neither raw nor value is known to be absent.
 type entry struct {
 	key     string
+	hash    uint64
 	raw     []byte
 	value   stream.Value
 	bytes   int
@@ -49,14 +50,12 @@ type entry struct {
 	dirty   bool
 	// stored means that the store is known to have the key.
 	stored bool
-	// forgotten entries are no longer in the map.
+	// forgotten entries are no longer in the index.
 	forgotten bool
 }
 
 func (c *cache) entry(key []byte) (e *entry, isNew bool) {
-	if e = c.entries[string(key)]; e == nil {
-		e, isNew = &entry{key: string(key)}, true
-		c.entries[e.key] = e
+	if e, isNew = c.entries.findOrAdd(key); isNew {
 		c.all = append(c.all, e)
 	}
 	e.usedIn = c.round
@@ -163,7 +162,7 @@ func (c *cache) drain() (changes []state.Change, outputs []stream.Record) {
 			c.forget(e) // a deleted key rarely comes back, and would sit here until the cache is full
 		}
 	}
-	if len(c.all) > 2*len(c.entries) {
+	if len(c.all) > 2*c.entries.count {
 		c.all = slices.DeleteFunc(c.all, func(e *entry) bool { return e.forgotten })
 	}
 	outputs = c.outputs
@@ -185,7 +184,7 @@ func (c *cache) evict() {
 }
 
 func (c *cache) forget(e *entry) {
-	delete(c.entries, e.key)
+	c.entries.remove(e)
 	c.bytes -= e.bytes
 	e.forgotten = true
 }

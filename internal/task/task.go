@@ -60,7 +60,7 @@ type Task[T any] struct {
 // Open claims the journal and restores the store. Its first commit records the
 // settings, and proves that the task is still the owner.
 func Open[T any](ctx context.Context, config Config, logic stream.Logic[T]) (*Task[T], error) {
-	t := &Task[T]{Config: config, logic: logic, offeredAt: config.Now(), cache: cache{entries: map[string]*entry{}, room: firstRoomBytes}}
+	t := &Task[T]{Config: config, logic: logic, offeredAt: config.Now(), cache: cache{entries: newIndex(), room: firstRoomBytes}}
 	if err := t.restore(ctx); err != nil {
 		return nil, fmt.Errorf("restoring state: %w", err)
 	}

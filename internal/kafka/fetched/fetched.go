@@ -8,15 +8,13 @@ import "C"
 import (
 	"bytes"
 	"reflect"
+	"slices"
 	"unsafe"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/rekap/rekap/internal/stream"
 )
-
-// RunLength is the most records that one Take brings.
-const RunLength = C.RUN_LENGTH
 
 // Queue is the one that Poll reads. It must not be used once its consumer is closed.
 type Queue struct {
@@ -36,22 +34,23 @@ func QueueOf(consumer *ck.Consumer, topic string, partition int32) *Queue {
 // Interrupt makes a Poll that is waiting, or else the next one, return. Any goroutine may call it.
 func (q *Queue) Interrupt() { C.rd_kafka_queue_yield(q.queue) }
 
-// Take passes on what is fetched already, in order and without waiting, and reports whether there may be more.
-// What is no record goes to notice, as Poll would have returned it; only errors of connections are left out.
-func (q *Queue) Take(record func(stream.Record), notice func(ck.Event)) (more bool) {
+// Take appends up to 1,023 records that are fetched already, without waiting. Notices are
+// the other events that Poll would have returned, apart from errors of connections.
+func (q *Queue) Take(records []stream.Record) (_ []stream.Record, notices []ck.Event) {
 	C.take_run(q.queue, q.run)
 	defer C.release_run(q.run)
+	records = slices.Grow(records, int(q.run.count))
 	for i, message := range q.run.messages[:q.run.count] {
 		switch code := ck.ErrorCode(message.err); code {
 		case ck.ErrNoError:
-			record(q.record(i))
+			records = append(records, q.record(i))
 		case ck.ErrPartitionEOF:
-			notice(ck.PartitionEOF{Topic: &q.topic, Partition: q.partition, Offset: ck.Offset(message.offset)})
+			notices = append(notices, ck.PartitionEOF{Topic: &q.topic, Partition: q.partition, Offset: ck.Offset(message.offset)})
 		default:
-			notice(ck.NewError(code, string(view(message.value, message.value_size)), code == ck.ErrFatal))
+			notices = append(notices, ck.NewError(code, string(view(message.value, message.value_size)), code == ck.ErrFatal))
 		}
 	}
-	return q.run.count == RunLength
+	return records, notices
 }
 
 func (q *Queue) record(i int) stream.Record {

@@ -26,7 +26,7 @@ void rd_kafka_message_destroy(rd_kafka_message_t *message);
 size_t rd_kafka_header_cnt(const rd_kafka_headers_t *headers);
 int rd_kafka_header_get_all(const rd_kafka_headers_t *headers, size_t index, const char **name, const void **value, size_t *size);
 
-enum { RUN_LENGTH = 256 };
+enum { RUN_LENGTH = 1023 };
 
 // A run is consecutive messages, with what it would take further calls to learn about each.
 typedef struct {
@@ -63,6 +63,8 @@ static inline header_t header_at(const rd_kafka_headers_t *headers, size_t index
 static inline void release_run(run_t *run) {
   for (size_t i = 0; i < run->count; i++) {
     rd_kafka_message_destroy(run->messages[i]);
+    run->messages[i] = NULL; // Go's collector reads these
+    run->headers[i] = NULL;
   }
-  *run = (run_t){0};
+  run->count = 0;
 }
