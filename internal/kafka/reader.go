@@ -68,10 +68,15 @@ type reader struct {
 
 // read goes on from the reader's position with a new client.
 func (r *reader) read(ctx context.Context, deliver func(stream.Batch) bool) (err error) {
+	// Behind an open transaction, only an empty fetch tells of having caught up. The embedded broker has none.
+	fetchWaitMs := 250
+	if r.cluster.config.Solo {
+		fetchWaitMs = 1500
+	}
 	r.client, err = ck.NewConsumer(r.cluster.clientConfig("reader", consumerSettings(r.group), ck.ConfigMap{
 		"enable.partition.eof":   true,
 		"fetch.queue.backoff.ms": 5,
-		"fetch.wait.max.ms":      250,
+		"fetch.wait.max.ms":      fetchWaitMs,
 		"fetch.error.backoff.ms": 100,
 		// These bound a batch too.
 		"max.partition.fetch.bytes":  128 << 10,

@@ -40,6 +40,9 @@ func (c *Cluster) watchSilence(ctx context.Context, p ck.TopicPartition, wake fu
 	running.Go(func() { <-ctx.Done(); wake() })
 	s := &silence{since: time.Now(), ends: make(chan int64, 1), close: func() { cancel(); running.Wait() }}
 	s.ask = func() {
+		if c.config.Solo { // its broker is there for as long as the process is
+			return
+		}
 		running.Go(func() {
 			defer wake()
 			ctx, cancel := context.WithTimeout(ctx, silenceInterval)
