@@ -12,8 +12,8 @@ import (
 // The stamp lives in the same hash as the values, so that neither can be lost without the other.
 const stampField = "!stamp"
 
-// Redis keeps a command's arguments in one array, which is cheaper while it is short.
-const argumentsPerCommand = 2000
+// Lists of arguments are allocated at this length, so that none is copied as it grows.
+const argumentsPerCommand = 512
 
 type redisStore struct {
 	redis          *Redis
@@ -53,33 +53,42 @@ func (s *redisStore) List(ctx context.Context, after string, limit int) ([]strin
 
 func (s *redisStore) Apply(ctx context.Context, expect, next Stamp, changes []Change) error {
 	return s.write(ctx, expect, next, func(tx redis.Pipeliner) {
-		var set, unset, list, unlist []any
+		set, unset := &command{name: "hset", key: s.values}, &command{name: "hdel", key: s.values}
+		list, unlist := &command{name: "zadd", key: s.listed}, &command{name: "zrem", key: s.listed}
 		for i := range changes {
 			c := &changes[i]
 			key := &c.Key // a pointer goes into an interface without an allocation
 			if c.Value != nil {
-				set = append(set, key, c.Value)
+				set.add(key, c.Value)
 			} else {
-				unset = append(unset, key)
+				unset.add(key)
 			}
 			switch {
 			case !isListed(c.Key):
 			case c.Value == nil:
-				unlist = append(unlist, key)
+				unlist.add(key)
 			case !c.Replaces:
-				list = append(list, "0", key)
+				list.add("0", key)
 			}
 		}
-		inPieces := func(command, key string, args []any) {
-			for piece := range slices.Chunk(args, argumentsPerCommand) {
-				tx.Do(ctx, append([]any{command, key}, piece...)...)
-			}
+		for _, args := range slices.Concat(unset.pieces, set.pieces, unlist.pieces, list.pieces) {
+			tx.Do(ctx, args...)
 		}
-		inPieces("hdel", s.values, unset)
-		inPieces("hset", s.values, set)
-		inPieces("zrem", s.listed, unlist)
-		inPieces("zadd", s.listed, list)
 	})
+}
+
+// command is one that takes any number of arguments, cut into several.
+type command struct {
+	name, key string
+	pieces    [][]any
+}
+
+func (c *command) add(args ...any) {
+	if len(c.pieces) == 0 || len(c.pieces[len(c.pieces)-1])+len(args) > argumentsPerCommand {
+		c.pieces = append(c.pieces, append(make([]any, 0, argumentsPerCommand), c.name, c.key))
+	}
+	last := &c.pieces[len(c.pieces)-1]
+	*last = append(*last, args...)
 }
 
 func (s *redisStore) Clear(ctx context.Context, expect, next Stamp) error {

@@ -34,6 +34,8 @@ type cache struct {
 	dirty        []*entry
 	outputs      []stream.Record
 	pendingBytes int
+	// lastOutputs sizes the next commit.
+	lastOutputs int
 
 	nowMs int64
 }
@@ -96,6 +98,9 @@ func (c *cache) Put(key []byte, v stream.Value) {
 func (c *cache) Delete(key []byte) { c.Put(key, nil) }
 
 func (c *cache) Emit(r stream.Record) {
+	if c.outputs == nil {
+		c.outputs = make([]stream.Record, 0, c.lastOutputs/8*9)
+	}
 	c.outputs = append(c.outputs, r)
 	c.pendingBytes += r.Size()
 }
@@ -165,8 +170,9 @@ func (c *cache) drain() (changes []state.Change, outputs []stream.Record) {
 	if len(c.all) > 2*c.entries.count {
 		c.all = slices.DeleteFunc(c.all, func(e *entry) bool { return e.forgotten })
 	}
+	clear(c.dirty)
 	outputs = c.outputs
-	c.dirty, c.outputs, c.pendingBytes = nil, nil, 0
+	c.dirty, c.outputs, c.lastOutputs, c.pendingBytes = c.dirty[:0], nil, len(outputs), 0
 	return changes, outputs
 }
 

@@ -191,8 +191,9 @@ func (n *node) split(appending bool) *node {
 			lower += n.items[at].size()
 		}
 	}
-	upper := &node{inner: n.inner, items: slices.Clone(n.items[at:])}
-	n.items = slices.Clone(n.items[:at])
+	// The upper part will probably grow as long as this one did.
+	upper := &node{inner: n.inner, items: append(make([]item, 0, len(n.items)), n.items[at:]...)}
+	n.items = slices.Delete(n.items, at, len(n.items))
 	n.recount()
 	upper.recount()
 	return upper
