@@ -34,6 +34,7 @@ func (c *Cluster) NewTransactor(ctx context.Context, id string, assignment Assig
 	settings := writerSettings(transactionTimeout)
 	settings["transactional.id"] = id
 	settings["transaction.timeout.ms"] = int(transactionTimeout.Milliseconds())
+	settings["linger.ms"] = 50              // a commit sends what is left, so this only makes the batches larger
 	settings["go.delivery.reports"] = false // a commit fails if any record has, and reports are costly
 	producer, err := c.newProducer("task", settings)
 	if err != nil {

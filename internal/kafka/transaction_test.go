@@ -3,6 +3,7 @@ package kafka_test
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,6 +17,24 @@ import (
 	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/internal/testenv"
 )
+
+// commitAsMember joins a group for one commit, and calls assigned just before it.
+func commitAsMember(t *testing.T, cluster testenv.Cluster, group string, topic kafka.Topic, assigned func(), records ...stream.Record) error {
+	ctx, leave := context.WithTimeout(t.Context(), testenv.Patience)
+	defer leave()
+	outcome := errors.New("there was no assignment")
+	testenv.Must(t, cluster.Join(ctx, group, topic, func(ctx context.Context, assignment kafka.Assignment) error {
+		defer leave()
+		var transactor *kafka.Transactor
+		if transactor, outcome = cluster.NewTransactor(ctx, group, assignment); outcome == nil {
+			defer transactor.Close()
+			assigned()
+			outcome = transactor.Commit(slices.Values(records), []kafka.GroupOffset{{Topic: topic.Name, Offset: 1}})
+		}
+		return nil
+	}))
+	return outcome
+}
 
 func TestACommitEndsThoughItsClientStopsLookingForTheCoordinator(t *testing.T) {
 	t.Parallel()
@@ -32,25 +51,9 @@ func TestACommitEndsThoughItsClientStopsLookingForTheCoordinator(t *testing.T) {
 		answer.ErrorCode = kerr.CoordinatorNotAvailable.Code
 		return answer, nil, true
 	})
-	commit := func(ctx context.Context, assignment kafka.Assignment, value string) error {
-		transactor, err := cluster.NewTransactor(ctx, group, assignment)
-		if err != nil {
-			return err
-		}
-		defer transactor.Close()
-		return transactor.Commit(slices.Values([]stream.Record{{Topic: topic.Name, Value: []byte(value)}}), []kafka.GroupOffset{{Topic: topic.Name, Offset: 1}})
-	}
-	ctx, leave := context.WithTimeout(t.Context(), testenv.Patience)
-	defer leave()
-	var first, second error
-	testenv.Must(t, cluster.Join(ctx, group, topic, func(ctx context.Context, assignment kafka.Assignment) error {
-		defer leave()
-		moving.Store(true)
-		first = commit(ctx, assignment, "lost")
-		moving.Store(false)
-		second = commit(ctx, assignment, "kept")
-		return nil
-	}))
+	first := commitAsMember(t, cluster, group, topic, func() { moving.Store(true) }, stream.Record{Topic: topic.Name, Value: []byte("lost")})
+	moving.Store(false)
+	second := commitAsMember(t, cluster, group, topic, func() {}, stream.Record{Topic: topic.Name, Value: []byte("kept")})
 	if !strings.Contains(fmt.Sprint(first), "sending the group's offsets") || second != nil {
 		t.Fatalf("the commits ended with %v and %v", first, second)
 	}
@@ -69,18 +72,8 @@ func TestARecordThatIsRefusedFailsItsCommit(t *testing.T) {
 	testenv.Must(t, err)
 	large := make([]byte, 10_000)
 	_, _ = rand.Read(large) // so that it does not compress
-	ctx, leave := context.WithTimeout(t.Context(), testenv.Patience)
-	defer leave()
-	var outcome error
-	testenv.Must(t, cluster.Join(ctx, group, topic, func(ctx context.Context, assignment kafka.Assignment) error {
-		defer leave()
-		transactor, err := cluster.NewTransactor(ctx, group, assignment)
-		testenv.Must(t, err)
-		defer transactor.Close()
-		records := []stream.Record{{Topic: topic.Name, Value: []byte("fits")}, {Topic: small.Name, Value: large}}
-		outcome = transactor.Commit(slices.Values(records), []kafka.GroupOffset{{Topic: topic.Name, Offset: 1}})
-		return nil
-	}))
+	outcome := commitAsMember(t, cluster, group, topic, func() {},
+		stream.Record{Topic: topic.Name, Value: []byte("fits")}, stream.Record{Topic: small.Name, Value: large})
 	if text := fmt.Sprint(outcome); !strings.Contains(text, "too large") || !strings.Contains(text, small.Name) {
 		t.Errorf("the commit ended with %v", outcome)
 	}

@@ -46,7 +46,7 @@ func openRedis(t *testing.T, url string) *state.Redis {
 	return redis
 }
 
-// Offsets this large would lose digits as Lua numbers.
+// Offsets this large would lose digits as floating-point numbers.
 func at(n int64) state.Stamp { return state.Stamp{Journal: "j", Offset: 1<<60 + n, TimeMs: 1} }
 
 func set(key, value string) state.Change { return state.Change{Key: key, Value: []byte(value)} }
@@ -105,7 +105,7 @@ func largeWritesAndListing(t *testing.T, stores state.Stores) {
 	for _, key := range want {
 		puts = append(puts, set(key, "v"))
 	}
-	for i := range 9001 { // more than Lua can unpack at once
+	for i := range 9001 { // more than one command to Redis takes
 		listed, plain := fmt.Sprint("#", i), fmt.Sprint("p", i)
 		puts = append(puts, set(listed, "v"), set(plain, plain))
 		if i%4 == 0 {

@@ -9,6 +9,8 @@ type index struct {
 	// slots are open-addressed, and at most half full.
 	slots []slot
 	count int
+	// latest spares a search, as logic often asks for one key several times running.
+	latest *entry
 }
 
 type slot struct {
@@ -20,15 +22,19 @@ func newIndex() index { return index{seed: maphash.MakeSeed(), slots: make([]slo
 
 // findOrAdd returns the key's entry, which is empty if it is new.
 func (x *index) findOrAdd(key []byte) (e *entry, isNew bool) {
+	if x.latest != nil && x.latest.key == string(key) {
+		return x.latest, false
+	}
 	hash := maphash.Bytes(x.seed, key)
 	i := x.wrap(hash)
 	for ; x.slots[i].entry != nil; i = x.wrap(i + 1) {
 		if s := x.slots[i]; s.hash == hash && s.entry.key == string(key) {
+			x.latest = s.entry
 			return s.entry, false
 		}
 	}
 	e = &entry{key: string(key), hash: hash}
-	x.slots[i] = slot{hash, e}
+	x.slots[i], x.latest = slot{hash, e}, e
 	if x.count++; x.count > len(x.slots)/2 {
 		x.grow()
 	}
@@ -46,7 +52,7 @@ func (x *index) remove(e *entry) {
 			x.slots[gap], gap = x.slots[i], i
 		}
 	}
-	x.slots[gap] = slot{}
+	x.slots[gap], x.latest = slot{}, nil
 	x.count--
 }
 

@@ -149,20 +149,24 @@ func (l *lab) workRekap(ctx context.Context, b *backlog, name string) (e effort,
 		return e, err
 	}
 	share, err := usage.Of(redis.pid())
-	l.say("Redis's share: %.1f CPU-seconds, peak %.0f MB", share.CPU.Seconds(), float64(share.PeakBytes)/1e6)
+	if err != nil {
+		return e, err
+	}
+	held, err := redis.heldBytes(ctx)
+	l.say("Redis's share: %.1f CPU-seconds, peak %.0f MB; it holds %.1f MB", share.CPU.Seconds(), float64(share.PeakBytes)/1e6, held/1e6)
 	return e, err
 }
 
-func (l *lab) startJob(ctx context.Context, b *backlog, name string) (r *rekap, redis *process, err error) {
+func (l *lab) startJob(ctx context.Context, b *backlog, name string) (r *rekap, redis *redisServer, err error) {
 	args, err := b.rekapArgs(name)
 	if err != nil {
 		return nil, nil, err
 	}
-	redis, url, err := l.startRedis(ctx)
+	redis, err = l.startRedis(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	if r, err = l.startRekap(append(args, "--kafka", l.Kafka, "--redis", url)...); err != nil {
+	if r, err = l.startRekap(append(args, "--kafka", l.Kafka, "--redis", redis.url())...); err != nil {
 		redis.stop()
 	}
 	return r, redis, err

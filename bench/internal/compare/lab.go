@@ -32,6 +32,7 @@ const (
 type lab struct {
 	*options
 	cluster   *kafka.Cluster
+	consumer  *ck.Consumer
 	admin     *ck.AdminClient
 	rekapPath string
 	classPath func() (string, error)
@@ -58,7 +59,11 @@ func openLab(ctx context.Context, o *options) (l *lab, err error) {
 	if l.cluster, err = kafka.Connect(kafka.Config{Brokers: o.Kafka, Log: slog.Default()}); err != nil {
 		return nil, err
 	}
-	l.admin, err = ck.NewAdminClient(&ck.ConfigMap{"bootstrap.servers": o.Kafka})
+	// Only on a consumer does a request for a group's offsets survive a coordinator that is not ready.
+	if l.consumer, err = ck.NewConsumer(&ck.ConfigMap{"bootstrap.servers": o.Kafka, "group.id": l.prefix}); err != nil {
+		return nil, err
+	}
+	l.admin, err = ck.NewAdminClientFromConsumer(l.consumer)
 	return l, err
 }
 
@@ -74,6 +79,7 @@ func (l *lab) build(ctx context.Context, program string, args ...string) (output
 
 func (l *lab) close() {
 	l.admin.Close()
+	_ = l.consumer.Close() // it has read nothing
 	l.cluster.Close()
 }
 

@@ -45,13 +45,13 @@ func latency(ctx context.Context, l *lab) ([]*figure, error) {
 // watchLoad returns, for each event, how long after it was due a watcher of all devices saw it counted.
 func (l *lab) watchLoad(ctx context.Context) ([]time.Duration, error) {
 	name := l.newName()
-	redis, url, err := l.startRedis(ctx)
+	redis, err := l.startRedis(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer redis.stop()
 	var services []*rekap
-	for _, args := range [][]string{{"perekam"}, {"perekap", "--group", name, "--redis", url}} {
+	for _, args := range [][]string{{"perekam"}, {"perekap", "--group", name, "--redis", redis.url()}} {
 		r, err := l.startRekap(append(args, "--kafka", l.Kafka, "--events-topic", name+"-events", "--summaries-topic", name)...)
 		if err != nil {
 			return nil, err

@@ -25,7 +25,7 @@ type options struct {
 	Env     []string `placeholder:"NAME=VALUE" sep:"none" help:"A variable for rekap, which inherits none; may be repeated."`
 
 	Store   []string `enum:"memory,rocksdb" placeholder:"KIND" help:"Streams' store, memory or rocksdb (default: rocksdb for the join, else memory). Of several, a trial picks the best."`
-	Threads []int    `placeholder:"N" help:"Streams' threads (default: 3 where the rate has a target, else 1). Of several, a trial picks the best."`
+	Threads []int    `placeholder:"N" help:"Streams' threads (default: 1). Of several, a trial picks the best."`
 	JVM     string   `default:"${jvm}" help:"The options of Streams' JVM."`
 
 	Kafka    string `hidden:"" required:"" env:"REKAP_TEST_KAFKA"`

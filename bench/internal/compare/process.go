@@ -75,29 +75,6 @@ func freeAddress() (string, error) {
 	return listener.Addr().String(), listener.Close()
 }
 
-// startRedis gives a run a server of its own, so that all its time and memory are that run's.
-func (l *lab) startRedis(ctx context.Context) (redis *process, url string, err error) {
-	address, err := freeAddress()
-	if err != nil {
-		return nil, "", err
-	}
-	host, port, _ := net.SplitHostPort(address)
-	if redis, err = launch(exec.Command("redis-server", "--bind", host, "--port", port, "--save", "", "--dir", l.Work)); err != nil {
-		return nil, "", err
-	}
-	err = redis.await(ctx, func() error {
-		connection, err := net.Dial("tcp", address)
-		if err != nil {
-			return err
-		}
-		return connection.Close()
-	})
-	if err != nil {
-		redis.stop()
-	}
-	return redis, "redis://" + address, err
-}
-
 // rekap is a serving command, with a client of it.
 type rekap struct {
 	*process

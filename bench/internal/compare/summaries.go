@@ -56,7 +56,6 @@ func (l *lab) summariesOf(ctx context.Context, devices int) ([]*figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.usualTuning.threads = partitions // the rate counts here too, and one thread would leave a core idle
 	d, err := l.race(ctx, b)
 	if err != nil {
 		return nil, err
