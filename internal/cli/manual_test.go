@@ -47,6 +47,8 @@ func flagTables(model *kong.Application) string {
 		}
 		if f.Default != "" {
 			initial = "`" + f.Default + "`"
+		} else if strings.HasPrefix(f.PlaceHolder, "127.") {
+			initial = "`" + f.PlaceHolder + "`"
 		}
 		rows[heading] += fmt.Sprintf("| `--%s` | %s | %s |\n", f.Name, initial, f.Help)
 	}

@@ -112,12 +112,12 @@ func (s *redisStore) write(ctx context.Context, expect, next Stamp, queue func(r
 		if !admitted {
 			return nil
 		}
-		_, err = watching.TxPipelined(ctx, func(tx redis.Pipeliner) error {
+		commands, err := watching.TxPipelined(ctx, func(tx redis.Pipeliner) error {
 			queue(tx)
 			tx.HSet(ctx, s.values, stampField, next.String())
 			return nil
 		})
-		return err
+		return causeOf(err, commands)
 	}, s.values)
 	switch {
 	case errors.Is(err, redis.TxFailedErr):
@@ -127,4 +127,14 @@ func (s *redisStore) write(ctx context.Context, expect, next Stamp, queue func(r
 	default:
 		return refusal
 	}
+}
+
+// causeOf looks behind EXECABORT, which only says that some command was refused.
+func causeOf(err error, commands []redis.Cmder) error {
+	for _, command := range commands {
+		if redis.IsExecAbortError(err) && command.Err() != nil {
+			err = command.Err()
+		}
+	}
+	return err
 }

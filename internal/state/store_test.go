@@ -148,6 +148,9 @@ func TestFullRedisRefusesWholeWrites(t *testing.T) {
 		key := fmt.Sprint(n)
 		if err := store.Apply(t.Context(), stamp, at(n), []state.Change{set("last", key), set(key, strings.Repeat("x", 200_000))}); err != nil {
 			expect(t, store, stamp, map[string]string{"last": fmt.Sprint(n - 1), key: ""})
+			if !strings.Contains(err.Error(), "OOM") {
+				t.Errorf("the error does not name the cause: %v", err)
+			}
 			return
 		}
 		stamp = at(n)
