@@ -21,7 +21,7 @@ import (
 
 const (
 	defaultDataFolder = "rekap-data"
-	replayCacheBytes  = 64 << 20
+	replayCacheBytes  = 32 << 20
 )
 
 // inspectFlags are those of the commands that read the stores themselves.

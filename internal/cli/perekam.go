@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"runtime"
 	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
@@ -16,6 +17,9 @@ type perekamCommand struct {
 }
 
 func (cmd *perekamCommand) Run(ctx context.Context, c *console) error {
+	// perekam keeps so little that the collector would run after every few requests. This
+	// block makes it wait longer, and takes no memory, as it is never touched.
+	defer runtime.KeepAlive(make([]byte, 32<<20))
 	return cmd.Deployed.run(ctx, c, func(p *process, cluster *kafka.Cluster) (server.Service, error) {
 		return cmd.Perekam.service(p, &cmd.Deployed.Pipeline, cluster)
 	})

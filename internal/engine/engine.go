@@ -170,7 +170,7 @@ func runTask[T any](ctx context.Context, config *Config, job Job[T], journal Jou
 
 	// A stop lets the commit under way finish, and adds a last one.
 	work := context.WithoutCancel(ctx)
-	for feed.Err() == nil {
+	for fresh := true; feed.Err() == nil; {
 		offered := false
 		for source := range places {
 			if !t.Wants(source) {
@@ -186,7 +186,12 @@ func runTask[T any](ctx context.Context, config *Config, job Job[T], journal Jou
 			feed.Wait(due)
 			continue
 		}
-		if err := t.Advance(work); err != nil {
+		first := fresh && t.Runnable()
+		err := t.Advance(work)
+		if first && err == nil { // the first results wait for no interval
+			fresh, err = false, t.Flush(work)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -99,7 +99,8 @@ func (c *Cluster) clientConfig(role string, settings ...ck.ConfigMap) *ck.Config
 		"client.id":                "rekap-" + role,
 		"allow.auto.create.topics": false, // they would get the broker's settings, not ours
 		"enable.metrics.push":      false,
-		"log_level":                0, // errors arrive as events, and are logged where they matter
+		"log_level":                0,  // errors arrive as events, and are logged where they matter
+		"reconnect.backoff.ms":     20, // half of this also passes between a new client's first connections
 		"reconnect.backoff.max.ms": 1000,
 		"socket.keepalive.enable":  true,
 		"socket.nagle.disable":     true,

@@ -104,7 +104,7 @@ func (c *Cluster) awaitPartitions(ctx context.Context, name string, atLeast int3
 			_, err = c.Extents(ctx, topic)
 		}
 		return topic, err
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(20*time.Millisecond)), backoff.WithMaxElapsedTime(adminTimeout))
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(10*time.Millisecond)), backoff.WithMaxElapsedTime(adminTimeout))
 }
 
 func (c *Cluster) logDifferences(ctx context.Context, spec TopicSpec, topic Topic) {

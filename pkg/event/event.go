@@ -142,6 +142,6 @@ func (e *Event) AppendJSON(buf []byte) []byte {
 	buf = appendString(append(buf, `{"event_id":`...), e.ID)
 	buf = appendTime(append(buf, `,"occurred_at":`...), e.OccurredAt)
 	buf = appendString(append(buf, `,"data":{"id_perangkat":`...), e.Device)
-	buf = append(append(buf, `,"suhu_c":`...), e.Temperature.String()...)
+	buf = e.Temperature.appendExact(append(buf, `,"suhu_c":`...))
 	return append(buf, "}}"...)
 }

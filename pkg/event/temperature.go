@@ -1,7 +1,9 @@
 package event
 
 import (
+	"bytes"
 	"errors"
+	"math"
 	"math/big"
 	"strconv"
 	"strings"
@@ -145,6 +147,10 @@ func isDigits(text string) bool {
 // FromFloat reads degrees Celsius from the shortest decimal text that gives f,
 // so 2.675 is 2.675 and not the binary fraction just below it.
 func FromFloat(f float64) (Temperature, error) {
+	// No two decimals of up to 15 digits have the same float, so one that gives f back is the shortest.
+	if t := Temperature(math.Round(f * float64(Degree))); math.Abs(f) < 1e8 && t.Float() == f {
+		return t, nil
+	}
 	var buf [32]byte
 	return ParseTemperature(string(strconv.AppendFloat(buf[:0], f, 'g', -1, 64)), Celsius)
 }
@@ -161,8 +167,10 @@ func (t Temperature) Round() Temperature {
 }
 
 // String returns the exact value without trailing zeros: "24.5".
-func (t Temperature) String() string {
-	return strings.TrimSuffix(strings.TrimRight(string(t.appendDecimals(nil, 1)), "0"), ".")
+func (t Temperature) String() string { return string(t.appendExact(nil)) }
+
+func (t Temperature) appendExact(buf []byte) []byte {
+	return bytes.TrimSuffix(bytes.TrimRight(t.appendDecimals(buf, 1), "0"), []byte("."))
 }
 
 // Fixed returns the value rounded to two decimals, as summaries show it: "24.50".

@@ -2,6 +2,8 @@ package event
 
 import (
 	"math"
+	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -79,4 +81,17 @@ func FuzzTemperature(f *testing.F) {
 			t.Fatalf("%d prints as %s, which reads as %d", got, got, again)
 		}
 	})
+}
+
+func TestAFloatIsReadAsItsShortestText(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 100_000 {
+		f := float64(random.Int64N(2e10)-1e10) / math.Pow10(random.IntN(12))
+		for _, f := range []float64{f, math.Nextafter(f, 0)} {
+			want, wantErr := ParseTemperature(strconv.FormatFloat(f, 'g', -1, 64), Celsius)
+			if got, err := FromFloat(f); got != want || (err == nil) != (wantErr == nil) {
+				t.Fatalf("%v gave %d, %v; want %d, %v", f, got, err, want, wantErr)
+			}
+		}
+	}
 }

@@ -45,7 +45,7 @@ func NewMeter[T any](t testing.TB, inputs int, now time.Time, logic stream.Logic
 	m.account = &account{Store: state.NewMemory().Open("test", 0)}
 	var err error
 	m.task, err = task.Open(t.Context(), task.Config{
-		Journal: m.account, Store: m.account, CommitInterval: time.Minute, CacheBytes: 64 << 20,
+		Journal: m.account, Store: m.account, CommitInterval: time.Minute, CacheBytes: 32 << 20,
 		Now: func() time.Time { return m.Now }, Log: slog.New(slog.DiscardHandler),
 		Sources: func(context.Context) (sources []task.Source, _ error) {
 			for i := range inputs {
