@@ -10,11 +10,16 @@ import (
 // version is for builds outside a clone: -ldflags "-X github.com/rekap/rekap/internal/cli.version=v1.2.3".
 var version string
 
-// versionLine falls back on what Go recorded: the tag, or else a version made from the commit.
+// versionLine falls back on what Go recorded: the tag or, as in a workspace, only the commit.
 func versionLine() string {
 	recorded := ""
 	if build, ok := debug.ReadBuildInfo(); ok {
 		recorded = build.Main.Version
+		for _, setting := range build.Settings {
+			if setting.Key == "vcs.revision" && recorded == "(devel)" {
+				recorded = fmt.Sprintf("%.12s", setting.Value)
+			}
+		}
 	}
 	return fmt.Sprintf("rekap %s (%s, %s/%s)", cmp.Or(version, recorded, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
