@@ -112,6 +112,10 @@ a,2020-01-01T10:00:00Z,1,1.00,1.00,1.00
 
 func TestAHealthySystemPassesAndItsTopicsCanFailIt(t *testing.T) {
 	s := newChecked(t)
+	testenv.Eventually(t, func() error { // perekam reports its writes within a second
+		measured := s.expectChecks("", "--only", "availability")
+		return testenv.Unless(strings.Contains(measured, "of 4 writes"), "%s", measured)
+	})
 	// With no allowance at all, a transaction marker would be a backlog.
 	expectContains(t, s.expectChecks("", "--max-backlog", "0s"), "100% of 4 writes", "acks=all means one copy", `"3 rows"`, "0 of 3 windows differ")
 	expectContains(t, s.inspect("check", "--only", "summary-retention,backlog").expectExit(0).Stdout.String(),
