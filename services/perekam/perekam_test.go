@@ -20,7 +20,7 @@ import (
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
-// stalled is a perekam whose broker answers everything but writes, until release is closed.
+// stalled is a perekam whose broker answers everything but writes of events, until release is closed.
 type stalled struct {
 	rekapv1.IngestServiceClient
 	client  *client.Client
@@ -34,8 +34,12 @@ func newStalled(t *testing.T, deliveryTimeout time.Duration, spoolDir string) *s
 	s := &stalled{cluster: testenv.Connect(t, broker.ListenAddrs()[0]), release: make(chan struct{})}
 	broker.ControlKey(int16(kmsg.Produce), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		broker.KeepControl()
-		if produce, _ := request.(*kmsg.ProduceRequest); produce.Acks != -1 {
+		produce, _ := request.(*kmsg.ProduceRequest)
+		if produce.Acks != -1 {
 			t.Errorf("a write with acks=%d", produce.Acks)
+		}
+		if produce.Topics[0].Topic != "events" {
+			return nil, nil, false // perekam's own counts would hold up the connection, and pass for a caller's events
 		}
 		s.writes.Add(1)
 		broker.SleepControl(func() {
