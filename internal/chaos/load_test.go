@@ -186,7 +186,7 @@ func (l *load) sendKeyless(step int64) {
 		records = append(records, stream.Record{Topic: eventsTopic, Value: fmt.Append(nil, "not an event ", step)})
 	}
 	l.repeat(func(ctx context.Context) error {
-		_, err := l.keyless.producer.Write(records)
+		err := l.keyless.producer.Write(records)
 		if err != nil && ctx.Err() == nil {
 			l.renewProducer(&l.keyless, callTimeout)
 		}
@@ -221,7 +221,7 @@ func (l *load) sendPairs(step int64) {
 		}
 	}
 	delete(l.rights, step)
-	if _, err := l.pairs.producer.Write(records); l.system.t.Context().Err() == nil {
+	if err := l.pairs.producer.Write(records); l.system.t.Context().Err() == nil {
 		testenv.Must(l.system.t, err)
 	}
 }

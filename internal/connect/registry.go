@@ -95,7 +95,7 @@ func (r *registry) store(ctx context.Context, name string, config Config) (err e
 		return err
 	}
 	defer producer.Close()
-	if _, err := producer.Write([]stream.Record{record}); err != nil {
+	if err := producer.Write([]stream.Record{record}); err != nil {
 		return fmt.Errorf("the change may not be stored: %w", err)
 	}
 	return nil

@@ -122,7 +122,7 @@ func (o *orderLoad) flow() (stop func()) {
 				records = append(records, o.orders(o.next+lag, 1, time.Millisecond, 0)[0], o.orders(o.next, 1, time.Millisecond, 0)[1])
 				o.next++
 			}
-			if _, err := producer.Write(records); err == nil {
+			if err := producer.Write(records); err == nil {
 				o.acknowledged = append(o.acknowledged, records...)
 				o.batches.Add(1)
 			}

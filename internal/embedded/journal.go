@@ -156,7 +156,7 @@ func (j *journal) dropAppended(ctx context.Context, p *pending) error {
 }
 
 func (j *journal) finish(ctx context.Context, p *pending) error {
-	if _, err := j.producer.Write(p.outputs); err != nil {
+	if err := j.producer.Write(p.outputs); err != nil {
 		return err
 	}
 	next := state.Stamp{Journal: j.id, Offset: p.sequence, TimeMs: p.timeMs}

@@ -105,10 +105,7 @@ type Delivery struct {
 }
 
 // Receipt is the fate of one record. With an error, the record may be stored all the same.
-type Receipt struct {
-	Offset int64
-	Err    error
-}
+type Receipt struct{ Err error }
 
 var errUnanswered = errors.New("no answer from Kafka")
 
@@ -175,21 +172,20 @@ func (d *Delivery) Receipts() []Receipt {
 		}
 		if report, ok := event.(*ck.Message); ok {
 			receipt, _ := report.Opaque.(*Receipt)
-			*receipt = Receipt{Offset: int64(report.TopicPartition.Offset), Err: report.TopicPartition.Error}
+			receipt.Err = report.TopicPartition.Error
 		}
 	}
 	return d.receipts
 }
 
-// Write sends records, and returns their receipts once all are acknowledged.
-func (p *Producer) Write(records []stream.Record) ([]Receipt, error) {
-	receipts := p.Send(records).Receipts()
-	for i, receipt := range receipts {
+// Write sends records, and returns once all are acknowledged.
+func (p *Producer) Write(records []stream.Record) error {
+	for i, receipt := range p.Send(records).Receipts() {
 		if receipt.Err != nil {
-			return receipts, writeError(records[i].Topic, receipt.Err)
+			return writeError(records[i].Topic, receipt.Err)
 		}
 	}
-	return receipts, nil
+	return nil
 }
 
 func writeError(topic string, cause error) error {

@@ -46,7 +46,7 @@ func (c Cluster) Produce(records ...stream.Record) {
 	c.t.Helper()
 	producer, err := c.producer()
 	Must(c.t, err)
-	_, err = producer.Write(records)
+	err = producer.Write(records)
 	Must(c.t, err)
 }
 

@@ -106,7 +106,7 @@ func (r *replayer) mend(ctx context.Context, out kafka.Topic, producer *kafka.Pr
 	}
 	return r.pairs.eachMissed(ctx, out.Name, func(missed []stream.Record) error {
 		if producer != nil {
-			if _, err := producer.Write(missed); err != nil {
+			if err := producer.Write(missed); err != nil {
 				return err
 			}
 		}

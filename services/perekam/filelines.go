@@ -102,7 +102,7 @@ func (c *copier) storePosition() error {
 		return nil
 	}
 	c.positionRecord.Value = c.safe.Encode()
-	_, err := c.producer.Write([]stream.Record{c.positionRecord})
+	err := c.producer.Write([]stream.Record{c.positionRecord})
 	if err == nil {
 		c.stored = c.safe
 	}
@@ -204,7 +204,7 @@ func (c *copier) write(ctx context.Context, pass *follow.Pass, records []stream.
 	}
 	var err error
 	_ = retry.Loop(ctx, c.log, &c.problem, func(ctx context.Context) error { // nothing here is fatal
-		if _, err = c.producer.Write(records); err != nil && c.Kafka.Ping(ctx) != nil {
+		if err = c.producer.Write(records); err != nil && c.Kafka.Ping(ctx) != nil {
 			return err
 		}
 		return nil // any other fault takes a new run, with a new producer

@@ -138,7 +138,7 @@ func (s *service) sendSpooled(lines [][]byte) error {
 	for i, line := range lines {
 		records[i] = heldBackRecord(s.Events.Name, line)
 	}
-	_, err := s.producer.Load().Write(records)
+	err := s.producer.Load().Write(records)
 	if kafka.IsRefusal(err) {
 		return fmt.Errorf("%w; check the topic's max.message.bytes and cleanup.policy", err)
 	}

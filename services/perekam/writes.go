@@ -72,7 +72,7 @@ func (s *service) sendCounts(ctx context.Context, producer *kafka.Producer) erro
 		value, _ := json.Marshal(count) // it has only strings and numbers
 		records[i] = stream.Record{Topic: topic, Partition: stream.ByKey, Key: []byte(count.Day + "/" + count.Run), Value: value}
 	}
-	if _, err := producer.Write(records); err != nil {
+	if err := producer.Write(records); err != nil {
 		return err
 	}
 	s.writes.reported(counts)

@@ -171,8 +171,7 @@ func (w *writer) setAside(ctx context.Context, rejections []table.Rejection) (er
 		records[i] = stream.SetAside(r.Record, r.Record.Origin(), topic.Name, "invalid", fmt.Sprintf("%.*s", maxCauseRunes, r.Cause))
 	}
 	w.lease.Log.WarnContext(ctx, "setting records aside", "topic", topic.Name, "count", len(records), "first_cause", fmt.Sprintf("%.*s", maxCauseRunes, rejections[0].Cause))
-	_, err = w.producer.Write(records)
-	return err
+	return w.producer.Write(records)
 }
 
 func (w *writer) verify(ctx context.Context) error {

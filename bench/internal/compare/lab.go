@@ -119,7 +119,7 @@ func (l *lab) fill(ctx context.Context, partitions int32, count int, record func
 		r := record(n)
 		r.Topic, r.Partition = topic.Name, stream.ByKey
 		if batch = append(batch, r); len(batch) == batchSize || n == count-1 {
-			_, err = producer.Write(batch)
+			err = producer.Write(batch)
 			batch, err = batch[:0], errors.Join(err, ctx.Err())
 		}
 	}
