@@ -98,7 +98,7 @@ func (l *load) renewProducer(s *sender, timeout time.Duration) {
 		s.producer.Close()
 	}
 	var err error
-	s.producer, err = l.system.cluster.NewProducer("load", timeout)
+	s.producer, err = l.system.cluster.NewProducer(context.Background(), "load", timeout)
 	testenv.Must(l.system.t, err)
 }
 

@@ -66,7 +66,7 @@ func (f *changedRuleFlags) changes() perekap.ChangedRules {
 // inspection is the stores, opened.
 type inspection struct {
 	ops.System
-	journals engine.InspectableJournals
+	journals engine.Journals
 }
 
 // inspect opens the stores for as long as use runs. If the data folder is free, it holds it meanwhile and runs its broker.
@@ -106,7 +106,7 @@ func (f *inspectFlags) inspect(ctx context.Context, parent *process, use func(*i
 	return use(i)
 }
 
-func replayConfig(journals engine.InspectableJournals, config perekap.Config) perekap.ReplayConfig {
+func replayConfig(journals engine.Journals, config perekap.Config) perekap.ReplayConfig {
 	config.Engine.CacheBytes = cmp.Or(config.Engine.CacheBytes, replayCacheBytes)
 	return perekap.ReplayConfig{Config: config, Inspector: journals.Inspect(&config.Engine), Progress: func(string, int64, int64) {}}
 }

@@ -38,7 +38,7 @@ type joinerFlags struct {
 }
 
 func (f *joinerFlags) service(pipeline *pipelineFlags, runtime engine.Config) (server.Service, error) {
-	runtime.Log = runtime.Log.With("service", "joiner")
+	runtime.Log, runtime.TakeOver = runtime.Log.With("service", "joiner"), pipeline.TakeOver
 	service, err := joiner.New(joiner.Config{
 		Files: f.Join, Engine: runtime, SetAsideRetention: pipeline.SetAsideRetention.Duration,
 		Topics: kafka.TopicSpec{Partitions: pipeline.Partitions, Retention: pipeline.EventsRetention.Duration},

@@ -61,6 +61,7 @@ func (f *perekapFlags) service(pipeline *pipelineFlags, runtime engine.Config) s
 
 func (f *perekapFlags) config(pipeline *pipelineFlags, runtime engine.Config) perekap.Config {
 	runtime.Group, runtime.Store, runtime.Log = f.Names.Group, f.Names.Store, runtime.Log.With("service", "perekap")
+	runtime.TakeOver = pipeline.TakeOver
 	return perekap.Config{
 		Engine: runtime,
 		Events: pipeline.events(), Summaries: pipeline.summaries(), SetAsideRetention: pipeline.SetAsideRetention.Duration,

@@ -22,6 +22,7 @@ type pipelineFlags struct {
 	Replication         int         `placeholder:"N" help:"Replication of new topics (default: 3, or what a smaller cluster allows)."`
 	SessionTimeout      duration    `default:"10s" help:"How long a group waits for a silent instance. Brokers usually want at least 6s."`
 	ValidRange          event.Range `default:"-273.15..10000" help:"Lowest and highest valid temperature, in °C."`
+	TakeOver            bool        `help:"Start although the output topic or the table holds the results of another job, or of a state that is gone. Give it once."`
 
 	Login kafkaConfigFlag `embed:""`
 }

@@ -69,7 +69,7 @@ func (f *sinkFlags) service(
 	p *process, pipeline *pipelineFlags, cluster *kafka.Cluster, window time.Duration, data string,
 ) (server.Service, sink.Config, error) {
 	config := sink.Config{
-		Kafka: cluster, Summaries: pipeline.summaries(), Window: window,
+		Kafka: cluster, Summaries: pipeline.summaries(), Window: window, TakeOver: pipeline.TakeOver,
 		SetAsideRetention: pipeline.SetAsideRetention.Duration, Log: p.log.With("service", "sink"),
 	}
 	if err := f.configure(p, &config, p.connectors, data); err != nil {

@@ -119,7 +119,7 @@ func (cmd *upCommand) services(ctx context.Context, p *process) ([]server.Servic
 	return append(services, joiner), err
 }
 
-func (cmd *upCommand) runtime(ctx context.Context, p *process) (runtime engine.Config, journals engine.InspectableJournals, err error) {
+func (cmd *upCommand) runtime(ctx context.Context, p *process) (runtime engine.Config, journals engine.Journals, err error) {
 	config := cmd.Pipeline.kafka(cmd.Kafka, p.log)
 	var outbox *embedded.Outbox
 	var broker *embedded.Broker

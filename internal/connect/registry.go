@@ -90,7 +90,7 @@ func (r *registry) store(ctx context.Context, name string, config Config) (err e
 	if _, err := r.kafka.EnsureTopic(ctx, r.kafka.SettingsTopic(r.topic)); err != nil {
 		return err
 	}
-	producer, err := r.kafka.NewProducer("connect", registryTimeout)
+	producer, err := r.kafka.NewProducer(ctx, "connect", registryTimeout)
 	if err != nil {
 		return err
 	}

@@ -111,7 +111,7 @@ func (o *orderLoad) flow() (stop func()) {
 	if o.cluster == nil {
 		o.cluster = o.kafka().Cluster
 	}
-	producer, err := o.cluster.NewProducer("test", testenv.Patience)
+	producer, err := o.cluster.NewProducer(context.Background(), "test", testenv.Patience)
 	testenv.Must(o.t, err)
 	ctx, cancel := context.WithCancel(o.t.Context())
 	var writing sync.WaitGroup

@@ -28,7 +28,7 @@ type journal struct {
 
 func (j *journal) Claim(ctx context.Context) (string, error) {
 	var err error
-	if j.producer, err = j.config.Kafka.NewProducer("task", 30*time.Second); err != nil {
+	if j.producer, err = j.config.Kafka.NewProducer(ctx, "task", 30*time.Second, kafka.Names(j.outputs...)...); err != nil {
 		return "", err
 	}
 	var unfinished []byte

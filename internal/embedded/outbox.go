@@ -65,6 +65,7 @@ type journals struct {
 }
 
 func (j *journals) ID() string            { return j.id }
+func (j *journals) StateID() string       { return j.id + "/" + j.config.Store }
 func (j *journals) Topics() []kafka.Topic { return nil }
 
 func (j *journals) Open(lease engine.Lease) engine.Journal {

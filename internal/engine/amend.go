@@ -76,6 +76,9 @@ func eachJournal(ctx context.Context, config *Config, topology Topology, assignm
 	if err != nil {
 		return err
 	}
+	if err := newResults(config, topology, journals).claim(ctx, false); err != nil {
+		return err
+	}
 	for partition := range topology.Tasks() {
 		lease := Lease{Partition: partition, Assignment: assignment, Log: config.Log.With("partition", partition)}
 		journal := journals.Open(lease)

@@ -57,6 +57,7 @@ type changelogs struct {
 }
 
 func (c *changelogs) ID() string               { return c.topic.ID }
+func (c *changelogs) StateID() string          { return c.topic.ID }
 func (c *changelogs) Topics() []kafka.Topic    { return []kafka.Topic{c.topic} }
 func (c *changelogs) Open(lease Lease) Journal { return &changelog{changelogs: c, lease: lease} }
 
@@ -86,7 +87,7 @@ type changelog struct {
 func (c *changelog) Claim(ctx context.Context) (string, error) {
 	id := fmt.Sprintf("%s-rekap-%d", c.config.Group, c.lease.Partition)
 	var err error
-	if c.transactor, err = c.config.Kafka.NewTransactor(ctx, id, c.lease.Assignment); err != nil {
+	if c.transactor, err = c.config.Kafka.NewTransactor(ctx, id, c.lease.Assignment, append(kafka.Names(c.topology.Outputs...), c.topic.Name)...); err != nil {
 		return "", err
 	}
 	// Writing to a changelog that was created again would leave it with part of the state.

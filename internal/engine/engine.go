@@ -28,7 +28,9 @@ type Config struct {
 	CommitInterval time.Duration
 	// CacheBytes is for each task.
 	CacheBytes int
-	Log        *slog.Logger
+	// TakeOver lets the job start on an output topic that is another's.
+	TakeOver bool
+	Log      *slog.Logger
 }
 
 // StoreName is the name under which Stores keeps the job's state.
@@ -53,12 +55,15 @@ type Job[T any] struct {
 type Journals interface {
 	// Prepare creates whatever the tasks' journals need.
 	Prepare(ctx context.Context, config *Config, topology Topology) (JournalSet, error)
+	Inspect(config *Config) Inspector
 }
 
 // JournalSet is the journals of one job.
 type JournalSet interface {
 	// ID is what each journal's Claim returns.
 	ID() string
+	// StateID tells the job's state from any other, such as the empty one that follows its loss.
+	StateID() string
 	// Topics are those that hold the journals.
 	Topics() []kafka.Topic
 	Open(lease Lease) Journal
@@ -83,6 +88,7 @@ type Engine struct {
 type layout struct {
 	Topology
 	journals JournalSet
+	format   stream.Format
 }
 
 // New returns an engine that Run will start.
@@ -93,6 +99,8 @@ func New(config Config) *Engine {
 // Run works until ctx ends or something fails for good. It calls prepare, which
 // creates the job's topics, at the start and whenever one of them has changed.
 func Run[T any](ctx context.Context, e *Engine, prepare func(context.Context) (Job[T], error)) error {
+	// It serves once, so that two jobs cannot keep taking a topic from each other.
+	takeOver := e.config.TakeOver
 	return e.Run(ctx, func(ctx context.Context) (Plan, error) {
 		job, err := prepare(ctx)
 		if err != nil {
@@ -104,21 +112,22 @@ func Run[T any](ctx context.Context, e *Engine, prepare func(context.Context) (J
 				return Plan{}, err
 			}
 		}
+		if err := admit(ctx, &e.config, job, takeOver); err != nil {
+			return Plan{}, err
+		}
 		journals, err := e.config.Journals.Prepare(ctx, &e.config, job.Topology)
 		if err != nil {
 			return Plan{}, err
 		}
-		e.layout.Store(&layout{Topology: job.Topology, journals: journals})
-		// A standby with unfit settings should say so now, not when it is needed.
-		if checkpoint, _, err := e.Read(ctx, 0); stream.IsFatal(err) {
+		results := newResults(&e.config, job.Topology, journals)
+		if err := results.claim(ctx, takeOver); err != nil {
 			return Plan{}, err
-		} else if err == nil {
-			if err := job.NewLogic(0).Resume(checkpoint.Logic); err != nil {
-				return Plan{}, err
-			}
 		}
+		takeOver = false
+		e.layout.Store(&layout{Topology: job.Topology, journals: journals, format: job.NewLogic(0).Format()})
 		return Plan{
 			Topics:   append(job.topics(), journals.Topics()...),
+			Watch:    results.awaitLoss,
 			Workers:  job.Tasks(),
 			Assigned: func(owned []int32) { e.releaseStores(job.Tasks(), owned) },
 			Work: func(ctx context.Context, lease Lease) error {
@@ -147,6 +156,7 @@ func openTask[T any](ctx context.Context, config *Config, job Job[T], journal ta
 			extents, err := job.extents(ctx, config.Kafka)
 			return job.sources(lease.Partition, extents), err
 		},
+		Results:        job.Results.Name,
 		CommitInterval: config.CommitInterval,
 		CacheBytes:     config.CacheBytes,
 		Now:            time.Now,
@@ -167,6 +177,7 @@ func runTask[T any](ctx context.Context, config *Config, job Job[T], journal Jou
 		feed.Add(place.Topic, place.Partition, place.Offset)
 	}
 	lease.Ready()
+	lease.Recovered()
 
 	// A stop lets the commit under way finish, and adds a last one.
 	work := context.WithoutCancel(ctx)

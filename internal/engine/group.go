@@ -33,6 +33,8 @@ type Group struct {
 type Plan struct {
 	// Topics are watched for changes. The first one's partitions are shared out.
 	Topics []kafka.Topic
+	// Watch, if set, runs beside the workers until its context ends. An error from it ends the plan.
+	Watch func(context.Context) error
 	// Workers, if set, leaves the partitions from that number on without one.
 	Workers int32
 	// Assigned, if set, is called before the workers of each assignment start.
@@ -46,8 +48,11 @@ type Lease struct {
 	Partition  int32
 	Assignment kafka.Assignment
 	Log        *slog.Logger
-	// Ready tells health that the worker has started.
+	// Ready tells health that the worker has started. It leaves the error of an earlier attempt standing,
+	// so that health does not flicker while each attempt starts well and then fails.
 	Ready func()
+	// Recovered clears that error too. A worker calls it once it has got past whatever may have failed.
+	Recovered func()
 }
 
 // NewGroup returns a group that has not joined yet.
@@ -68,6 +73,9 @@ func (g *Group) Run(ctx context.Context, prepare func(context.Context) (Plan, er
 		g.problem.Set(fmt.Errorf("%w: joining group %s", ErrStarting, g.name))
 		session, ctx := errgroup.WithContext(ctx)
 		session.Go(func() error { return g.kafka.AwaitChange(ctx, plan.Topics...) })
+		if plan.Watch != nil {
+			session.Go(func() error { return plan.Watch(ctx) })
+		}
 		session.Go(func() error {
 			return g.kafka.Join(ctx, g.name, plan.Topics[0], func(ctx context.Context, a kafka.Assignment) error {
 				return g.runWorkers(ctx, plan, a)
@@ -97,7 +105,8 @@ func (g *Group) runWorkers(ctx context.Context, plan Plan, assignment kafka.Assi
 		problems[partition] = problem
 		lease := Lease{
 			Partition: partition, Assignment: assignment,
-			Log: g.log.With("partition", partition), Ready: func() { problem.Set(nil) },
+			Log:   g.log.With("partition", partition),
+			Ready: func() { problem.Clear(ErrStarting) }, Recovered: func() { problem.Set(nil) },
 		}
 		workers.Go(func() error {
 			return retry.Loop(ctx, lease.Log, problem, func(ctx context.Context) error { return plan.Work(ctx, lease) })

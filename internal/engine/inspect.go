@@ -21,14 +21,10 @@ type Inspector interface {
 	// Checkpoint returns a task's last one, or the zero Checkpoint if it has none. It
 	// reflects every output that could be read when the call began.
 	Checkpoint(ctx context.Context, partition int32) (task.Checkpoint, error)
+	// Sample returns a recent checkpoint of the first task, or the zero Checkpoint. It waits for no commit that is under way.
+	Sample(ctx context.Context) (task.Checkpoint, error)
 	// State passes on changes that build a task's state as of one such commit. No key occurs twice in a piece.
 	State(ctx context.Context, partition int32, apply func(piece []state.Change) error) error
-}
-
-// InspectableJournals are journals that can be read from outside.
-type InspectableJournals interface {
-	Journals
-	Inspect(config *Config) Inspector
 }
 
 // Processed returns, for each task, the stretches of its sources that it has committed and that are still there.
@@ -72,7 +68,7 @@ func FirstCommitted(checkpoints []task.Checkpoint) *task.Checkpoint {
 // ChangelogTopic names a group's changelog.
 func ChangelogTopic(group string) string { return group + "-rekap-changelog" }
 
-// Inspect implements InspectableJournals.
+// Inspect implements Journals.
 func (Changelog) Inspect(config *Config) Inspector { return changelogInspector{config} }
 
 type changelogInspector struct{ *Config }
@@ -88,9 +84,27 @@ func (c changelogInspector) extent(ctx context.Context, partition int32) (stream
 	return c.Kafka.Extent(ctx, topic, partition)
 }
 
-// Checkpoint looks back from the end, where only markers and aborted commits can follow the last checkpoint.
 func (c changelogInspector) Checkpoint(ctx context.Context, partition int32) (task.Checkpoint, error) {
 	whole, err := c.extent(ctx, partition)
+	if err != nil {
+		return task.Checkpoint{}, err
+	}
+	return c.lastCheckpoint(ctx, whole)
+}
+
+func (c changelogInspector) Sample(ctx context.Context) (task.Checkpoint, error) {
+	stable, err := c.extent(ctx, 0)
+	if err == nil && stable.End > 0 {
+		stable, err = c.Kafka.StablePart(ctx, stable)
+	}
+	if err != nil {
+		return task.Checkpoint{}, err
+	}
+	return c.lastCheckpoint(ctx, stable)
+}
+
+// lastCheckpoint looks back from the end, where only markers and aborted commits can follow the last checkpoint.
+func (c changelogInspector) lastCheckpoint(ctx context.Context, whole stream.Extent) (_ task.Checkpoint, err error) {
 	var last []byte
 	for stretch, length := whole, int64(64); err == nil && last == nil && stretch.End > whole.Start; length *= 16 {
 		stretch.Start = max(whole.Start, stretch.End-length)

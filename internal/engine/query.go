@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,7 +43,7 @@ func (e *Engine) Read(ctx context.Context, partition int32, keys ...string) (tas
 		return task.Checkpoint{}, nil, err
 	}
 	checkpoint, err := task.DecodeCheckpoint(values[len(keys)])
-	return checkpoint, values[:len(keys)], err
+	return checkpoint, values[:len(keys)], cmp.Or(checkpoint.CheckFormat(e.layout.Load().format), err)
 }
 
 // List returns a task's listed keys after the given one. It fails while the store is being restored.

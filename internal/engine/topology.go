@@ -13,6 +13,8 @@ import (
 type Topology struct {
 	Inputs  []Input
 	Outputs []kafka.Topic
+	// Results is the one of the Outputs that no other job may write to.
+	Results kafka.Topic
 }
 
 // Input is a topic of which each task reads the partition with its own number, if there is one.

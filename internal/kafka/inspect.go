@@ -64,6 +64,13 @@ func (c *Cluster) StableExtents(ctx context.Context, topic Topic) ([]stream.Exte
 	return extents, err
 }
 
+// StablePart cuts an extent where the first open transaction begins.
+func (c *Cluster) StablePart(ctx context.Context, extent stream.Extent) (stream.Extent, error) {
+	ends, err := c.listOffsets(ctx, extent.Topic, []int32{extent.Partition}, ck.LatestOffsetSpec, ck.IsolationLevelReadCommitted)
+	extent.End = min(extent.End, ends[extent.Partition])
+	return extent, err
+}
+
 // ExtentsSince returns each partition from its first record with a timestamp at or after a time.
 func (c *Cluster) ExtentsSince(ctx context.Context, topic Topic, since time.Time) ([]stream.Extent, error) {
 	extents, err := c.StableExtents(ctx, topic)

@@ -53,6 +53,11 @@ func (c *Cluster) extents(ctx context.Context, topic Topic, partitions []int32) 
 	return extents, nil
 }
 
+// Ends returns the high watermarks, by partition.
+func (c *Cluster) Ends(ctx context.Context, topic Topic) (map[int32]int64, error) {
+	return c.listOffsets(ctx, topic.Name, topic.PartitionNumbers(), ck.LatestOffsetSpec, ck.IsolationLevelReadUncommitted)
+}
+
 // StableEnds returns, by partition, the offset before which no transaction is open.
 func (c *Cluster) StableEnds(ctx context.Context, topic Topic) (map[int32]int64, error) {
 	return c.listOffsets(ctx, topic.Name, topic.PartitionNumbers(), ck.LatestOffsetSpec, ck.IsolationLevelReadCommitted)

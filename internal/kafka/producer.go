@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,7 +21,7 @@ const maxRecordBytes = stream.MaxSetAsideBytes + 1<<20
 // Its callers bound what they have in flight.
 type Producer struct {
 	client    *ck.Producer
-	log       *slog.Logger
+	cluster   *Cluster
 	lastError atomic.Pointer[ck.Error]
 
 	// life ends, with its cause, when the producer is closed or fails for good.
@@ -32,8 +32,11 @@ type Producer struct {
 }
 
 // NewProducer returns a producer whose records fail if they are not acknowledged within the timeout.
-func (c *Cluster) NewProducer(role string, timeout time.Duration) (*Producer, error) {
-	return c.newProducer(role, writerSettings(timeout))
+// Its batches fit the given topics as they are now, so replace it after a refusal.
+func (c *Cluster) NewProducer(ctx context.Context, role string, timeout time.Duration, topics ...string) (*Producer, error) {
+	settings := writerSettings(timeout)
+	settings["batch.size"] = c.batchBytes(ctx, topics)
+	return c.newProducer(role, settings)
 }
 
 func writerSettings(timeout time.Duration) ck.ConfigMap {
@@ -43,7 +46,7 @@ func writerSettings(timeout time.Duration) ck.ConfigMap {
 		"partitioner":                  "murmur2_random",
 		"compression.type":             "lz4",
 		"linger.ms":                    5,
-		"batch.size":                   512 << 10, // under a broker's default limit even if nothing compresses
+		"batch.size":                   defaultBatchBytes,
 		"message.max.bytes":            maxRecordBytes,
 		"message.timeout.ms":           int(timeout.Milliseconds()),
 		"queue.buffering.max.messages": 0,
@@ -61,7 +64,7 @@ func (c *Cluster) newProducer(role string, settings ck.ConfigMap) (*Producer, er
 	if err != nil {
 		return nil, fmt.Errorf("creating a Kafka producer: %w", err)
 	}
-	p := &Producer{client: client, log: c.config.Log}
+	p := &Producer{client: client, cluster: c}
 	p.life, p.end = context.WithCancelCause(context.Background())
 	go p.drainEvents()
 	return p, nil
@@ -93,7 +96,7 @@ func (p *Producer) Close() {
 	p.closing.Lock()
 	defer p.closing.Unlock()
 	p.end(errors.New("the Kafka producer was closed"))
-	release(p.log, p.client.Close)
+	release(p.cluster.config.Log, p.client.Close)
 }
 
 // Delivery follows records that were sent together.
@@ -182,7 +185,7 @@ func (d *Delivery) Receipts() []Receipt {
 func (p *Producer) Write(records []stream.Record) error {
 	for i, receipt := range p.Send(records).Receipts() {
 		if receipt.Err != nil {
-			return writeError(records[i].Topic, receipt.Err)
+			return p.cluster.ExplainRefusal(writeError(records[i].Topic, receipt.Err), slices.Values(records[i:]))
 		}
 	}
 	return nil

@@ -20,6 +20,15 @@ type Topic struct {
 	Partitions int32
 }
 
+// Names lists the topics' names.
+func Names(topics ...Topic) []string {
+	names := make([]string, len(topics))
+	for i, topic := range topics {
+		names[i] = topic.Name
+	}
+	return names
+}
+
 // TopicSpec is how a missing topic is created.
 type TopicSpec struct {
 	Name       string

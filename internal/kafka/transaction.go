@@ -30,8 +30,10 @@ type Transactor struct {
 
 // NewTransactor fences whoever held the id before, and waits until that holder's
 // transaction is aborted or complete. Commits are refused once the assignment is stale.
-func (c *Cluster) NewTransactor(ctx context.Context, id string, assignment Assignment) (*Transactor, error) {
+// Its batches fit the given topics as they are now.
+func (c *Cluster) NewTransactor(ctx context.Context, id string, assignment Assignment, topics ...string) (*Transactor, error) {
 	settings := writerSettings(transactionTimeout)
+	settings["batch.size"] = c.batchBytes(ctx, topics)
 	settings["transactional.id"] = id
 	settings["transaction.timeout.ms"] = int(transactionTimeout.Milliseconds())
 	settings["linger.ms"] = 50              // a commit sends what is left, so this only makes the batches larger
@@ -68,7 +70,7 @@ func (t *Transactor) Commit(records iter.Seq[stream.Record], offsets []GroupOffs
 	if err != nil && t.abandoned == nil {
 		t.abort()
 	}
-	return err
+	return t.producer.cluster.ExplainRefusal(err, records)
 }
 
 func (t *Transactor) commit(ctx context.Context, records iter.Seq[stream.Record], offsets []GroupOffset) error {

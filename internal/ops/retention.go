@@ -78,7 +78,7 @@ func (r *round) retention(ctx context.Context, topic string, wanted time.Duratio
 		result.Value, result.Measured = nil, "for ever"
 	}
 	if decide(result, ""); tightest.keeps < wanted {
-		decide(result, fmt.Sprintf("kafka-configs.sh --bootstrap-server BROKER --alter --topic %s --add-config %s", topic, tightest.cure))
+		decide(result, kafka.AlterCommand(topic, tightest.cure))
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package retry
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -62,6 +63,15 @@ func (p *Problem) Set(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.err = err
+}
+
+// Clear clears the fault if it is that one.
+func (p *Problem) Clear(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if errors.Is(p.err, err) {
+		p.err = nil
+	}
 }
 
 // Err returns the fault, or nil.

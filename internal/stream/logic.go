@@ -14,6 +14,9 @@ import (
 // offsets. After any failure it drops the Logic and resumes a new one from the
 // last commit, so fields need no undo.
 type Logic[T any] interface {
+	// Format is that of the state that the logic writes. The runtime refuses state of another kind or a later version.
+	Format() Format
+
 	// Resume comes first, with what Flush returned at the last commit, or nil.
 	Resume(saved []byte) error
 
@@ -36,6 +39,12 @@ type Logic[T any] interface {
 	// Flush runs before each commit. It emits what was held for the commit, and
 	// returns the logic's own fields as JSON. It cannot read uncached state.
 	Flush(tx Tx) (saved []byte, err error)
+}
+
+// Format names a kind of job and the version of its state. Each kind counts its versions from 1.
+type Format struct {
+	Kind    string
+	Version int
 }
 
 var (

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -11,19 +12,20 @@ import (
 // CheckpointKey is the key of the Checkpoint, which every commit writes last.
 const CheckpointKey = string(stream.ReservedPrefix) + "checkpoint"
 
-const (
-	formatVersion = 1
-	maxNotices    = 8
-)
+const maxNotices = 8
 
 // Checkpoint is the part of a task's state that says how far the rest has got.
 type Checkpoint struct {
-	Version int `json:"version"`
+	// Kind and Version are the logic's stream.Format. State of version 1 may lack the kind.
+	Kind    string `json:"kind,omitempty"`
+	Version int    `json:"version"`
 	// Journal is the id of the journal that has all earlier commits.
 	Journal  string   `json:"journal"`
 	Sequence int64    `json:"sequence"`
 	Places   []Place  `json:"places"`
 	Notices  []Notice `json:"notices,omitempty"`
+	// Results is the topic that the job owns.
+	Results string `json:"results,omitempty"`
 	// Logic is what the logic's Flush returned.
 	Logic json.RawMessage `json:"logic"`
 }
@@ -59,21 +61,36 @@ type Notice struct {
 	Text   string `json:"text"`
 }
 
-// DecodeCheckpoint returns the zero Checkpoint for nil, and refuses a format of a later release.
+// DecodeCheckpoint returns the zero Checkpoint for nil. With an error, it returns the fields that could be read.
 func DecodeCheckpoint(data []byte) (Checkpoint, error) {
 	var c Checkpoint
 	if data == nil {
 		return c, nil
 	}
-	err := json.Unmarshal(data, &c)
-	if c.Version > formatVersion {
-		return c, stream.Fatalf("the state has format version %d, and this rekap knows only up to %d; run the newer rekap",
-			c.Version, formatVersion)
-	}
-	if err != nil {
-		return c, stream.Fatalf("the state's checkpoint is damaged (%w); empty the working copy, and it is rebuilt from the changelog", err)
+	if err := json.Unmarshal(data, &c); err != nil {
+		return c, stream.Fatalf("the state's checkpoint cannot be read (%w); if a newer rekap wrote it, run that one; "+
+			"otherwise empty Redis, which is rebuilt from the changelog, or restore the data folder from a backup", err)
 	}
 	return c, nil
+}
+
+// CheckFormat refuses the state of another kind of job, and that of a later release.
+func (c *Checkpoint) CheckFormat(known stream.Format) error {
+	switch {
+	case c.Kind != "" && c.Kind != known.Kind:
+		return stream.Fatalf("the state is that of a %s, not of a %s; give each job a group of its own (--group, or a join's name)", c.Kind, known.Kind)
+	case c.Version > known.Version:
+		return stream.Fatalf("the %s's state has format version %d, and this rekap knows only up to %d; run the newer rekap",
+			known.Kind, c.Version, known.Version)
+	default:
+		return nil
+	}
+}
+
+// OtherInputError refuses state that was built from another topic than the one that is named now.
+func OtherInputError(was, is string) error {
+	return stream.Fatalf("the state was built from topic %s, not %s; "+
+		"name that topic again, or give this job a group of its own (--group, or a join's name)", was, is)
 }
 
 // resume loads the checkpoint, and settles where each input goes on.
@@ -83,8 +100,12 @@ func (t *Task[T]) resume(ctx context.Context) error {
 		return err
 	}
 	saved, err := DecodeCheckpoint(values[0])
-	if err != nil {
+	if err := cmp.Or(saved.CheckFormat(t.logic.Format()), err); err != nil {
 		return err
+	}
+	if values[0] == nil && t.stamp.Offset > 0 {
+		return stream.Fatalf("the state of partition %d has lost its checkpoint, so its input would count twice; "+
+			"restore the data folder or the changelog from a backup, or give the job a new group", t.Partition)
 	}
 	// A task can commit once more before it learns that its changelog was replaced.
 	if values[0] != nil && saved.Journal != t.stamp.Journal {
@@ -105,8 +126,7 @@ func (t *Task[T]) resume(ctx context.Context) error {
 		was, extent := saved.Place(source), source.Extent
 		position := was.Position
 		if position.Topic != "" && position.Topic != extent.Topic {
-			return stream.Fatalf("this group's state was built from topic %s, not %s; "+
-				"name that topic again, or use a new group for the new one", position.Topic, extent.Topic)
+			return OtherInputError(position.Topic, extent.Topic)
 		}
 		if position.Topic == "" && extent.Start > 0 {
 			t.Log.Warn("there is no state, and the input no longer has its first records", "topic", extent.Topic, "starts_at", extent.Start)
@@ -128,7 +148,9 @@ func (t *Task[T]) notify(text string) {
 
 func (t *Task[T]) encodeCheckpoint(c *Commit, logic []byte) ([]byte, error) {
 	t.notices = t.notices[max(0, len(t.notices)-maxNotices):]
+	format := t.logic.Format()
 	return json.Marshal(Checkpoint{
-		Version: formatVersion, Journal: t.stamp.Journal, Sequence: c.Sequence, Places: c.Places, Notices: t.notices, Logic: logic,
+		Kind: format.Kind, Version: format.Version, Journal: t.stamp.Journal, Sequence: c.Sequence,
+		Places: c.Places, Notices: t.notices, Results: t.Results, Logic: logic,
 	})
 }

@@ -57,7 +57,8 @@ func (t *Task[T]) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if saved, err := DecodeCheckpoint(values[0]); saved.Version > formatVersion {
+	saved, _ := DecodeCheckpoint(values[0]) // the journal may yet replace one that is damaged
+	if err := saved.CheckFormat(t.logic.Format()); err != nil {
 		return err // before any write
 	}
 	t.stamp = stamp

@@ -34,7 +34,9 @@ type Config struct {
 	Journal   Journal
 	Store     state.Store
 	// Sources says what the task reads, and what each holds now. In a tie, the earlier source goes first.
-	Sources        func(context.Context) ([]Source, error)
+	Sources func(context.Context) ([]Source, error)
+	// Results is the topic that the job owns. The checkpoint records it.
+	Results        string
 	CommitInterval time.Duration
 	CacheBytes     int
 	Now            func() time.Time

@@ -25,7 +25,7 @@ func Connect(t testing.TB, brokers string) Cluster {
 	t.Cleanup(cluster.Close)
 	Eventually(t, func() error { return cluster.Ping(t.Context()) })
 	return Cluster{cluster, t, sync.OnceValues(func() (*kafka.Producer, error) {
-		producer, err := cluster.NewProducer("test", Patience)
+		producer, err := cluster.NewProducer(context.Background(), "test", Patience)
 		if err == nil {
 			t.Cleanup(producer.Close)
 		}

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -30,11 +31,12 @@ func BeRekap(run func(ctx context.Context, args []string, stdin io.Reader, stdou
 }
 
 // Rekap is the command for rekap in a folder of its own; see BeRekap. Arguments of the form NAME=VALUE go to the environment.
+// REKAP_TEST_BINARY names another build to run instead, which shows that a new test fails without its fix.
 func Rekap(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	self, err := os.Executable()
 	Must(t, err)
-	command := exec.Command(self)
+	command := exec.Command(cmp.Or(os.Getenv("REKAP_TEST_BINARY"), self))
 	command.Dir, command.Env = t.TempDir(), []string{beRekap + "=1", "GORACE=atexit_sleep_ms=0", "TMPDIR=" + os.TempDir()}
 	for _, arg := range args {
 		if variable.MatchString(arg) {

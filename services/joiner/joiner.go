@@ -100,6 +100,7 @@ func (r *runner) prepare(ctx context.Context) (job engine.Job[join.Entry], err e
 	if job.Outputs, err = r.ensureOutputs(ctx, job.Inputs[spec.Left].Partitions, settings); err != nil {
 		return job, err
 	}
+	job.Results = job.Outputs[1]
 	settings.Partitions = job.Inputs[spec.Left].Partitions
 	if r.Preload {
 		if settings.PreloadEnds, err = r.config.Engine.Kafka.StableEnds(ctx, job.Inputs[spec.Right].Topic); err != nil {

@@ -1,6 +1,7 @@
 package joiner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ type ReplayConfig struct {
 	File string
 	// Engine lacks the group and the store, and needs no Stores.
 	Engine   engine.Config
-	Journals engine.InspectableJournals
+	Journals engine.Journals
 	// Apply appends the missed pairs to the output topic.
 	Apply    bool
 	Progress replay.Progress
@@ -78,7 +79,7 @@ func Replay(ctx context.Context, config ReplayConfig) (result ReplayResult, err 
 		err = r.mend(ctx, out, nil)
 		return r.result, err
 	}
-	producer, err := config.Engine.Kafka.NewProducer("replay", time.Minute)
+	producer, err := config.Engine.Kafka.NewProducer(ctx, "replay", time.Minute, j.OutTopic)
 	if err != nil {
 		return result, err
 	}
@@ -129,7 +130,7 @@ func (r *replayer) rejoin(ctx context.Context) error {
 	if started == nil {
 		return fmt.Errorf("join %s has no state; run the joiner first, or check the file's name (and --data, if the broker is embedded)", r.Name)
 	}
-	if err := job.NewLogic(0).Resume(started.Logic); err != nil {
+	if err := cmp.Or(started.CheckFormat(join.Format()), job.NewLogic(0).Resume(started.Logic)); err != nil {
 		return err
 	}
 	tasks, err := job.Processed(ctx, config.Kafka, checkpoints)

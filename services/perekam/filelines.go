@@ -42,7 +42,7 @@ func (s *fileSource) run(ctx context.Context) error {
 	if err := c.loadPosition(ctx); err != nil {
 		return err
 	}
-	if c.producer, err = s.Kafka.NewProducer("file-source", s.DeliveryTimeout); err != nil {
+	if c.producer, err = s.Kafka.NewProducer(ctx, "file-source", s.DeliveryTimeout); err != nil {
 		return err
 	}
 	defer c.producer.Close()

@@ -117,7 +117,7 @@ func (s *service) produce(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	producer, err := s.Kafka.NewProducer("perekam", s.DeliveryTimeout)
+	producer, err := s.Kafka.NewProducer(ctx, "perekam", s.DeliveryTimeout, s.Events.Name)
 	if err != nil {
 		return err
 	}

@@ -169,6 +169,11 @@ func (r *replayer) copyState(ctx context.Context) error {
 	if started == nil {
 		return fmt.Errorf("group %s has no state to compare: %w", r.Engine.Group, ErrNeverRan)
 	}
+	for i := range r.checkpoints {
+		if err := r.checkpoints[i].CheckFormat(window.Format()); err != nil {
+			return err
+		}
+	}
 	err := r.rules.Adopt(started.Logic)
 	if r.Changed.applyTo(r.rules); err == nil {
 		_, err = r.rules.ReadLedger(started.Logic)

@@ -35,7 +35,9 @@ type Config struct {
 	// Window is the size of the summaries' windows, by which roll-ups judge a zone. It is an hour if zero.
 	Window            time.Duration
 	SetAsideRetention time.Duration
-	Log               *slog.Logger
+	// TakeOver lets the sink start on a table that holds the results of another job.
+	TakeOver bool
+	Log      *slog.Logger
 
 	// The rest is set if TakeFile found a file.
 	fromFile, tableMustExist bool

@@ -52,6 +52,7 @@ func (c *copier) write(ctx context.Context, topic kafka.Topic, lease engine.Leas
 	defer feed.Close()
 	feed.Add(w.stored.Topic, lease.Partition, w.stored.Offset)
 	lease.Ready()
+	lease.Recovered()
 
 	for verifyAt := time.Now().Add(verifyInterval); feed.Err() == nil; {
 		if batch := w.gather(feed); batch.To == w.stored {
@@ -162,7 +163,7 @@ func (w *writer) setAside(ctx context.Context, rejections []table.Rejection) (er
 		if _, err := w.kafka.EnsureTopic(ctx, topic); err != nil {
 			return err
 		}
-		if w.producer, err = w.kafka.NewProducer("sink", writeTimeout/2); err != nil {
+		if w.producer, err = w.kafka.NewProducer(ctx, "sink", writeTimeout/2, topic.Name); err != nil {
 			return err
 		}
 	}

@@ -109,7 +109,7 @@ func (l *lab) fill(ctx context.Context, partitions int32, count int, record func
 	if err != nil {
 		return topic, err
 	}
-	producer, err := l.cluster.NewProducer("compare", patience)
+	producer, err := l.cluster.NewProducer(context.Background(), "compare", patience)
 	if err != nil {
 		return topic, err
 	}

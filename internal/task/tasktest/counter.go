@@ -22,6 +22,9 @@ func decodeCount(_ string, data []byte) (stream.Value, error) {
 	return count(n), err
 }
 
+// Format implements stream.Logic.
+func (Counter) Format() stream.Format { return stream.Format{Kind: "counter", Version: 1} }
+
 // Resume implements stream.Logic.
 func (Counter) Resume([]byte) error { return nil }
 

@@ -34,6 +34,12 @@ func New(settings *Settings) *Logic {
 	return &Logic{Settings: settings, decoder: NewDecoder(settings.Join), waiting: newQueues('w'), kept: newQueues('x')}
 }
 
+// Format is that of a join's state.
+func Format() stream.Format { return stream.Format{Kind: "join", Version: 1} }
+
+// Format implements stream.Logic.
+func (*Logic) Format() stream.Format { return Format() }
+
 // Resume implements stream.Logic.
 func (l *Logic) Resume(saved []byte) (err error) {
 	l.ledger, err = l.ReadLedger(saved)

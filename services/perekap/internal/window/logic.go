@@ -47,6 +47,12 @@ func New(settings *Settings, partition int32) *Logic {
 	return &Logic{Settings: settings, partition: partition}
 }
 
+// Format is that of a summary's state.
+func Format() stream.Format { return stream.Format{Kind: "summary", Version: 1} }
+
+// Format implements stream.Logic.
+func (*Logic) Format() stream.Format { return Format() }
+
 // Resume implements stream.Logic.
 func (l *Logic) Resume(saved []byte) (err error) {
 	l.ledger, err = l.ReadLedger(saved)

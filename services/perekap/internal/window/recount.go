@@ -28,6 +28,9 @@ func NewRecount(settings *Settings) *Recount {
 	return &Recount{logic: New(settings, 0), timesMs: map[int32]int64{}}
 }
 
+// Format implements stream.Logic.
+func (*Recount) Format() stream.Format { return Format() }
+
 // Resume implements stream.Logic.
 func (r *Recount) Resume([]byte) error { return r.logic.Resume(nil) }
 
