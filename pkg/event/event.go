@@ -83,9 +83,18 @@ func (r Range) String() string { return r.Min.String() + ".." + r.Max.String() }
 const (
 	// Ten years with three leap days, the most that they can have.
 	maxSecondsAhead = (10*365 + 3) * 24 * 3600
-	// 0001-01-01, the first day that both protobuf and PostgreSQL can hold.
-	firstUnixSecond = -62135596800
+	// 1650-01-01. No record of a thermometer is older.
+	firstReadingSecond = -10098172800
+	// A Unix clock starts at 1970-01-01 in any zone. A 32-bit count of milliseconds runs for 50 days from there.
+	unixClockFrom, unixClockUntil = -24 * 3600, (31 + 28) * 24 * 3600
 )
+
+// IsUnsetClock reports whether a time is one that a clock shows before it is set: from 31 December 1969
+// to the end of February 1970, or before 1650, where the clocks of Go, .NET and Windows start.
+func IsUnsetClock(at time.Time) bool {
+	seconds := at.Unix()
+	return seconds < unixClockUntil && (seconds >= unixClockFrom || seconds < firstReadingSecond)
+}
 
 // Validate returns an *InvalidError if the event must not be counted.
 func (e *Event) Validate(valid Range, now time.Time) error {
@@ -95,10 +104,11 @@ func (e *Event) Validate(valid Range, now time.Time) error {
 	if err := ValidateDevice(e.Device); err != nil {
 		return err
 	}
-	switch seconds := e.OccurredAt.Unix(); {
-	case seconds < firstUnixSecond:
-		return invalid(FieldOccurredAt, "is before the year 1; check the device's clock")
-	case seconds-now.Unix() > maxSecondsAhead:
+	switch {
+	case IsUnsetClock(e.OccurredAt):
+		return invalid(FieldOccurredAt, "is %s, so the device's clock was not set; set it, and check the unit of its times",
+			e.OccurredAt.UTC().Format(time.RFC3339))
+	case e.OccurredAt.Unix()-now.Unix() > maxSecondsAhead:
 		return invalid(FieldOccurredAt, "is over ten years ahead (%s); check the device's clock",
 			e.OccurredAt.UTC().Format(time.RFC3339))
 	}

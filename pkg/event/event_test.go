@@ -64,7 +64,6 @@ var refusals = []struct{ text, field, reason string }{
 	{edited("sensor-01", "a\u009b"), FieldDevice, "control character"},
 	{edited("00Z", "00"), FieldOccurredAt, "zone"},
 	{edited("2026", "2037"), FieldOccurredAt, "ten years ahead"},
-	{edited("2026", "0000"), FieldOccurredAt, "year 1"},
 	{edited("24.5", "null"), FieldTemperature, "missing"},
 	{edited("24.5", `"24.5"`), FieldTemperature, "JSON number"},
 	{edited("24.5", "true"), FieldTemperature, "not a decimal number"},
@@ -85,9 +84,54 @@ func TestInvalidEventsNameFieldAndReason(t *testing.T) {
 	}
 }
 
+func TestAnInvalidEventNamesItsDevice(t *testing.T) {
+	for _, text := range []string{
+		edited("24.5", "null"), edited("24.5", `"24.5"`), edited("24.5", "NaN"), edited("00Z", "00"), edited(`"ev-001"`, "1"),
+		compact[:len(compact)-5], compact + compact, strconv.Quote(edited("24.5", "nan")),
+		`{"schema":null,"payload":` + edited("24.5", "null") + `}`,
+		edited("24.5", `24.5,"x":"`+strings.Repeat("x", MaxBytes)+`"`),
+	} {
+		if e, err := Parse(text); err == nil || e.Device != sample.Device {
+			t.Errorf("%.120s: got %+v, %v", text, e, err)
+		}
+	}
+	want := sample
+	want.Temperature = 0
+	if got, _ := Parse(edited("24.5", "true")); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	for _, text := range []string{compact[:85], edited(`"sensor-01"`, "1"), edited(`"data"`, `"other"`)} {
+		if e, err := Parse(text); err == nil || e.Device != "" {
+			t.Errorf("%s: got %+v, %v", text, e, err)
+		}
+	}
+}
+
+func TestAnUnsetClockIsInvalidAndHistoryIsNot(t *testing.T) {
+	for at, unset := range map[string]bool{
+		"1970-01-01T00:00:00Z": true, "1970-01-01T00:00:00+14:00": true, "1969-12-31T23:59:59Z": true,
+		"1970-01-21T18:20:38Z": true, // seconds that were taken for milliseconds
+		"1970-02-19T17:02:47Z": true, // the end of a 32-bit count of milliseconds
+		"0001-01-01T00:00:00Z": true, "0001-01-01T00:00:00+07:00": true, "0001-11-07T08:05:00Z": true, "1601-01-01T00:00:09Z": true,
+
+		"1659-01-01T00:00:00Z": false, "1900-01-01T00:00:00Z": false, "1969-12-30T23:59:59Z": false,
+		"1970-03-01T00:00:00Z": false, "1971-01-01T00:00:00Z": false, "2000-01-01T00:00:00Z": false,
+	} {
+		e, err := Parse(edited("2026-11-07T08:05:00Z", at))
+		if err != nil {
+			t.Fatal(err)
+		}
+		err = e.Validate(DefaultRange(), sample.OccurredAt)
+		got, refused := errors.AsType[*InvalidError](err)
+		if refused != unset || refused && (got.Field != FieldOccurredAt || !strings.Contains(got.Reason, "clock was not set")) {
+			t.Errorf("%s: got %v", at, err)
+		}
+	}
+}
+
 func TestLimitsThemselvesAreValid(t *testing.T) {
 	for _, text := range []string{
-		edited("24.5", "-273.15"), edited("24.5", "10000"), edited("2026", "2036"), edited("2026", "0001"),
+		edited("24.5", "-273.15"), edited("24.5", "10000"), edited("2026", "2036"),
 		edited("ev-001", strings.Repeat("é", 128)),
 	} {
 		e, err := Parse(text)

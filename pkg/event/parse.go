@@ -8,9 +8,13 @@ import (
 // Parse reads an event's envelope, or returns an *InvalidError. Unknown fields
 // are allowed, and so is the wrapping of Kafka Connect's JsonConverter.
 // The event may share memory with text, and is not yet validated.
+//
+// With an error, the event has the fields that could be read, so that a report
+// can name its device. Check that with ValidateDevice first.
 func Parse(text string) (Event, error) {
 	if len(text) > MaxBytes {
-		return Event{}, invalid("", "has %d bytes; the limit is %d", len(text), MaxBytes)
+		e, _ := parseAny(text[:MaxBytes])
+		return e, invalid("", "has %d bytes; the limit is %d", len(text), MaxBytes)
 	}
 	if e, ok := parseCompact(text); ok {
 		return e, nil
@@ -26,19 +30,14 @@ func Parse(text string) (Event, error) {
 
 func parseAny(text string) (Event, error) {
 	fields, err := readFields(text, FieldID, FieldOccurredAt, FieldDevice, FieldTemperature)
-	if err != nil {
-		return Event{}, err
-	}
+	fields.err = err // broken JSON is the first error, and what stands before the break is still read
 	e := Event{
 		ID:          fields.text(FieldID),
 		OccurredAt:  fields.time(FieldOccurredAt),
 		Device:      fields.text(FieldDevice),
 		Temperature: fields.temperature(FieldTemperature),
 	}
-	if fields.err != nil {
-		return Event{}, fields.err
-	}
-	return e, nil
+	return e, fields.err
 }
 
 // parseCompact reads the spelling that AppendJSON and most producers write,

@@ -102,6 +102,10 @@ func (a *Audit) Judge(key string, recountedData, liveData []byte) (f Finding, er
 		Log: a.summary(deviceID, number, recounted.totalsOrNone()), State: a.summary(deviceID, number, live.totalsOrNone()),
 		RowMayKnowMore: a.startMs(number) < max(a.FirstSeenMs, a.LossMs) && max(a.FirstSeenMs, a.LossMs) > 0,
 	}
+	// State of version 1 counted the events of unset clocks. They may be true history, so such a window is left as it is.
+	if unset, err := a.Recounted(string(appendKey(nil, unsetClockPrefix, deviceID, number))); err != nil || unset != nil {
+		return f, err
+	}
 	if live == nil {
 		retired, err := read[bitmap](a.Live, appendKey(nil, retiredPrefix, deviceID, floorDiv(number, windowsPerBitmap)), decodeBitmap)
 		if err != nil || retired.has(number) { // its first offsets went with its state

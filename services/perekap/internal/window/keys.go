@@ -14,11 +14,12 @@ import (
 //	r page device          a bit for each retired window
 //	q page                 a page of the retirement queue
 //
-// A recount, whose state is temporary, has three more:
+// A recount, whose state is temporary, has these too:
 //
 //	a window digest device  an event that it set aside
 //	b window digest device  the reason for which the live job set an event aside
 //	x window device         a window for which it set an event aside as retired
+//	u window device         a window with an event from an unset clock
 //
 // The Logic's methods build them in one buffer, so a key lasts until the next is built.
 const (
@@ -31,6 +32,7 @@ const (
 	asidePrefix      = 'a'
 	wasAsidePrefix   = 'b'
 	turnedAwayPrefix = 'x'
+	unsetClockPrefix = 'u'
 )
 
 func appendKey(key []byte, prefix byte, device string, numbers ...int64) []byte {

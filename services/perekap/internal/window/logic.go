@@ -33,7 +33,9 @@ type Logic struct {
 type Reading struct {
 	record *stream.Record
 	// fault is set if the record is invalid.
-	fault    error
+	fault error
+	// parsed means that the event has all its fields, so that other rules might count it.
+	parsed   bool
 	event    event.Event
 	origin   stream.Origin
 	window   int64
@@ -68,7 +70,9 @@ func (l *Logic) Decode(input int, r *stream.Record, now time.Time, v *Reading) i
 			v.origin = origin
 		}
 	}
-	if v.event, v.fault = event.Parse(r.Text()); v.fault == nil {
+	v.event, v.fault = event.Parse(r.Text())
+	v.parsed = v.fault == nil
+	if v.parsed {
 		v.fault = v.event.Validate(l.Valid, now)
 	}
 	if v.fault == nil && r.Size() > 2*event.MaxBytes {

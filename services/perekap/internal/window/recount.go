@@ -52,10 +52,13 @@ func (r *Recount) Step(v *Reading, tx stream.Tx) error {
 		r.timesMs[reader] = max(r.timesMs[reader], arrivedMs)
 	}
 	if v.fault != nil {
-		if event.ValidateDevice(v.event.Device) != nil {
+		if !v.parsed || event.ValidateDevice(v.event.Device) != nil {
 			return nil // it belongs to no window, under any rules
 		}
 		r.logic.place(v)
+		if event.IsUnsetClock(v.event.OccurredAt) {
+			tx.Put(r.logic.buildKey(unsetClockPrefix, v.event.Device, v.window), rawValue{1})
+		}
 	}
 	if v.record.Offset >= r.Ends[Route{reader, v.owner}] {
 		return nil
