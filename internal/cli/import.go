@@ -40,7 +40,7 @@ func (f *readingFlags) options(assumeUTC bool) readings.Options {
 
 type importCommand struct {
 	Files   []string     `arg:"" name:"file" help:"Files to import; - is standard input."`
-	Wait    bool         `help:"Return only when the readings show in the summaries and their history."`
+	Wait    bool         `help:"Return only when the readings show in the summaries and their history; fail if any was set aside."`
 	DryRun  bool         `help:"Show how each file would be read, and its first rows, without sending."`
 	Follow  bool         `help:"Keep sending lines as they are added, through rotations and outages, until stopped."`
 	Data    string       `default:"rekap-data" help:"Folder in which --follow keeps its positions."`
@@ -77,12 +77,19 @@ func (cmd *importCommand) Run(ctx context.Context, c *console) error {
 	if cmd.DryRun {
 		return im.preview(cmd.Files, cmd.Output.Format)
 	}
+	if cmd.Wait {
+		im.sent = &sentRows{before: r.perekapState(ctx)}
+		defer im.sent.close()
+	}
 	if err := im.sendFiles(ctx, cmd.Files); err != nil {
 		return err
 	}
 	if cmd.Wait && im.unreadFiles < len(cmd.Files) {
 		if err := r.Drain(ctx, r.patience); err != nil {
 			return fmt.Errorf("the readings are accepted, but cannot be queried yet: %w", err)
+		}
+		if err := im.reportSetAside(ctx); err != nil {
+			return err
 		}
 	}
 	return im.outcome()
@@ -93,6 +100,7 @@ type importer struct {
 	*remote
 	options   readings.Options
 	following *following // nil without --follow
+	sent      *sentRows  // nil unless the import waits
 
 	covered     coverage
 	unreadFiles int

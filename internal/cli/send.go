@@ -106,6 +106,11 @@ func (im *importer) sendBatch(ctx context.Context, path string, batch []*line, s
 			continue
 		}
 		im.covered.add(&l.Event)
+		if im.sent != nil {
+			if err := im.sent.add(&l.Event); err != nil {
+				return err
+			}
+		}
 		if sent.stored++; l.spooled {
 			sent.spooled++
 		}

@@ -154,7 +154,8 @@ func (cmd *upCommand) summarize(ctx context.Context, c *console, p *process, ass
 		return false, err
 	}
 	r := &remote{Client: own, console: c, patience: time.Minute}
-	im := &importer{remote: r, options: cmd.Reading.options(assumeUTC)}
+	im := &importer{remote: r, options: cmd.Reading.options(assumeUTC), sent: &sentRows{before: r.perekapState(ctx)}}
+	defer im.sent.close()
 	if err := im.sendFiles(ctx, cmd.Files); err != nil {
 		return false, err
 	}
@@ -170,6 +171,11 @@ func (cmd *upCommand) summarize(ctx context.Context, c *console, p *process, ass
 	}
 	if _, err := r.printSummaries(ctx, request, include, cmd.Output.Format); err != nil {
 		return false, err
+	}
+	if len(cmd.Files) > 0 {
+		if err := im.reportSetAside(ctx); err != nil {
+			return false, err
+		}
 	}
 	if status := newReport(r.Status(ctx)); status.Books != nil {
 		c.say("books: %s", status.Books)
