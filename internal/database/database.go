@@ -10,15 +10,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
-	"modernc.org/sqlite"
-	sqlitecodes "modernc.org/sqlite/lib"
 )
 
 // DefaultName is the PostgreSQL database that is used when the URL names none.
@@ -132,7 +128,7 @@ func limit(pool *sql.DB, connections int) {
 // Ping checks that the database answers.
 func (db *DB) Ping(ctx context.Context) error {
 	if err := db.Read.PingContext(ctx); err != nil {
-		return fmt.Errorf("%s does not answer: %w", db.Name, err)
+		return db.unreachable(err)
 	}
 	return nil
 }
@@ -144,8 +140,8 @@ func (db *DB) CreateIfMissing(ctx context.Context) (created bool, err error) {
 	if err == nil {
 		return false, nil
 	}
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); !ok || pgErr.Code != unknownDatabase {
-		return false, fmt.Errorf("%s does not answer: %w", db.Name, err)
+	if postgresCode(err) != unknownDatabase {
+		return false, db.unreachable(err)
 	}
 	config := db.postgres.Copy()
 	config.Database = "postgres"
@@ -159,7 +155,7 @@ func (db *DB) CreateIfMissing(ctx context.Context) (created bool, err error) {
 
 // Update runs work in a transaction that commits if work returns nil.
 func (db *DB) Update(ctx context.Context, work func(*sql.Tx) error) error {
-	return transact(ctx, db.Write, nil, work)
+	return db.Explain(transact(ctx, db.Write, nil, work))
 }
 
 // View runs work on one snapshot of the database.
@@ -168,7 +164,7 @@ func (db *DB) View(ctx context.Context, work func(*sql.Tx) error) error {
 	if db.IsPostgres() {
 		options.Isolation = sql.LevelRepeatableRead
 	}
-	return transact(ctx, db.Read, options, work)
+	return db.Explain(transact(ctx, db.Read, options, work))
 }
 
 func transact(ctx context.Context, pool *sql.DB, options *sql.TxOptions, work func(*sql.Tx) error) error {
@@ -185,19 +181,6 @@ func transact(ctx context.Context, pool *sql.DB, options *sql.TxOptions, work fu
 
 // Close closes both pools.
 func (db *DB) Close() error { return errors.Join(db.Read.Close(), db.Write.Close()) }
-
-// IsDataError reports whether a statement failed for the values in it, so that trying again cannot help.
-func IsDataError(err error) bool {
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
-		const repeatedKey, badData, brokenConstraint, tooLarge, raisedByTrigger = "21", "22", "23", "54", "P0"
-		return slices.Contains([]string{repeatedKey, badData, brokenConstraint, tooLarge, raisedByTrigger}, pgErr.Code[:2])
-	}
-	if sqliteErr, ok := errors.AsType[*sqlite.Error](err); ok {
-		primary := sqliteErr.Code() & 0xff
-		return slices.Contains([]int{sqlitecodes.SQLITE_CONSTRAINT, sqlitecodes.SQLITE_MISMATCH, sqlitecodes.SQLITE_TOOBIG}, primary)
-	}
-	return false
-}
 
 // Quote makes an identifier of any name.
 func Quote(name string) string { return pgx.Identifier{name}.Sanitize() }
