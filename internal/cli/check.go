@@ -18,6 +18,7 @@ type checkCommand struct {
 	Only        []string   `placeholder:"CHECK" enum:"backlog,availability,event-retention,summary-retention,history,replay" help:"Only these: backlog, availability, event-retention, summary-retention, history, replay."`
 	Every       duration   `placeholder:"5m" help:"Keep running, check at this interval, and serve the results as metrics and over gRPC."`
 	ReplayEvery duration   `default:"24h" help:"With --every, the time between replays."`
+	Join        []string   `placeholder:"FILE" help:"A join whose backlog counts too, as its YAML file; may be repeated."`
 	Output      formatFlag `embed:""`
 
 	Limits limitFlags       `embed:"" group:"Limits"`
@@ -39,7 +40,7 @@ func (cmd *checkCommand) Validate() error {
 }
 
 type limitFlags struct {
-	MaxBacklog          duration `default:"10m" help:"Age of the oldest record that perekap has not processed."`
+	MaxBacklog          duration `default:"10m" help:"Age of the oldest record that perekap, or a join, has not processed."`
 	MinAvailability     float64  `default:"99" help:"Percent of a day's writes that Kafka must have acknowledged."`
 	AvailabilityDays    int      `default:"2" help:"How many days in UTC must each reach it, today included."`
 	MinEventRetention   duration `default:"7d" help:"How long events must be kept."`
@@ -75,6 +76,7 @@ func (cmd *checkCommand) Run(ctx context.Context, c *console) error {
 					progress := newStepProgress(c, !scheduled)
 					defer progress.clear()
 					i.Perekap.Changed, i.Perekap.Progress = cmd.Rules.changes(), progress.show
+					i.Joins = cmd.Join
 					use(&i.System)
 					return nil
 				})

@@ -108,6 +108,7 @@ func (cmd *upCommand) services(ctx context.Context, p *process) ([]server.Servic
 		return nil, err
 	}
 	system := &ops.System{Perekap: replayConfig(journals, cmd.Perekap.config(&cmd.Pipeline, runtime)), Sink: history, SinkRuns: new(true)}
+	system.Joins = cmd.Joiner.Join
 	p.companions = append(p.companions, ops.OnDemand(cmd.Limits.limits(upSinkPatience), system))
 
 	perekam, err := cmd.Perekam.service(p, &cmd.Pipeline, runtime.Kafka)

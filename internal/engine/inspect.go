@@ -43,6 +43,34 @@ func (t Topology) Processed(ctx context.Context, cluster *kafka.Cluster, checkpo
 	return processed, nil
 }
 
+// Unprocessed returns what a job's tasks have yet to commit of each partition that they read, by their checkpoints.
+func Unprocessed(ctx context.Context, config *Config) (waiting []stream.Extent, _ error) {
+	inspector := config.Journals.Inspect(config)
+	for partition := int32(0); ; partition++ {
+		checkpoint, err := inspector.Checkpoint(ctx, partition)
+		switch {
+		case err != nil:
+			return nil, err
+		case checkpoint.Logic == nil && partition == 0:
+			return nil, fmt.Errorf("job %s has no state; start it, or check its name", config.Group)
+		case checkpoint.Logic == nil:
+			return waiting, nil
+		}
+		for _, place := range checkpoint.Places {
+			topic, err := config.Kafka.Describe(ctx, place.Topic)
+			if err != nil {
+				return nil, err
+			}
+			extent, err := config.Kafka.Extent(ctx, topic, place.Partition)
+			if err != nil {
+				return nil, err
+			}
+			extent.Start = place.In(extent)
+			waiting = append(waiting, extent)
+		}
+	}
+}
+
 // Checkpoints reads those of a job's tasks.
 func Checkpoints(ctx context.Context, inspector Inspector, tasks int32) ([]task.Checkpoint, error) {
 	checkpoints := make([]task.Checkpoint, tasks)

@@ -15,6 +15,8 @@ type Topology struct {
 	Outputs []kafka.Topic
 	// Results is the one of the Outputs that no other job may write to.
 	Results kafka.Topic
+	// Unordered means that no result depends on which of two records, appended to different inputs at nearly the same time, comes first.
+	Unordered bool
 }
 
 // Input is a topic of which each task reads the partition with its own number, if there is one.

@@ -15,15 +15,18 @@ import (
 const StallTimeout = time.Minute
 
 // Stalled is the error for such a read.
-func Stalled(topic string) error {
-	return fmt.Errorf("nothing came from %s for %s; check the brokers", topic, StallTimeout)
+func (c *Cluster) Stalled(ctx context.Context, group string, extent stream.Extent) error {
+	if open, _ := c.OpenTransaction(ctx, group, extent); open != nil { // an error points to the brokers
+		return fmt.Errorf("gave up after %s: %s", StallTimeout, open)
+	}
+	return fmt.Errorf("nothing came from %s for %s; check the brokers", extent.Topic, StallTimeout)
 }
 
 // Scan is ReadTo for commands that must end: it gives up on a stall, and passes on no record beyond the extent.
 func (c *Cluster) Scan(ctx context.Context, group string, extent stream.Extent, deliver func(stream.Batch) error) error {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	stall := time.AfterFunc(StallTimeout, func() { giveUp(Stalled(extent.Topic)) })
+	stall := time.AfterFunc(StallTimeout, func() { giveUp(c.Stalled(ctx, group, extent)) })
 	defer stall.Stop()
 	err := c.ReadTo(ctx, group, extent, func(batch stream.Batch) error {
 		stall.Stop()
@@ -115,19 +118,4 @@ func (c *Cluster) FewestReplicas(name string) (fewest int, err error) {
 		}
 	}
 	return fewest, asError(metadata.Topics[name].Error)
-}
-
-// OldestTime returns the lowest timestamp among an extent's first records. A forwarded record is as old as its origin.
-func (c *Cluster) OldestTime(ctx context.Context, group string, extent stream.Extent) (oldest time.Time, found bool, err error) {
-	records, err := c.FirstRecords(ctx, group, extent)
-	for i := range records {
-		timeMs := records[i].TimeMs
-		if origin, forwarded := records[i].ForwardedOrigin(); forwarded && origin.TimeMs >= 0 {
-			timeMs = min(timeMs, origin.TimeMs)
-		}
-		if at := time.UnixMilli(timeMs); timeMs >= 0 && (!found || at.Before(oldest)) {
-			oldest, found = at, true
-		}
-	}
-	return oldest, found, err
 }

@@ -38,7 +38,7 @@ func (c *Cluster) extents(ctx context.Context, topic Topic, partitions []int32) 
 		return nil, err
 	}
 	// The high watermark: the stable offset lags behind a commit whose markers are still to be written.
-	ends, err := c.listOffsets(ctx, topic.Name, partitions, ck.LatestOffsetSpec, ck.IsolationLevelReadUncommitted)
+	ends, err := c.Ends(ctx, topic.Name, partitions...)
 	if err != nil {
 		return nil, err
 	}
@@ -53,9 +53,9 @@ func (c *Cluster) extents(ctx context.Context, topic Topic, partitions []int32) 
 	return extents, nil
 }
 
-// Ends returns the high watermarks, by partition.
-func (c *Cluster) Ends(ctx context.Context, topic Topic) (map[int32]int64, error) {
-	return c.listOffsets(ctx, topic.Name, topic.PartitionNumbers(), ck.LatestOffsetSpec, ck.IsolationLevelReadUncommitted)
+// Ends returns the high watermarks of some partitions.
+func (c *Cluster) Ends(ctx context.Context, topic string, partitions ...int32) (map[int32]int64, error) {
+	return c.listOffsets(ctx, topic, partitions, ck.LatestOffsetSpec, ck.IsolationLevelReadUncommitted)
 }
 
 // StableEnds returns, by partition, the offset before which no transaction is open.

@@ -109,7 +109,7 @@ func (o *Ownership) refresh(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	ends, err := o.cluster.Ends(ctx, log)
+	ends, err := o.cluster.Ends(ctx, log.Name, 0)
 	if err != nil || log.ID == o.read.TopicID && ends[0] == o.read.End {
 		return err
 	}

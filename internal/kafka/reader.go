@@ -68,7 +68,7 @@ type reader struct {
 
 // read goes on from the reader's position with a new client.
 func (r *reader) read(ctx context.Context, deliver func(stream.Batch) bool) (err error) {
-	// Behind an open transaction, only an empty fetch tells of having caught up. The embedded broker has none.
+	// Only an empty fetch tells of a transaction that has opened. On the embedded broker they are rare.
 	fetchWaitMs := 250
 	if r.cluster.config.Solo {
 		fetchWaitMs = 1500
@@ -130,33 +130,31 @@ func (r *reader) poll() (records []stream.Record, _ error) {
 	}
 	records, notices := r.queue.Take(records)
 	if len(records) > 0 {
-		r.next, r.caughtUp = records[len(records)-1].Offset+1, false
+		r.next = records[len(records)-1].Offset + 1
 	}
 	for _, event := range append(notices, first) {
 		switch event := event.(type) {
 		case ck.PartitionEOF:
-			if int64(event.Offset) >= r.next { // otherwise records have followed it
-				r.next, r.caughtUp = int64(event.Offset), true
-			}
+			r.next = max(r.next, int64(event.Offset)) // records may have followed it
 		case ck.Error:
 			if !isOutage(event) {
 				return nil, event
 			}
 		}
 	}
-	r.skipMarkers()
+	r.locate()
 	return records, nil
 }
 
-// skipMarkers uses only what the client already knows. The end-of-partition event
-// is not enough: it takes an empty fetch, which a busy partition never gives.
-func (r *reader) skipMarkers() {
+// locate moves past transaction markers, and compares the position with the high watermark of the last fetch.
+// The end-of-partition event cannot tell of having caught up: a busy partition never gives one, and it also
+// comes where an open transaction begins, with committed records waiting behind that.
+func (r *reader) locate() {
 	if positions, err := r.client.Position([]ck.TopicPartition{r.partition}); err == nil {
 		r.next = max(r.next, int64(positions[0].Offset))
 	}
-	if _, high, err := r.client.GetWatermarkOffsets(*r.partition.Topic, r.partition.Partition); err == nil && high >= 0 && r.next >= high {
-		r.caughtUp = true
-	}
+	_, high, err := r.client.GetWatermarkOffsets(*r.partition.Topic, r.partition.Partition)
+	r.caughtUp = err == nil && high >= 0 && r.next >= high
 }
 
 func toRecord(m *ck.Message) stream.Record {

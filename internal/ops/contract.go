@@ -34,6 +34,8 @@ type System struct {
 	// Perekap lacks its History and its Report.
 	Perekap perekap.ReplayConfig
 	Sink    sink.Config
+	// Joins are the files of the joins whose backlog counts too.
+	Joins []string
 	// SinkRuns is set if the broker is embedded, where the sink joins no group.
 	SinkRuns *bool
 }

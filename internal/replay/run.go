@@ -68,14 +68,14 @@ func (r Run[T]) Do(ctx context.Context) error {
 		if err := feed.Err(); err != nil {
 			return err
 		}
-		offered, awaited := false, ""
+		offered, awaited := false, stream.Extent{}
 		for i, input := range unread {
 			if !t.Wants(i) {
 				continue
 			}
 			batch, ok := feed.Take(input)
 			if !ok {
-				awaited = r.Sources[i].Topic
+				awaited = r.Sources[i].Extent
 				continue
 			}
 			if batch = batch.Before(r.Sources[i].End); batch.CaughtUp {
@@ -92,7 +92,7 @@ func (r Run[T]) Do(ctx context.Context) error {
 			}
 			heardAt = time.Now()
 		case time.Since(heardAt) >= kafka.StallTimeout:
-			return kafka.Stalled(awaited)
+			return r.Kafka.Stalled(ctx, r.Group, awaited)
 		default:
 			feed.Wait(heardAt.Add(kafka.StallTimeout))
 		}

@@ -77,7 +77,7 @@ func (l *log) read(from int64, limit int) (batch stream.Batch) {
 	for i := first; i < len(l.entries); i++ {
 		e := &l.entries[i]
 		if e.undecided() || len(batch.Records) == limit {
-			batch.Next, batch.CaughtUp = e.Offset, e.undecided()
+			batch.Next = e.Offset
 			return batch
 		}
 		if e.committed() {

@@ -56,7 +56,7 @@ type Batch struct {
 	// Next is the position after the batch. Transaction markers and compaction
 	// can put it further on than the last record.
 	Next int64
-	// CaughtUp means that the partition had no further readable records.
+	// CaughtUp means that Next was the high watermark, so no record waited, not even behind an open transaction.
 	CaughtUp bool
 }
 

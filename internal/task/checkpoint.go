@@ -136,7 +136,7 @@ func (t *Task[T]) resume(ctx context.Context) error {
 			t.notify(loss)
 		}
 		place := Place{Input: source.Input, Partition: source.Partition, Position: position, Unfinished: was.Unfinished && loss == ""}
-		t.inputs[i] = input[T]{place: place, next: position.Offset, caughtUp: position.Offset == extent.End}
+		t.inputs[i] = input[T]{place: place, next: position.Offset, atEnd: position.Offset == extent.End}
 	}
 	return nil
 }

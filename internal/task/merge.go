@@ -13,7 +13,9 @@ type input[T any] struct {
 	// head is the next item to step; those before prefetched have had their Prefetch.
 	head, prefetched int
 	next             int64
-	caughtUp         bool
+	// atEnd is what the last batch said, and end an offset that the source is known to have reached.
+	atEnd bool
+	end   int64
 }
 
 type item[T any] struct {
@@ -23,6 +25,8 @@ type item[T any] struct {
 }
 
 func (in *input[T]) empty() bool { return in.head == len(in.queue) }
+
+func (in *input[T]) caughtUp() bool { return in.atEnd && in.next >= in.end }
 
 func (in *input[T]) pop() {
 	in.place.Offset, in.place.Unfinished = in.queue[in.head].offset+1, false
@@ -42,7 +46,7 @@ func (t *Task[T]) Offer(source int, batch stream.Batch) {
 		in.queue = make([]item[T], len(batch.Records))
 	}
 	in.queue, in.head, in.prefetched = in.queue[:len(batch.Records)], 0, 0
-	in.next, in.caughtUp = batch.Next, batch.CaughtUp
+	in.next, in.atEnd = batch.Next, batch.CaughtUp
 	now := t.Now()
 	for i := range batch.Records {
 		it := &in.queue[i]
@@ -57,6 +61,12 @@ func (t *Task[T]) Offer(source int, batch stream.Batch) {
 	}
 }
 
+// Expect says that a source has reached an offset. The task does not take it for caught up before it has read that far.
+func (t *Task[T]) Expect(source int, end int64) { t.inputs[source].end = end }
+
+// Idle reports whether all that the sources hold is processed and committed.
+func (t *Task[T]) Idle() bool { return !t.behind() && !t.Runnable() && !t.uncommitted() }
+
 // Runnable reports whether Advance has a record to work on.
 func (t *Task[T]) Runnable() bool { return t.oldest() != nil }
 
@@ -68,7 +78,7 @@ func (t *Task[T]) oldest() *input[T] {
 		switch in := &t.inputs[i]; {
 		case in.place.Unfinished && !in.empty():
 			return in
-		case in.empty() && !in.caughtUp:
+		case in.empty() && !in.caughtUp():
 			return nil
 		case in.empty():
 		case oldest == nil || in.queue[in.head].timeMs < oldest.queue[oldest.head].timeMs:
@@ -87,7 +97,7 @@ func (t *Task[T]) quiet() time.Duration {
 
 func (t *Task[T]) behind() bool {
 	for i := range t.inputs {
-		if !t.inputs[i].caughtUp {
+		if !t.inputs[i].caughtUp() {
 			return true
 		}
 	}

@@ -97,7 +97,7 @@ func (t topics) topology() engine.Topology {
 	return engine.Topology{
 		Inputs:  []engine.Input{window.InputEvents: {Topic: t.events}, window.InputRepartition: {Topic: t.repartition}},
 		Outputs: []kafka.Topic{t.summaries, t.setAside, t.repartition},
-		Results: t.summaries,
+		Results: t.summaries, Unordered: true,
 	}
 }
 
