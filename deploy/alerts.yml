@@ -45,6 +45,13 @@ groups:
           summary: "perekam's spool is over half full"
           description: "Once it is full, senders are turned away. Bring Kafka back, or raise --spool-mb."
 
+      - alert: RekapEventsRefused
+        expr: sum(increase(rekap_ingest_events_total{outcome="refused"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "perekam refuses events, so their devices look silent"
+          description: "`rekap status` lists them by device and reason."
+
   # Every instance of a joiner reports the whole join, hence max.
   - name: rekap-joins
     rules:

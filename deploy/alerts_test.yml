@@ -27,13 +27,15 @@ tests:
           - *overdue
           - {labels: '{alertname="RekapCheckOverdue", check="replay"}', value: 1}
 
-  - name: no check runs, Redis is down and the spool fills
+  - name: no check runs, Redis is down, the spool fills and an event is refused
     interval: 1m
     input_series:
       - {series: 'rekap_dependency_up{rekap_service="perekap", dependency="redis"}', values: 0x20}
       - {series: 'rekap_dependency_up{rekap_service="perekap", dependency="kafka"}', values: 1x20}
       - {series: rekap_spool_size_bytes, values: 0+5x20}
       - {series: rekap_spool_limit_bytes, values: 100x20}
+      - {series: 'rekap_ingest_events_total{outcome="stored"}', values: 0+100x20}
+      - {series: 'rekap_ingest_events_total{outcome="refused"}', values: 7x10 8x9}
     promql_expr_test:
       - {eval_time: 4m, expr: *firing}
       - eval_time: 20m
@@ -42,6 +44,7 @@ tests:
           - {labels: '{alertname="RekapCheckMissing"}', value: 1}
           - {labels: '{alertname="RekapDependencyDown"}', value: 1}
           - {labels: '{alertname="RekapSpoolFilling"}', value: 1}
+          - {labels: '{alertname="RekapEventsRefused"}', value: 1}
 
   - name: one join loses records now, and another did long ago
     interval: 1m

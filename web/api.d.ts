@@ -28,6 +28,15 @@ declare namespace Api {
     warnings: string[];
     spool?: { size_bytes: string; limit_bytes: string };
     window?: string;
+    refusals?: { count: string; recent: Refusal[] };
+  }
+
+  interface Refusal {
+    device_id: string;
+    field: string;
+    reason: string;
+    count: string;
+    last_refuse_time: string;
   }
 
   interface Check {

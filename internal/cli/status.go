@@ -67,12 +67,13 @@ type report struct {
 }
 
 type serviceReport struct {
-	Name       string       `json:"name"`
-	Address    string       `json:"address"`
-	Serving    bool         `json:"serving"`
-	Partitions []int32      `json:"partitions"`
-	Problems   []string     `json:"problems"`
-	Spool      *spoolReport `json:"spool,omitempty"`
+	Name       string          `json:"name"`
+	Address    string          `json:"address"`
+	Serving    bool            `json:"serving"`
+	Partitions []int32         `json:"partitions"`
+	Problems   []string        `json:"problems"`
+	Spool      *spoolReport    `json:"spool,omitempty"`
+	Refusals   *refusalsReport `json:"refusals,omitempty"`
 }
 
 type spoolReport struct {
@@ -124,6 +125,7 @@ func newReport(processes []client.Process) *report {
 			service := serviceReport{
 				Name: s.GetName(), Address: process.Address, Serving: s.GetServing(),
 				Partitions: append([]int32{}, s.GetOwnedPartitions()...), Problems: []string{}, Spool: newSpoolReport(s.GetSpool()),
+				Refusals: newRefusalsReport(s.GetRefusals()),
 			}
 			for _, d := range s.GetDependencies() {
 				if d.GetProblem() != "" {
@@ -206,6 +208,9 @@ func (r *report) writeTable(out io.Writer) error {
 		if s.Spool != nil {
 			notes = append(notes, fmt.Sprintf("spool at %s: %s", s.Address, s.Spool))
 		}
+		if s.Refusals != nil {
+			notes = append(notes, fmt.Sprintf("refused at %s: %s", s.Address, s.Refusals))
+		}
 		for _, problem := range s.Problems {
 			notes = append(notes, fmt.Sprintf("problem: %s at %s: %s", s.Name, s.Address, problem))
 		}
@@ -234,6 +239,7 @@ func (r *report) writeTable(out io.Writer) error {
 		text.WriteString("\n")
 		_ = r.writeJoins(&text, "table")
 	}
+	r.writeRefusals(&text)
 	writeNotes(&text, notes)
 	_, err := io.WriteString(out, text.String())
 	return err

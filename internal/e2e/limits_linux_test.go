@@ -257,6 +257,7 @@ func (l *limited) tryConnections() {
 	release = l.hold(l.web, limit, "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
 	l.expectAnswer(envelopeWith("surplus", "0"), "HTTP 503", "limit of 4096 connections")
 	release()
+	expectContains(l.t, l.expectChecks("availability fail", "--only", "availability", "--min-availability", "100"), "TOO_MANY_CONNECTIONS")
 	testenv.Eventually(l.t, func() error {
 		answer, err := l.post(strings.NewReader(envelopeWith("surplus", "0")))
 		return testenv.Unless(strings.HasPrefix(answer, "HTTP 200"), "%s, %v", answer, err)

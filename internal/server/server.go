@@ -51,6 +51,9 @@ type Service struct {
 	Checks []Check
 	// Report adds the service's own figures to its status.
 	Report func(ctx context.Context, status *rekapv1.ServiceStatus)
+	// OverLimit, if set, hears of each call that is refused because there are too many connections. The call is
+	// a gRPC method's full name, or an HTTP method and path. Only a unary gRPC call has a request.
+	OverLimit func(ctx context.Context, call string, request any)
 }
 
 func (s *Service) apis() []*grpc.ServiceDesc {
@@ -172,7 +175,7 @@ func (s *Server) Run(ctx context.Context, grpcListener, httpListener net.Listene
 
 func (s *Server) newHTTPServer(routes http.Handler) *http.Server {
 	web := &http.Server{
-		Handler: refuseSurplusHTTP(s.access.guardHTTP(routes)), TLSConfig: s.access.tls.Clone(),
+		Handler: s.noteSurplusHTTP(refuseSurplusHTTP(s.access.guardHTTP(routes))), TLSConfig: s.access.tls.Clone(),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute,
 		ErrorLog: log.New(httpLog{s.log}, "", 0),
 	}
@@ -190,7 +193,7 @@ func serveHTTP(web *http.Server, listener net.Listener) error {
 }
 
 func (s *Server) newGRPCServer(serving context.Context) *grpc.Server {
-	options := append(slices.Concat(refuseSurplusGRPC(), s.access.guardGRPC()),
+	options := append(slices.Concat(s.noteSurplusGRPC(), refuseSurplusGRPC(), s.access.guardGRPC()),
 		grpc.MaxConcurrentStreams(maxCallsOnConnection),
 		grpc.WaitForHandlers(true),
 		// Pings find watchers that vanished without closing their connection.

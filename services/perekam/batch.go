@@ -1,6 +1,7 @@
 package perekam
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -32,8 +33,10 @@ var (
 	messageFields = map[string]string{event.FieldDevice: "device_id", event.FieldTemperature: "temperature_c"}
 )
 
-func newBatch(events []*rekapv1.Event, heldBack bool, topic string, valid event.Range, now time.Time) *batch {
+// newBatch refuses the invalid events, and makes records of the others.
+func (s *service) newBatch(events []*rekapv1.Event, heldBack bool) *batch {
 	const usualEventBytes = 160
+	now := time.Now()
 	b := &batch{
 		records: make([]stream.Record, 0, len(events)),
 		results: make([]*rekapv1.EventResult, len(events)),
@@ -43,10 +46,11 @@ func newBatch(events []*rekapv1.Event, heldBack bool, topic string, valid event.
 	for i, message := range events {
 		e, err := readEvent(message)
 		if err == nil {
-			err = e.Validate(valid, now)
+			err = e.Validate(s.Valid, now)
 		}
 		if err != nil {
 			b.results[i] = refusal(message, err)
+			s.refusals.add(cmp.Or(e.Device, message.GetDeviceId()), b.results[i].GetField(), b.results[i].GetReason(), 1, now)
 			continue
 		}
 		keyAt := len(buf)
@@ -57,7 +61,7 @@ func newBatch(events []*rekapv1.Event, heldBack bool, topic string, valid event.
 		} else {
 			buf = e.AppendJSON(buf)
 		}
-		record := stream.Record{Topic: topic, Partition: stream.ByKey, Key: buf[keyAt:valueAt], Value: buf[valueAt:]}
+		record := stream.Record{Topic: s.Events.Name, Partition: stream.ByKey, Key: buf[keyAt:valueAt], Value: buf[valueAt:]}
 		if heldBack {
 			record.Headers = heldBackHeaders
 		}
@@ -73,7 +77,8 @@ func readEvent(m *rekapv1.Event) (event.Event, error) {
 	}
 	switch {
 	case m.GetEnvelope() != "" && (m.GetEventId() != "" || m.GetOccurredAt() != nil || m.GetDeviceId() != "" || m.TemperatureC != nil):
-		return invalid("envelope", "is given together with other fields; send one or the other")
+		e, _ := event.Parse(m.GetEnvelope()) // only for its device
+		return e, &event.InvalidError{Field: "envelope", Reason: "is given together with other fields; send one or the other"}
 	case m.GetEnvelope() != "":
 		return event.Parse(m.GetEnvelope())
 	case m.GetOccurredAt() == nil:

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/rekap/rekap/internal/api"
+	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -28,30 +29,36 @@ func isGzip(body *bufio.Reader) bool {
 }
 
 // readBody takes one envelope, an array or JSON Lines. The content decides, whatever the headers say.
+// The events that come with an error serve only to tell whose request it was.
 func readBody(body *bufio.Reader) ([]*rekapv1.Event, error) {
 	text, err := unpack(body)
-	if _, over := errors.AsType[*http.MaxBytesError](err); over || len(text) > maxBodyBytes {
-		return nil, errBodyTooLarge
+	text, size := bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))), len(text)
+	if _, over := errors.AsType[*http.MaxBytesError](err); over || size > maxBodyBytes {
+		return asOneEvent(text), errBodyTooLarge
 	}
 	if err != nil {
-		return nil, api.InvalidField("body", "is damaged or cut short (%v); send it again", err)
+		return asOneEvent(text), api.InvalidField("body", "is damaged or cut short (%v); send it again", err)
 	}
-	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
 	if len(text) == 0 {
 		return nil, api.InvalidField("body", "is empty; send an envelope, an array of them or JSON Lines")
 	}
 	var events []*rekapv1.Event
 	if text[0] == '[' {
 		if events, err = splitArray(text); err != nil {
-			return nil, api.InvalidField("body", "is not one JSON array: %q", err)
+			return asOneEvent(text), api.InvalidField("body", "is not one JSON array: %q", err)
 		}
 	} else if events, err = splitValues(newDecoder(text), 0); err != nil {
 		events = splitLines(text) // so that a broken line is refused alone
 	}
 	if len(events) > maxBatchEvents {
-		return nil, errBodyTooLarge
+		return asOneEvent(text), errBodyTooLarge
 	}
 	return events, nil
+}
+
+// asOneEvent returns the start of a body, in which event.Parse finds the first event's device.
+func asOneEvent(text []byte) []*rekapv1.Event {
+	return []*rekapv1.Event{{Envelope: string(bytes.TrimPrefix(text[:min(len(text), event.MaxBytes)], []byte("[")))}}
 }
 
 func unpack(body *bufio.Reader) ([]byte, error) {

@@ -2,6 +2,7 @@ package perekam
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -18,6 +19,7 @@ import (
 )
 
 const (
+	postRoute = "POST /v1/events"
 	// Bodies of this many bytes in all are held at once.
 	bodyBudgetBytes = 16 * maxBodyBytes
 	// A body must arrive within this time.
@@ -36,34 +38,41 @@ func (s *service) postEvents(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *service) recordPosted(w http.ResponseWriter, r *http.Request) (*rekapv1.RecordEventsResponse, error) {
-	heldBack, err := heldBackMark(r.URL.RawQuery)
+	body := bufio.NewReader(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	weight := r.ContentLength
+	if weight > maxBodyBytes {
+		weight = 0 // it is refused unread
+	} else if weight < 0 || isGzip(body) {
+		weight = maxBodyBytes
+	}
+	patience, cancel := context.WithTimeout(r.Context(), queuePatience)
+	defer cancel()
+	if s.bodies.Acquire(patience, weight) != nil {
+		s.turnAway(r.Context(), CauseRequests, 0)
+		return nil, api.Error(codes.ResourceExhausted, "QUEUE_FULL", "too many requests are under way; send this one again after a pause")
+	}
+	defer s.bodies.Release(weight)
+	request, err := readRequest(r, body)
 	if err != nil {
+		s.refuseRequest(r.Context(), request.GetEvents(), err)
 		return nil, err
 	}
+	// A deadline that passed while Kafka is awaited would end the request's context.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+	return s.RecordEvents(r.Context(), request)
+}
+
+// readRequest returns, with an error, the events that could be told apart.
+func readRequest(r *http.Request, body *bufio.Reader) (*rekapv1.RecordEventsRequest, error) {
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "gzip" && encoding != "identity" {
 		return nil, api.InvalidField("Content-Encoding", "is %.20q; use gzip or none", encoding)
 	}
 	if r.ContentLength > maxBodyBytes {
 		return nil, errBodyTooLarge
 	}
-	body := bufio.NewReader(http.MaxBytesReader(w, r.Body, maxBodyBytes))
-	weight := r.ContentLength
-	if weight < 0 || isGzip(body) {
-		weight = maxBodyBytes
-	}
-	patience, cancel := context.WithTimeout(r.Context(), queuePatience)
-	defer cancel()
-	if s.bodies.Acquire(patience, weight) != nil {
-		return nil, api.Error(codes.ResourceExhausted, "QUEUE_FULL", "too many requests are under way; send this one again after a pause")
-	}
-	defer s.bodies.Release(weight)
+	heldBack, markErr := heldBackMark(r.URL.RawQuery)
 	events, err := readBody(body)
-	if err != nil {
-		return nil, err
-	}
-	// A deadline that passed while Kafka is awaited would end the request's context.
-	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
-	return s.RecordEvents(r.Context(), &rekapv1.RecordEventsRequest{Events: events, HeldBack: heldBack})
+	return &rekapv1.RecordEventsRequest{Events: events, HeldBack: heldBack}, cmp.Or(markErr, err)
 }
 
 // heldBackMark refuses other parameters, since a misspelt mark would make events late.

@@ -1,9 +1,11 @@
 package perekam
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -88,9 +90,11 @@ func (s *service) receive(ctx context.Context, next func() (*rekapv1.StreamEvent
 // submit hands a batch's valid events to Kafka or the spool, all of them or none. It waits for room until ctx ends.
 func (s *service) submit(ctx context.Context, events []*rekapv1.Event, heldBack, inStream bool) (*batch, error) {
 	if len(events) > maxBatchEvents {
-		return nil, api.InvalidField("events", "has %d events; send at most %d at a time", len(events), maxBatchEvents)
+		err := api.InvalidField("events", "has %d events; send at most %d at a time", len(events), maxBatchEvents)
+		s.refuseRequest(ctx, events, err)
+		return nil, err
 	}
-	b := newBatch(events, heldBack, s.Events.Name, s.Valid, time.Now())
+	b := s.newBatch(events, heldBack)
 	ctx = telemetry.StartSend(ctx, s.Events.Name, b.records, inStream)
 	b.settled = func(results []*rekapv1.EventResult) { s.observeResults(ctx, results) }
 	if err := s.hand(ctx, b); err != nil {
@@ -98,6 +102,32 @@ func (s *service) submit(ctx context.Context, events []*rekapv1.Event, heldBack,
 		return nil, err
 	}
 	return b, nil
+}
+
+// refuseRequest lists a request that is invalid as a whole, under the device of its first event.
+func (s *service) refuseRequest(ctx context.Context, events []*rekapv1.Event, cause error) {
+	var device string
+	if len(events) > 0 {
+		first, _ := readEvent(events[0]) // only for its device
+		device = cmp.Or(first.Device, events[0].GetDeviceId())
+	}
+	count := max(1, len(events))
+	s.refusals.add(device, "", "was in a request that was refused whole: "+status.Convert(cause).Message(), count, time.Now())
+	ingested.Add(ctx, int64(count), outcomeLabels[rekapv1.Outcome_OUTCOME_REFUSED]...)
+}
+
+// turnAway counts events that an instance has no capacity even to read. A request whose events are not known counts as one.
+func (s *service) turnAway(ctx context.Context, cause Cause, events int) {
+	s.writes.fail(cause, max(1, events))
+	ingested.Add(ctx, int64(max(1, events)), outcomeLabels[turnedAway]...)
+}
+
+// overLimit hears of every call to the process that is refused because there are too many connections.
+func (s *service) overLimit(ctx context.Context, call string, request any) {
+	if call == postRoute || strings.HasPrefix(call, "/"+rekapv1.IngestService_ServiceDesc.ServiceName+"/") {
+		unary, _ := request.(*rekapv1.RecordEventsRequest)
+		s.turnAway(ctx, CauseConnections, min(len(unary.GetEvents()), maxBatchEvents))
+	}
 }
 
 // hand sees to it that the batch is settled, unless it returns an error.
@@ -112,6 +142,7 @@ func (s *service) hand(ctx context.Context, b *batch) error {
 	weight := min(int64(b.bytes+len(b.records)*recordOverhead), s.QueueBytes)
 	// Acquire fails on an ended context even if there is room, and reading a large batch may have used up the patience.
 	if !s.queue.TryAcquire(weight) && s.queue.Acquire(ctx, weight) != nil {
+		s.writes.fail(CauseQueueFull, len(b.records))
 		return api.Error(codes.ResourceExhausted, "QUEUE_FULL",
 			"Kafka is taking events more slowly than they arrive; nothing of this batch was stored, so send it again after a pause")
 	}

@@ -49,6 +49,7 @@ type service struct {
 	spool       *spool.Spool // nil if there is none
 	notDraining retry.Problem
 
+	refusals     refusals
 	writes       *writeCounter
 	notReporting retry.Problem
 }
@@ -58,6 +59,7 @@ var errStarting = errors.New("starting")
 // New returns the service, ready to be run by a server. It has the spool until that run ends.
 func New(config Config) (server.Service, error) {
 	s := &service{Config: config, queue: semaphore.NewWeighted(config.QueueBytes), bodies: semaphore.NewWeighted(bodyBudgetBytes)}
+	s.refusals.log = config.Log
 	s.notProducing.Set(errStarting)
 	s.notReporting.Set(errStarting)
 	countsPath := ""
@@ -71,7 +73,7 @@ func New(config Config) (server.Service, error) {
 	s.writes = newWriteCounter(countsPath, config.Log)
 	return server.Service{
 		Name: "perekam", API: &rekapv1.IngestService_ServiceDesc, Handler: s,
-		Routes: s.routes, Run: s.run, Report: s.report,
+		Routes: s.routes, Run: s.run, Report: s.report, OverLimit: s.overLimit,
 		Checks: []server.Check{
 			{Name: "kafka", Probe: s.unlessSpooling(s.ping)},
 			{Name: "producer", Probe: s.unlessSpooling(func(context.Context) error { return s.notProducing.Err() })},
@@ -80,7 +82,7 @@ func New(config Config) (server.Service, error) {
 }
 
 func (s *service) routes(mux *http.ServeMux) {
-	mux.HandleFunc("POST /v1/events", s.postEvents)
+	mux.HandleFunc(postRoute, s.postEvents)
 }
 
 func (s *service) run(ctx context.Context) error {
@@ -94,6 +96,7 @@ func (s *service) run(ctx context.Context) error {
 }
 
 func (s *service) report(_ context.Context, status *rekapv1.ServiceStatus) {
+	status.Refusals = s.refusals.report()
 	if s.spool != nil {
 		s.reportSpool(status)
 	}

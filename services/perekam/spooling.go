@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/rekap/rekap/internal/api"
@@ -23,8 +24,13 @@ const outageCheckInterval = 200 * time.Millisecond
 
 // divert spools a whole batch, or returns the error for its caller.
 func (s *service) divert(b *batch, outage error) error {
-	s.writes.add(0, len(b.records))
-	return s.spoolBatch(b, outage)
+	err := s.spoolBatch(b, outage)
+	if status.Code(err) == codes.ResourceExhausted {
+		s.writes.fail(CauseSpoolFull, len(b.records))
+	} else {
+		s.writes.fail(CauseOutage, len(b.records))
+	}
+	return err
 }
 
 func (s *service) spoolBatch(b *batch, outage error) error {
@@ -68,7 +74,7 @@ func (s *service) await(b *batch, delivery *kafka.Delivery) {
 		}
 		// The caller need not sit out the delivery timeout. If both copies arrive, one is a duplicate.
 		if outage := s.outage(); outage != nil && s.spoolBatch(b, outage) == nil {
-			s.writes.add(0, len(b.records))
+			s.writes.fail(CauseOutage, len(b.records))
 			<-answer
 			return
 		}
@@ -87,7 +93,10 @@ func (s *service) settle(b *batch, receipts []kafka.Receipt) {
 			unanswered = append(unanswered, b.records[i])
 		}
 	}
-	s.writes.add(succeeded, len(receipts)-succeeded)
+	s.writes.succeed(succeeded)
+	if succeeded < len(receipts) {
+		s.writes.fail(CauseOutage, len(receipts)-succeeded)
+	}
 	var spoolErr error
 	if len(unanswered) > 0 {
 		spoolErr = s.spoolRecords(unanswered)

@@ -80,40 +80,63 @@ func (s *service) sendCounts(ctx context.Context, producer *kafka.Producer) erro
 }
 
 // WritesSince adds up the reports of all instances for each day from the given one on, oldest first. They have no Run.
-func WritesSince(ctx context.Context, cluster *kafka.Cluster, group, events string, since time.Time) ([]Writes, error) {
+// It passes over the records that are no reports, and counts them.
+func WritesSince(ctx context.Context, cluster *kafka.Cluster, group, events string, since time.Time) (_ []Writes, foreign int64, _ error) {
 	topic, err := cluster.Describe(ctx, WritesTopic(events))
 	if kafka.IsMissingTopic(err) {
-		return nil, nil
+		return nil, 0, nil
 	} else if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	extents, err := cluster.ExtentsSince(ctx, topic, since)
+	extents, err := wholeExtentsSince(ctx, cluster, group, topic, since)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	runs := map[[2]string]Writes{}
 	for _, extent := range extents {
 		err := cluster.Scan(ctx, group, extent, func(batch stream.Batch) error {
 			for _, r := range batch.Records {
 				var w Writes
-				if err := json.Unmarshal(r.Value, &w); err != nil {
-					return fmt.Errorf("offset %d of %s is not perekam's; delete the records up to it", r.Offset, topic.Name)
+				if json.Unmarshal(r.Value, &w) != nil || w.Run == "" {
+					foreign++
+					continue
 				}
 				// A report that was kept on disk can come after a later one.
 				key := [2]string{w.Day, w.Run}
-				runs[key] = Writes{Succeeded: max(w.Succeeded, runs[key].Succeeded), Failed: max(w.Failed, runs[key].Failed)}
+				runs[key] = runs[key].merge(w, func(a, b int64) int64 { return max(a, b) })
 			}
 			return nil
 		})
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 	}
 	days := map[string]Writes{}
-	for key, run := range runs {
-		if day := key[0]; day >= since.UTC().Format(time.DateOnly) {
-			days[day] = Writes{Day: day, Succeeded: days[day].Succeeded + run.Succeeded, Failed: days[day].Failed + run.Failed}
+	for _, run := range runs {
+		if len(run.Causes) == 0 && run.Failed > 0 {
+			run.Causes = map[Cause]int64{CauseOutage: run.Failed}
+		}
+		if run.Day >= since.UTC().Format(time.DateOnly) {
+			days[run.Day] = days[run.Day].merge(run, sum)
 		}
 	}
-	return slices.SortedFunc(maps.Values(days), func(a, b Writes) int { return strings.Compare(a.Day, b.Day) }), nil
+	return slices.SortedFunc(maps.Values(days), func(a, b Writes) int { return strings.Compare(a.Day, b.Day) }), foreign, nil
+}
+
+// wholeExtentsSince fails if an open transaction hides the latest reports, since the earlier ones alone could pass the check.
+func wholeExtentsSince(ctx context.Context, cluster *kafka.Cluster, group string, topic kafka.Topic, since time.Time) ([]stream.Extent, error) {
+	extents, err := cluster.Extents(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	for _, extent := range extents {
+		open, err := cluster.OpenTransaction(ctx, group, extent)
+		if err != nil {
+			return nil, err
+		}
+		if open != nil {
+			return nil, fmt.Errorf("perekam's latest reports cannot be read: %s", open)
+		}
+	}
+	return cluster.ExtentsSince(ctx, topic, since)
 }

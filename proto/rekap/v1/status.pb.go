@@ -125,7 +125,9 @@ type ServiceStatus struct {
 	// perekap only: the size of a window.
 	Window *durationpb.Duration `protobuf:"bytes,9,opt,name=window,proto3" json:"window,omitempty"`
 	// Set only over HTTP, where one answer covers several processes: the one that this service runs in.
-	Address       string `protobuf:"bytes,10,opt,name=address,proto3" json:"address,omitempty"`
+	Address string `protobuf:"bytes,10,opt,name=address,proto3" json:"address,omitempty"`
+	// perekam only: what this instance has refused since it started. Unset if nothing.
+	Refusals      *Refusals `protobuf:"bytes,11,opt,name=refusals,proto3" json:"refusals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -230,6 +232,157 @@ func (x *ServiceStatus) GetAddress() string {
 	return ""
 }
 
+func (x *ServiceStatus) GetRefusals() *Refusals {
+	if x != nil {
+		return x.Refusals
+	}
+	return nil
+}
+
+// Refused events are on no topic, so they are in neither the books nor the set-aside list.
+type Refusals struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All of them, listed or not.
+	Count int64 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// The most recent first. At most 200, and 4 for each device.
+	Recent        []*Refusal `protobuf:"bytes,2,rep,name=recent,proto3" json:"recent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Refusals) Reset() {
+	*x = Refusals{}
+	mi := &file_rekap_v1_status_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Refusals) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Refusals) ProtoMessage() {}
+
+func (x *Refusals) ProtoReflect() protoreflect.Message {
+	mi := &file_rekap_v1_status_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Refusals.ProtoReflect.Descriptor instead.
+func (*Refusals) Descriptor() ([]byte, []int) {
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Refusals) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Refusals) GetRecent() []*Refusal {
+	if x != nil {
+		return x.Recent
+	}
+	return nil
+}
+
+// The events of one device that were refused for one reason.
+type Refusal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if the events name no valid device.
+	DeviceId string `protobuf:"bytes,1,opt,name=device_id,json=deviceId,proto3" json:"device_id,omitempty"`
+	// As in EventResult.
+	Field string `protobuf:"bytes,2,opt,name=field,proto3" json:"field,omitempty"`
+	// That of the latest event.
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// A request that was refused whole, before its events could be told apart, counts as one.
+	Count           int64                  `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
+	FirstRefuseTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=first_refuse_time,json=firstRefuseTime,proto3" json:"first_refuse_time,omitempty"`
+	LastRefuseTime  *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=last_refuse_time,json=lastRefuseTime,proto3" json:"last_refuse_time,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Refusal) Reset() {
+	*x = Refusal{}
+	mi := &file_rekap_v1_status_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Refusal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Refusal) ProtoMessage() {}
+
+func (x *Refusal) ProtoReflect() protoreflect.Message {
+	mi := &file_rekap_v1_status_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
+func (*Refusal) Descriptor() ([]byte, []int) {
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Refusal) GetDeviceId() string {
+	if x != nil {
+		return x.DeviceId
+	}
+	return ""
+}
+
+func (x *Refusal) GetField() string {
+	if x != nil {
+		return x.Field
+	}
+	return ""
+}
+
+func (x *Refusal) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Refusal) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Refusal) GetFirstRefuseTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FirstRefuseTime
+	}
+	return nil
+}
+
+func (x *Refusal) GetLastRefuseTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastRefuseTime
+	}
+	return nil
+}
+
 // The events that wait on perekam's disk for Kafka.
 type Spool struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -246,7 +399,7 @@ type Spool struct {
 
 func (x *Spool) Reset() {
 	*x = Spool{}
-	mi := &file_rekap_v1_status_proto_msgTypes[3]
+	mi := &file_rekap_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -258,7 +411,7 @@ func (x *Spool) String() string {
 func (*Spool) ProtoMessage() {}
 
 func (x *Spool) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_status_proto_msgTypes[3]
+	mi := &file_rekap_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -271,7 +424,7 @@ func (x *Spool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spool.ProtoReflect.Descriptor instead.
 func (*Spool) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Spool) GetSizeBytes() int64 {
@@ -314,7 +467,7 @@ type Dependency struct {
 
 func (x *Dependency) Reset() {
 	*x = Dependency{}
-	mi := &file_rekap_v1_status_proto_msgTypes[4]
+	mi := &file_rekap_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -326,7 +479,7 @@ func (x *Dependency) String() string {
 func (*Dependency) ProtoMessage() {}
 
 func (x *Dependency) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_status_proto_msgTypes[4]
+	mi := &file_rekap_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -339,7 +492,7 @@ func (x *Dependency) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dependency.ProtoReflect.Descriptor instead.
 func (*Dependency) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_status_proto_rawDescGZIP(), []int{4}
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Dependency) GetName() string {
@@ -373,7 +526,7 @@ type InputProgress struct {
 
 func (x *InputProgress) Reset() {
 	*x = InputProgress{}
-	mi := &file_rekap_v1_status_proto_msgTypes[5]
+	mi := &file_rekap_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -385,7 +538,7 @@ func (x *InputProgress) String() string {
 func (*InputProgress) ProtoMessage() {}
 
 func (x *InputProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_status_proto_msgTypes[5]
+	mi := &file_rekap_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -398,7 +551,7 @@ func (x *InputProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputProgress.ProtoReflect.Descriptor instead.
 func (*InputProgress) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_status_proto_rawDescGZIP(), []int{5}
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *InputProgress) GetTopic() string {
@@ -450,7 +603,7 @@ type Books struct {
 
 func (x *Books) Reset() {
 	*x = Books{}
-	mi := &file_rekap_v1_status_proto_msgTypes[6]
+	mi := &file_rekap_v1_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -462,7 +615,7 @@ func (x *Books) String() string {
 func (*Books) ProtoMessage() {}
 
 func (x *Books) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_status_proto_msgTypes[6]
+	mi := &file_rekap_v1_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -475,7 +628,7 @@ func (x *Books) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Books.ProtoReflect.Descriptor instead.
 func (*Books) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Books) GetRead() int64 {
@@ -513,7 +666,7 @@ const file_rekap_v1_status_proto_rawDesc = "" +
 	"\x15rekap/v1/status.proto\x12\brekap.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
 	"\x10GetStatusRequest\"H\n" +
 	"\x11GetStatusResponse\x123\n" +
-	"\bservices\x18\x01 \x03(\v2\x17.rekap.v1.ServiceStatusR\bservices\"\x8a\x03\n" +
+	"\bservices\x18\x01 \x03(\v2\x17.rekap.v1.ServiceStatusR\bservices\"\xba\x03\n" +
 	"\rServiceStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aserving\x18\x02 \x01(\bR\aserving\x128\n" +
@@ -525,7 +678,18 @@ const file_rekap_v1_status_proto_rawDesc = "" +
 	"\x05spool\x18\b \x01(\v2\x0f.rekap.v1.SpoolR\x05spool\x121\n" +
 	"\x06window\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06window\x12\x18\n" +
 	"\aaddress\x18\n" +
-	" \x01(\tR\aaddress\"\xb4\x01\n" +
+	" \x01(\tR\aaddress\x12.\n" +
+	"\brefusals\x18\v \x01(\v2\x12.rekap.v1.RefusalsR\brefusals\"K\n" +
+	"\bRefusals\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\x12)\n" +
+	"\x06recent\x18\x02 \x03(\v2\x11.rekap.v1.RefusalR\x06recent\"\xf8\x01\n" +
+	"\aRefusal\x12\x1b\n" +
+	"\tdevice_id\x18\x01 \x01(\tR\bdeviceId\x12\x14\n" +
+	"\x05field\x18\x02 \x01(\tR\x05field\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05count\x18\x04 \x01(\x03R\x05count\x12F\n" +
+	"\x11first_refuse_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0ffirstRefuseTime\x12D\n" +
+	"\x10last_refuse_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x0elastRefuseTime\"\xb4\x01\n" +
 	"\x05Spool\x12\x1d\n" +
 	"\n" +
 	"size_bytes\x18\x01 \x01(\x03R\tsizeBytes\x12\x1f\n" +
@@ -567,36 +731,42 @@ func file_rekap_v1_status_proto_rawDescGZIP() []byte {
 	return file_rekap_v1_status_proto_rawDescData
 }
 
-var file_rekap_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_rekap_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_rekap_v1_status_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),      // 0: rekap.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),     // 1: rekap.v1.GetStatusResponse
 	(*ServiceStatus)(nil),         // 2: rekap.v1.ServiceStatus
-	(*Spool)(nil),                 // 3: rekap.v1.Spool
-	(*Dependency)(nil),            // 4: rekap.v1.Dependency
-	(*InputProgress)(nil),         // 5: rekap.v1.InputProgress
-	(*Books)(nil),                 // 6: rekap.v1.Books
-	nil,                           // 7: rekap.v1.Books.SetAsideEntry
-	(*durationpb.Duration)(nil),   // 8: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*Refusals)(nil),              // 3: rekap.v1.Refusals
+	(*Refusal)(nil),               // 4: rekap.v1.Refusal
+	(*Spool)(nil),                 // 5: rekap.v1.Spool
+	(*Dependency)(nil),            // 6: rekap.v1.Dependency
+	(*InputProgress)(nil),         // 7: rekap.v1.InputProgress
+	(*Books)(nil),                 // 8: rekap.v1.Books
+	nil,                           // 9: rekap.v1.Books.SetAsideEntry
+	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 }
 var file_rekap_v1_status_proto_depIdxs = []int32{
 	2,  // 0: rekap.v1.GetStatusResponse.services:type_name -> rekap.v1.ServiceStatus
-	4,  // 1: rekap.v1.ServiceStatus.dependencies:type_name -> rekap.v1.Dependency
-	5,  // 2: rekap.v1.ServiceStatus.inputs:type_name -> rekap.v1.InputProgress
-	6,  // 3: rekap.v1.ServiceStatus.books:type_name -> rekap.v1.Books
-	3,  // 4: rekap.v1.ServiceStatus.spool:type_name -> rekap.v1.Spool
-	8,  // 5: rekap.v1.ServiceStatus.window:type_name -> google.protobuf.Duration
-	9,  // 6: rekap.v1.Spool.oldest_spool_time:type_name -> google.protobuf.Timestamp
-	9,  // 7: rekap.v1.InputProgress.oldest_record_time:type_name -> google.protobuf.Timestamp
-	7,  // 8: rekap.v1.Books.set_aside:type_name -> rekap.v1.Books.SetAsideEntry
-	0,  // 9: rekap.v1.StatusService.GetStatus:input_type -> rekap.v1.GetStatusRequest
-	1,  // 10: rekap.v1.StatusService.GetStatus:output_type -> rekap.v1.GetStatusResponse
-	10, // [10:11] is the sub-list for method output_type
-	9,  // [9:10] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	6,  // 1: rekap.v1.ServiceStatus.dependencies:type_name -> rekap.v1.Dependency
+	7,  // 2: rekap.v1.ServiceStatus.inputs:type_name -> rekap.v1.InputProgress
+	8,  // 3: rekap.v1.ServiceStatus.books:type_name -> rekap.v1.Books
+	5,  // 4: rekap.v1.ServiceStatus.spool:type_name -> rekap.v1.Spool
+	10, // 5: rekap.v1.ServiceStatus.window:type_name -> google.protobuf.Duration
+	3,  // 6: rekap.v1.ServiceStatus.refusals:type_name -> rekap.v1.Refusals
+	4,  // 7: rekap.v1.Refusals.recent:type_name -> rekap.v1.Refusal
+	11, // 8: rekap.v1.Refusal.first_refuse_time:type_name -> google.protobuf.Timestamp
+	11, // 9: rekap.v1.Refusal.last_refuse_time:type_name -> google.protobuf.Timestamp
+	11, // 10: rekap.v1.Spool.oldest_spool_time:type_name -> google.protobuf.Timestamp
+	11, // 11: rekap.v1.InputProgress.oldest_record_time:type_name -> google.protobuf.Timestamp
+	9,  // 12: rekap.v1.Books.set_aside:type_name -> rekap.v1.Books.SetAsideEntry
+	0,  // 13: rekap.v1.StatusService.GetStatus:input_type -> rekap.v1.GetStatusRequest
+	1,  // 14: rekap.v1.StatusService.GetStatus:output_type -> rekap.v1.GetStatusResponse
+	14, // [14:15] is the sub-list for method output_type
+	13, // [13:14] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_rekap_v1_status_proto_init() }
@@ -610,7 +780,7 @@ func file_rekap_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rekap_v1_status_proto_rawDesc), len(file_rekap_v1_status_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

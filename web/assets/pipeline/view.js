@@ -6,6 +6,7 @@ import { byId, prose, setChildren } from "../dom.js";
 import { booksCard } from "./books.js";
 import { checksCard } from "./checks.js";
 import { joinsCard } from "./joins.js";
+import { refusalsCard } from "./refusals.js";
 import { lagCard, servicesCard, warningsCard } from "./services.js";
 import { NEWEST_RECORDS, newest, setAsideCard } from "./set-aside.js";
 
@@ -47,6 +48,9 @@ export class PipelineView {
     setChildren(byId("warnings"), ...warnings);
     byId("warnings-card").hidden = warnings.length === 0;
     setChildren(byId("lag"), ...lagCard(services, now()));
+    const refusals = refusalsCard(services, isUtc());
+    setChildren(byId("refusals"), ...refusals);
+    byId("refusals-card").hidden = refusals.length === 0;
   }
 
   refresh() {
