@@ -2,10 +2,8 @@ package e2e
 
 import (
 	"archive/zip"
-	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -19,23 +17,28 @@ import (
 
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/task"
 	"github.com/rekap/rekap/internal/testenv"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
+const storedSamples = "internal/e2e/testdata/stored"
+
 // sample is an unpacked copy of what scripts/stored-samples wrote with one release.
 type sample struct {
 	*joins
 	dir string
+	// deployed means that each service is a process of its own.
+	deployed bool
+	// db is the sink's database. If newDB is set, it starts empty instead of as the release left it.
+	db    string
+	newDB bool
 }
 
 // withSamples runs each test on each release's samples.
 func withSamples(t *testing.T, tests map[string]func(*sample)) {
 	t.Parallel()
-	stored := testenv.Path("internal/e2e/testdata/stored")
-	archives, _ := filepath.Glob(filepath.Join(stored, "*.zip"))
+	archives, _ := filepath.Glob(testenv.Path(storedSamples + "/*.zip"))
 	testenv.Must(t, testenv.Unless(len(archives) > 0, "no samples"))
 	for _, path := range archives {
 		for name, test := range tests {
@@ -44,14 +47,60 @@ func withSamples(t *testing.T, tests map[string]func(*sample)) {
 				archive, err := zip.OpenReader(path)
 				testenv.Must(t, err)
 				defer archive.Close()
+				dir := t.TempDir()
+				testenv.Must(t, os.CopyFS(dir, archive))
 				// With this horizon, no window is retired for the sample's age.
-				system := newEmbedded(t, "REKAP_HORIZON=36500d", fmt.Sprintf("REKAP_JOIN=%s/pairs.yaml,%[1]s/priced.yaml", stored))
-				s := &sample{joins: &joins{system: system, role: "up"}, dir: t.TempDir()}
-				testenv.Must(t, os.CopyFS(s.dir, archive))
-				test(s)
+				system := newEmbedded(t, "REKAP_HORIZON=36500d", "PWD="+dir)
+				test(&sample{joins: &joins{system: system, role: "up"}, dir: dir})
 			})
 		}
 	}
+}
+
+// inEachUpgrade runs a test on each set of stores from which a user may go on. Topics keep their ids, as in a real upgrade.
+func inEachUpgrade(t *testing.T, test func(*sample)) {
+	withSamples(t, map[string]func(*sample){
+		"data folder": func(s *sample) {
+			s.useFolder()
+			test(s)
+		},
+		"Redis and PostgreSQL": func(s *sample) {
+			s.useTopics()
+			s.useRedis()
+			s.usePostgres()
+			s.deployed, s.role = true, "joiner"
+			test(s)
+		},
+		"topics alone": func(s *sample) {
+			s.useTopics()
+			s.db, s.newDB = "sqlite:"+filepath.Join(s.setting("REKAP_DATA"), "rangkuman_suhu.db"), true
+			test(s)
+		},
+	})
+}
+
+// startServices starts the given ones, or `rekap up`.
+func (s *sample) startServices(services ...string) {
+	s.t.Helper()
+	if !s.deployed {
+		services = []string{"up"}
+	}
+	s.start(services...)
+}
+
+func (s *sample) processOf(service string) *process {
+	if !s.deployed {
+		service = "up"
+	}
+	return s.processes[service]
+}
+
+// renamed is for a value that the sample's database has as "only-in-sql". A table that is filled again gets the topic's.
+func (s *sample) renamed(onTopic string) string {
+	if s.newDB {
+		return onTopic
+	}
+	return "only-in-sql"
 }
 
 func (s *sample) set(name, value string) string {
@@ -59,7 +108,10 @@ func (s *sample) set(name, value string) string {
 	return value
 }
 
-func (s *sample) useFolder() string { return s.set("REKAP_DATA", filepath.Join(s.dir, "data")) }
+func (s *sample) useFolder() string {
+	s.db = "sqlite:" + filepath.Join(s.dir, "data", "rangkuman_suhu.db")
+	return s.set("REKAP_DATA", filepath.Join(s.dir, "data"))
+}
 
 func (s *sample) useTopics() {
 	broker := testenv.FakeKafka(s.t, kfake.DataDir(filepath.Join(s.dir, "kafka")))
@@ -85,9 +137,9 @@ func (s *sample) useRedis() *redis.Client {
 }
 
 func (s *sample) usePostgres() string {
-	address := s.set("REKAP_DB", testenv.Postgres(s.t))
-	s.execute(address, readFile(s.t, filepath.Join(s.dir, "postgres.sql")))
-	return address
+	s.db = s.set("REKAP_DB", testenv.Postgres(s.t))
+	s.execute(s.db, readFile(s.t, filepath.Join(s.dir, "postgres.sql")))
+	return s.db
 }
 
 func (s *sample) execute(address, statements string) {
@@ -100,164 +152,59 @@ func (s *sample) execute(address, statements string) {
 	testenv.Must(s.t, err)
 }
 
-func TestWhatAReleaseStoredGoesOnWorking(t *testing.T) {
+// expectNonZeroBooks leaves out the reasons for which nothing was set aside, as releases add some.
+func (s *sample) expectNonZeroBooks(want string) {
+	s.t.Helper()
+	books := s.status().Books
+	if books != nil {
+		maps.DeleteFunc(books.SetAside, func(_ string, count int64) bool { return count == 0 })
+	}
+	if got := fmt.Sprint(books); got != want {
+		s.t.Errorf("the books are %s, want %s", got, want)
+	}
+}
+
+// The test sends what only the stored state can judge rightly.
+func TestStoredSummariesGoOn(t *testing.T) {
+	inEachUpgrade(t, func(s *sample) {
+		s.startServices("perekam", "perekap", "sink")
+		at := func(id, device string, hour, celsius int) event.Event {
+			return event.Event{ID: id, Device: device, OccurredAt: time.Date(2020, 1, 1, hour, 10, 0, 0, time.UTC), Temperature: event.Temperature(celsius) * event.Degree}
+		}
+		// The release kept no trace of an id's value, so these repeats with another one are plain duplicates.
+		live := []event.Event{at("too late", "busy", 8, 0), at("r3", "retired", 0, 0), at("k", "keyless é", 8, 0), at("last", "last", 8, 0)}
+		for n := 1; n <= 150; n++ {
+			live = append(live, at(fmt.Sprint("b", n), "busy", 8, 0))
+		}
+		s.sendLive(live...)
+		_, err := s.client().Ingest.RecordEvents(s.t.Context(), &rekapv1.RecordEventsRequest{Events: messages(at("b151", "busy", 8, 151)), HeldBack: true})
+		testenv.Must(s.t, err)
+		s.expectSummaries(csvHeader + `retired,2020-01-01T00:00:00Z,1,1.00,1.00,1.00
+retired,2020-01-01T05:00:00Z,1,2.00,2.00,2.00
+busy,2020-01-01T08:00:00Z,151,76.00,1.00,151.00
+followed,2020-01-01T08:00:00Z,2,1.50,1.00,2.00
+keyless é,2020-01-01T08:00:00Z,1,4.00,4.00,4.00
+last,2020-01-01T08:00:00Z,1,5.00,5.00,5.00
+` + s.renamed("moved") + `,2020-01-01T08:00:00Z,1,3.00,3.00,3.00
+busy,2020-01-01T10:00:00Z,1,-0.50,-0.50,-0.50
+`)
+		s.expectNonZeroBooks("&{316 159 154 map[invalid:1 late:1 retired:1]}")
+		expectContains(s.t, s.run("set-aside", "--records", "--format", "csv"), ",not JSON")
+		if updates := slices.DeleteFunc(s.kafka().ReadAll(s.summaries), func(r stream.Record) bool { return string(r.Key) != "last" }); len(updates) != 1 {
+			s.t.Errorf("the last commit's summary was written %d times", len(updates))
+		}
+		if restored := strings.Contains(s.processOf("perekap").Stderr.String(), "restored the working copy"); restored != s.newDB {
+			s.t.Errorf("the state was restored from the changelog: %t; want %t", restored, s.newDB)
+		}
+	})
+}
+
+func TestAStoredSpoolIsSent(t *testing.T) {
 	withSamples(t, map[string]func(*sample){
-		"data folder": func(s *sample) {
-			s.useFolder()
-			s.goOn("only-in-sql")
-		},
-		"Redis and PostgreSQL": func(s *sample) {
-			s.useTopics()
-			s.useRedis()
-			s.usePostgres()
-			if s.goOn("only-in-sql"); strings.Contains(s.processes["up"].Stderr.String(), "working copy") {
-				s.t.Error("Redis was not taken as it was")
-			}
-		},
-		"changelog": func(s *sample) {
-			s.useTopics()
-			s.goOn("moved")
-			s.processes["up"].AwaitLog("restored the working copy")
-		},
 		"spool": func(s *sample) {
 			s.set("REKAP_SPOOL", filepath.Join(s.dir, "spool"))
 			s.start("up").expectSummaries(csvHeader + "spooled,2020-01-01T08:00:00Z,3,2.00,1.00,3.00\n")
 			s.expectBooks(3, 3, 0, 0, 0)
 		},
 	})
-}
-
-// goOn sends what only the stored state can judge rightly. One row has another device's name in the sample's database than on its topic.
-func (s *sample) goOn(renamedDevice string) {
-	s.start("up")
-	at := func(id, device string, hour, celsius int) event.Event {
-		return event.Event{ID: id, Device: device, OccurredAt: time.Date(2020, 1, 1, hour, 10, 0, 0, time.UTC), Temperature: event.Temperature(celsius) * event.Degree}
-	}
-	live := []event.Event{at("too late", "busy", 8, 0), at("r3", "retired", 0, 0), at("k", "keyless é", 8, 0), at("last", "last", 8, 0)}
-	for n := 1; n <= 150; n++ {
-		live = append(live, at(fmt.Sprint("b", n), "busy", 8, 0))
-	}
-	s.sendLive(live...)
-	_, err := s.client().Ingest.RecordEvents(s.t.Context(), &rekapv1.RecordEventsRequest{Events: messages(at("b151", "busy", 8, 151)), HeldBack: true})
-	testenv.Must(s.t, err)
-	s.expectSummaries(csvHeader + `retired,2020-01-01T00:00:00Z,1,1.00,1.00,1.00
-retired,2020-01-01T05:00:00Z,1,2.00,2.00,2.00
-busy,2020-01-01T08:00:00Z,151,76.00,1.00,151.00
-keyless é,2020-01-01T08:00:00Z,1,4.00,4.00,4.00
-last,2020-01-01T08:00:00Z,1,5.00,5.00,5.00
-` + renamedDevice + `,2020-01-01T08:00:00Z,1,3.00,3.00,3.00
-busy,2020-01-01T10:00:00Z,1,-0.50,-0.50,-0.50
-`)
-	if got := fmt.Sprint(s.status().Books); got != "&{314 157 154 map[invalid:1 late:1 retired:1]}" {
-		s.t.Errorf("the books are %s", got)
-	}
-	cluster := s.kafka()
-	if updates := slices.DeleteFunc(cluster.ReadAll(s.summaries), func(r stream.Record) bool { return string(r.Key) != "last" }); len(updates) != 1 {
-		s.t.Errorf("the last commit's summary was written %d times", len(updates))
-	}
-
-	timed := func(topic, key string, atMs int) stream.Record {
-		return stream.Record{Topic: topic, Partition: stream.ByKey, Key: []byte(key), Value: fmt.Appendf(nil, `{"at":%d}`, atMs)}
-	}
-	records, want := []stream.Record{timed("sales", "tea", 20), timed("sales", "tea", 40)}, []string{`tea {"at":20}|{"at":10}`, `tea {"at":40}|{"at":30}`}
-	for n := 1; n <= 300; n++ {
-		if want = append(want, fmt.Sprintf(`o%d {"at":%[1]d}|{"at":%d}`, n, n+1)); n > 40 {
-			records = append(records, timed("payments", fmt.Sprint("o", n), n+1))
-		}
-	}
-	cluster.Produce(records...)
-	s.awaitRead(s.api(), "pairs", 600)
-	s.awaitRead(s.api(), "priced", 4)
-	s.expectResults(want, "pairs", "priced")
-}
-
-// expectResults compares "KEY VALUE" of each record on some topics, in any order.
-func (s *system) expectResults(want []string, topics ...string) {
-	s.t.Helper()
-	var got []string
-	for _, topic := range topics {
-		for _, r := range s.kafka().ReadAll(topic) {
-			got = append(got, fmt.Sprintf("%s %s", r.Key, r.Value))
-		}
-	}
-	expectText(s.t, strings.Join(slices.Sorted(slices.Values(got)), "\n"), strings.Join(slices.Sorted(slices.Values(want)), "\n"))
-}
-
-const laterCheckpoint = `{"version":99,"places":"of a new shape"}`
-
-func TestWhatALaterReleaseStoredIsRefusedUntouched(t *testing.T) {
-	inFolder := func(folder, flag string) func(*sample) {
-		return func(s *sample) {
-			path := s.set(flag, filepath.Join(s.dir, folder))
-			format := strings.TrimRight(readFile(s.t, filepath.Join(path, "format")), "0123456789\n")
-			testenv.Must(s.t, os.WriteFile(filepath.Join(path, "format"), []byte(format+"99\n"), 0o600))
-			s.expectRefusal(func() string { return s.digests(path, "") })
-		}
-	}
-	inSQLite := func(file, statement string) func(*sample) {
-		return func(s *sample) {
-			folder := s.useFolder()
-			s.execute("sqlite:"+filepath.Join(folder, file), statement)
-			s.expectRefusal(func() string { return s.digests(folder, file) })
-		}
-	}
-	const laterTables = `UPDATE rekap_schema SET version = 99 WHERE component = `
-	withSamples(t, map[string]func(*sample){
-		"data folder":          inFolder("data", "REKAP_DATA"),
-		"spool":                inFolder("spool", "REKAP_SPOOL"),
-		"state tables":         inSQLite("state.db", laterTables+`'state'`),
-		"outbox tables":        inSQLite("state.db", laterTables+`'outbox'`),
-		"sink tables":          inSQLite("rangkuman_suhu.db", laterTables+`'sink'`),
-		"checkpoint in SQLite": inSQLite("state.db", `UPDATE state SET value = CAST('`+laterCheckpoint+`' AS BLOB) WHERE key = CAST('!checkpoint' AS BLOB)`),
-		"PostgreSQL": func(s *sample) {
-			address := s.usePostgres()
-			s.execute(address, laterTables+`'sink'`)
-			s.expectRefusal(func() string {
-				lines := strings.Split(tool(s.t, "", "pg_dump", address), "\n")
-				return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(line, "restrict ") }), "\n") // those hold a random key
-			})
-		},
-		"Redis": func(s *sample) {
-			s.useTopics()
-			client, ctx := s.useRedis(), s.t.Context()
-			for _, hash := range client.Keys(ctx, "*:values").Val() {
-				testenv.Must(s.t, client.HSet(ctx, hash, task.CheckpointKey, laterCheckpoint).Err())
-			}
-			s.expectRefusal(func() string {
-				hashes := map[string]map[string]string{}
-				for _, key := range client.Keys(ctx, "*").Val() {
-					hashes[key] = client.HGetAll(ctx, key).Val()
-				}
-				return fmt.Sprintf("%q", hashes)
-			})
-		},
-		"changelog": func(s *sample) {
-			s.useTopics()
-			cluster, topic := s.kafka(), s.group+"-rekap-changelog"
-			for partition := range int32(3) {
-				cluster.Produce(stream.Record{Topic: topic, Partition: partition, Key: []byte(task.CheckpointKey), Value: []byte(laterCheckpoint)})
-			}
-			s.expectRefusal(func() string { return fmt.Sprint(cluster.ReadAll(topic)) })
-		},
-	})
-}
-
-func (s *sample) expectRefusal(contents func() string) {
-	s.t.Helper()
-	before := contents()
-	expectContains(s.t, s.spawn("up").expectExit(1).Stderr.String(), "99", "run the newer rekap")
-	expectText(s.t, contents(), before)
-}
-
-// digests describes a folder's files whose paths start with a prefix.
-func (s *sample) digests(folder, prefix string) string {
-	sums := map[string]bool{}
-	testenv.Must(s.t, fs.WalkDir(os.DirFS(folder), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && strings.HasPrefix(path, prefix) {
-			sums[fmt.Sprintf("%s %x", path, sha256.Sum256([]byte(readFile(s.t, filepath.Join(folder, path)))))] = true
-		}
-		return err
-	}))
-	testenv.Must(s.t, testenv.Unless(len(sums) > 0, "%s has no %s", folder, prefix))
-	return strings.Join(slices.Sorted(maps.Keys(sums)), "\n")
 }

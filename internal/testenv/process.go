@@ -30,7 +30,8 @@ func BeRekap(run func(ctx context.Context, args []string, stdin io.Reader, stdou
 	}
 }
 
-// Rekap is the command for rekap in a folder of its own; see BeRekap. Arguments of the form NAME=VALUE go to the environment.
+// Rekap is the command for rekap; see BeRekap. Arguments of the form NAME=VALUE go to the environment.
+// It runs in a folder of its own, or in the one that PWD= names.
 // REKAP_TEST_BINARY names another build to run instead, which shows that a new test fails without its fix.
 func Rekap(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
@@ -39,6 +40,9 @@ func Rekap(t testing.TB, args ...string) *exec.Cmd {
 	command := exec.Command(cmp.Or(os.Getenv("REKAP_TEST_BINARY"), self))
 	command.Dir, command.Env = t.TempDir(), []string{beRekap + "=1", "GORACE=atexit_sleep_ms=0", "TMPDIR=" + os.TempDir()}
 	for _, arg := range args {
+		if dir, ok := strings.CutPrefix(arg, "PWD="); ok {
+			command.Dir = dir
+		}
 		if variable.MatchString(arg) {
 			command.Env = append(command.Env, arg)
 		} else {
