@@ -58,7 +58,7 @@ func (s *system) readOn(name string) (records []stream.Record) {
 func (s *system) observe() {
 	o := &s.observer
 	if o.next == nil {
-		o.next, o.setAside = map[string]int64{}, map[string]int64{"invalid": 0, "late": 0, "retired": 0}
+		o.next, o.setAside = map[string]int64{}, map[string]int64{"invalid": 0, "late": 0, "retired": 0, "conflict": 0}
 	}
 	for _, r := range s.readOn(summariesTopic) {
 		o.updates = append(o.updates, gjson.GetBytes(r.Value, "data.[id_perangkat,jam_window,jumlah]").Raw)

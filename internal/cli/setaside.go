@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/api"
-	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -20,11 +19,11 @@ const maxSetAsideGroups = 100_000
 
 type setAsideCommand struct {
 	List  setAsideListCommand  `cmd:"" default:"withargs" help:"Count the records that were set aside, by reason and device."`
-	Retry setAsideRetryCommand `cmd:"" help:"Send late events again as held-back ones, so that they are counted."`
+	Retry setAsideRetryCommand `cmd:"" help:"Send late or conflicting events again, so that they are counted."`
 }
 
 type setAsideListCommand struct {
-	Reason  string      `default:"" enum:",invalid,late,retired" placeholder:"REASON" help:"Only this reason: invalid, late or retired."`
+	Reason  string      `default:"" enum:",invalid,late,retired,conflict" placeholder:"REASON" help:"Only this reason: invalid, late, retired or conflict."`
 	Devices deviceFlag  `embed:""`
 	Records bool        `help:"List each record, with its origin, its fault and its value."`
 	Client  clientFlags `embed:""`
@@ -110,58 +109,4 @@ func (g setAsideGroups) rows() (rows [][]string) {
 		rows = append(rows, []string{group.reason, group.device, strconv.FormatInt(group.records, 10), group.lastAt.Format(time.RFC3339), group.lastDetail})
 	}
 	return rows
-}
-
-type setAsideRetryCommand struct {
-	Devices deviceFlag  `embed:""`
-	Wait    bool        `help:"Return only when they can be queried."`
-	Client  clientFlags `embed:""`
-}
-
-func (cmd *setAsideRetryCommand) Help() string {
-	return `It needs the addresses of perekap and perekam. An event that is sent twice counts once. Example:
-
-    rekap set-aside retry --device sensor-01 --wait`
-}
-
-func (cmd *setAsideRetryCommand) Run(ctx context.Context, c *console) error {
-	r, err := cmd.Client.dial(c)
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	var sent, refused int
-	request := &rekapv1.ListSetAsideRequest{Reason: "late", DeviceIds: cmd.Devices.Device}
-	err = r.eachSetAside(ctx, request, func(records []*rekapv1.SetAsideRecord) error {
-		lines := make([]*line, len(records))
-		for i, record := range records {
-			l := new(line)
-			l.Envelope = strings.ToValidUTF8(string(record.GetValue()), "\uFFFD")
-			l.Event, l.fault = event.Parse(l.Envelope)
-			lines[i] = l
-		}
-		if err := r.store(ctx, lines, true); err != nil {
-			return err
-		}
-		for i, l := range lines {
-			if l.fault == nil {
-				sent++
-				continue
-			}
-			refused++
-			c.say("%s partition %d offset %d: %s", records[i].GetOriginTopic(), records[i].GetOriginPartition(), records[i].GetOriginOffset(), l.fault)
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	c.say("late events sent again as held back: %d; any that are counted already become duplicates", sent)
-	if cmd.Wait {
-		err = r.Drain(ctx, r.patience)
-	}
-	if err == nil && refused > 0 {
-		err = fmt.Errorf("perekam refused %d; give it the --valid-range that perekap has", refused)
-	}
-	return err
 }

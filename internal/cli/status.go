@@ -186,7 +186,13 @@ func (r *report) writeBooksCSV(out io.Writer) error {
 		return fmt.Errorf("the books are not known; add perekap's address, or see why with --format table")
 	}
 	row := []string{fmt.Sprint(r.Books.Read), fmt.Sprint(r.Books.Counted), fmt.Sprint(r.Books.Duplicate)}
+	reasons := []string{"invalid", "late", "retired"} // scripts read columns by position, so further reasons follow these
 	for _, reason := range slices.Sorted(maps.Keys(r.Books.SetAside)) {
+		if !slices.Contains(reasons, reason) {
+			reasons = append(reasons, reason)
+		}
+	}
+	for _, reason := range reasons {
 		columns, row = append(columns, column{reason, true}), append(row, fmt.Sprint(r.Books.SetAside[reason]))
 	}
 	return newRowWriter(out, "csv", columns...).write([][]string{row})

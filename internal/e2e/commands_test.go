@@ -60,7 +60,7 @@ func TestFiltersAndFormats(t *testing.T) {
 		"id_perangkat  jam_window            jumlah  suhu_rata  suhu_min  suhu_max\n"+
 			`a,"b\u202e    2020-01-01T17:00:00Z       1       2.00      2.00      2.00`+"\n")
 	expectText(t, s.run("summaries", "--device", "none", "--format", "csv"), csvHeader)
-	expectText(t, s.run("status", "--format", "csv"), "read,counted,duplicate,invalid,late,retired\n3,3,0,0,0,0\n")
+	expectText(t, s.run("status", "--format", "csv"), "read,counted,duplicate,invalid,late,retired,conflict\n3,3,0,0,0,0,0\n")
 }
 
 func TestWrongUsageAndNoServer(t *testing.T) {

@@ -188,7 +188,7 @@ func (s *system) expectBooks(read, counted, duplicate, invalid, late int64) {
 		status = s.status()
 		return testenv.Unless(status.Books != nil, "no books: %v", status.Warnings)
 	})
-	want := fmt.Sprintf("&{%d %d %d map[invalid:%d late:%d retired:0]}", read, counted, duplicate, invalid, late)
+	want := fmt.Sprintf("&{%d %d %d map[conflict:0 invalid:%d late:%d retired:0]}", read, counted, duplicate, invalid, late)
 	if got := fmt.Sprint(status.Books); got != want {
 		s.t.Fatalf("the books are %s, want %s", got, want)
 	}

@@ -155,3 +155,10 @@ func (e *Event) AppendJSON(buf []byte) []byte {
 	buf = e.Temperature.appendExact(append(buf, `,"suhu_c":`...))
 	return append(buf, "}}"...)
 }
+
+// DistinctID is an id for an event whose own was used before, with another time or temperature.
+// It is derived from all the fields, so the event counts once however often it is sent under it.
+func (e *Event) DistinctID() string {
+	id := contentID(e.AppendJSON(nil))
+	return "conflict-" + string(id[:])
+}

@@ -51,8 +51,8 @@ type setAsidePage struct {
 
 func (s *setAside) ListSetAside(ctx context.Context, request *rekapv1.ListSetAsideRequest) (*rekapv1.ListSetAsideResponse, error) {
 	page := &setAsidePage{reason: request.GetReason()}
-	if !slices.Contains([]string{"", window.ReasonInvalid, window.ReasonLate, window.ReasonRetired}, page.reason) {
-		return nil, api.InvalidField("reason", "must be invalid, late or retired, or empty for all")
+	if page.reason != "" && !slices.Contains(window.Reasons(), page.reason) {
+		return nil, api.InvalidField("reason", "must be invalid, late, retired or conflict, or empty for all")
 	}
 	if request.GetTail() < 0 {
 		return nil, api.InvalidField("tail", "is negative; leave it out to list from the start")

@@ -30,7 +30,7 @@ func (s *service) reportTasks(ctx context.Context, status *rekapv1.ServiceStatus
 	}
 	settings := s.settings.Load()
 	books := &rekapv1.Books{SetAside: map[string]int64{}}
-	var fastClocks []window.FastClock
+	var fastClocks []window.WrongClock
 	for _, checkpoint := range checkpoints {
 		ledger, err := settings.ReadLedger(checkpoint.Logic)
 		if err != nil {
@@ -59,8 +59,8 @@ func setAsideWarnings(books *rekapv1.Books, settings *window.Settings) (warnings
 		{window.ReasonLate, "`rekap set-aside retry` sends them again as held back, which counts them. " +
 			"To count such events in future, raise --grace or use --late amend"},
 		{window.ReasonInvalid, "`rekap set-aside --reason invalid --records` shows each with its fault; they are on " + settings.SetAsideTopic},
-		{window.ReasonRetired, "Their windows were past the horizon, so they cannot be told from duplicates. " +
-			"`rekap set-aside` lists them; raise --horizon if events can take that long"},
+		{window.ReasonRetired, "Their windows were past the horizon, so they cannot be told from duplicates. `rekap set-aside` lists them"},
+		{window.ReasonConflict, "`rekap set-aside retry --reason conflict` counts them"},
 	} {
 		if count := books.GetSetAside()[advice.reason]; count > 0 {
 			warnings = append(warnings, fmt.Sprintf("%s set aside as %s. %s", events(count), advice.reason, advice.text))
@@ -69,8 +69,8 @@ func setAsideWarnings(books *rekapv1.Books, settings *window.Settings) (warnings
 	return warnings
 }
 
-func fastClockWarnings(clocks []window.FastClock) (warnings []string) {
-	slices.SortFunc(clocks, func(a, b window.FastClock) int { return cmp.Compare(b.SeenMs, a.SeenMs) })
+func fastClockWarnings(clocks []window.WrongClock) (warnings []string) {
+	slices.SortFunc(clocks, func(a, b window.WrongClock) int { return cmp.Compare(b.SeenMs, a.SeenMs) })
 	for _, c := range clocks[:min(len(clocks), maxNamedDevices)] {
 		if engine.IsRecent(c.SeenMs) {
 			warnings = append(warnings, fmt.Sprintf("device %q dated %s in the future, the last by %s. "+

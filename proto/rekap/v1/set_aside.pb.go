@@ -24,7 +24,7 @@ const (
 
 type ListSetAsideRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "invalid", "late" or "retired"; empty means all.
+	// "invalid", "late", "retired" or "conflict"; empty means all.
 	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	// At most 1,000 devices; none means all.
 	DeviceIds []string `protobuf:"bytes,2,rep,name=device_ids,json=deviceIds,proto3" json:"device_ids,omitempty"`
@@ -158,7 +158,7 @@ func (x *ListSetAsideResponse) GetNextPageToken() string {
 
 type SetAsideRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "invalid", "late" or "retired".
+	// "invalid", "late", "retired" or "conflict".
 	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The reason in words.
 	Detail string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`

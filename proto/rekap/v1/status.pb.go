@@ -595,7 +595,7 @@ type Books struct {
 	Read      int64                  `protobuf:"varint,1,opt,name=read,proto3" json:"read,omitempty"`
 	Counted   int64                  `protobuf:"varint,2,opt,name=counted,proto3" json:"counted,omitempty"`
 	Duplicate int64                  `protobuf:"varint,3,opt,name=duplicate,proto3" json:"duplicate,omitempty"`
-	// By reason: "invalid", "late" and "retired".
+	// By reason: "invalid", "late", "retired" and "conflict".
 	SetAside      map[string]int64 `protobuf:"bytes,4,rep,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -98,6 +98,12 @@ func (a *Audit) Judge(key string, recountedData, liveData []byte) (f Finding, er
 		return f, err
 	}
 	deviceID, number := splitWindowKey(key)
+	retired := false
+	if live == nil {
+		if live, retired, err = a.readRetired(deviceID, number); err != nil {
+			return f, err
+		}
+	}
 	f = Finding{
 		Log: a.summary(deviceID, number, recounted.totalsOrNone()), State: a.summary(deviceID, number, live.totalsOrNone()),
 		RowMayKnowMore: a.startMs(number) < max(a.FirstSeenMs, a.LossMs) && max(a.FirstSeenMs, a.LossMs) > 0,
@@ -106,13 +112,13 @@ func (a *Audit) Judge(key string, recountedData, liveData []byte) (f Finding, er
 	if unset, err := a.Recounted(string(appendKey(nil, unsetClockPrefix, deviceID, number))); err != nil || unset != nil {
 		return f, err
 	}
-	if live == nil {
-		retired, err := read[bitmap](a.Live, appendKey(nil, retiredPrefix, deviceID, floorDiv(number, windowsPerBitmap)), decodeBitmap)
-		if err != nil || retired.has(number) { // its first offsets went with its state
-			f.Checkable = !a.Trimmed() && a.LossMs == 0
-			return f, err
-		}
-	} else if slices.ContainsFunc(live.firstOffsets, func(first partitionValue) bool { return !a.hasFrom(first) }) {
+	// The first offsets of a retired window went with its state.
+	switch wholeLog := !a.Trimmed() && a.LossMs == 0; {
+	case retired:
+		f.Checkable = wholeLog
+		return f, nil
+	case live == nil:
+	case live.forgotten > 0 && !wholeLog, slices.ContainsFunc(live.firstOffsets, func(first partitionValue) bool { return !a.hasFrom(first) }):
 		return f, nil
 	}
 	if f.StateDiffers = *recounted.totalsOrNone() != *live.totalsOrNone(); !f.StateDiffers {
@@ -122,6 +128,17 @@ func (a *Audit) Judge(key string, recountedData, liveData []byte) (f Finding, er
 	doubtful, err := a.mayRightlyDiffer(deviceID, number, recounted, live)
 	f.Checkable = !doubtful
 	return f, err
+}
+
+// readRetired answers for a window that has no live state. One that would be reopened is returned, and is not retired.
+func (a *Audit) readRetired(deviceID string, number int64) (reopened *window, retired bool, err error) {
+	bits, err := read[bitmap](a.Live, appendKey(nil, retiredPrefix, deviceID, floorDiv(number, windowsPerBitmap)), decodeBitmap)
+	if err != nil || !bits.has(number) {
+		return nil, false, err
+	}
+	d, err := read[*device](a.Live, appendKey(nil, devicePrefix, deviceID), decodeDevice)
+	reopened = d.reopen(deviceID, number)
+	return reopened, reopened == nil, err
 }
 
 func (w *window) totalsOrNone() *totals {
@@ -141,6 +158,10 @@ func (a *Audit) mayRightlyDiffer(deviceID string, number int64, recounted, live 
 		// Forwarding takes time, so a task's time can have stood elsewhere than in the recount.
 		turnedAway, err := a.Recounted(string(appendKey(nil, turnedAwayPrefix, deviceID, number)))
 		return turnedAway != nil, err
+	}
+	// The recount may have kept the window only because the event that superseded it is deleted.
+	if live != nil && a.Trimmed() && recounted.arrivalMs >= a.horizonMs(live) {
+		return true, nil
 	}
 	// An event may have been late by a clock that a deleted record had set.
 	d, err := read[*device](a.Live, appendKey(nil, devicePrefix, deviceID), decodeDevice)

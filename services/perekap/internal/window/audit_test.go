@@ -14,12 +14,15 @@ import (
 	"github.com/rekap/rekap/pkg/event"
 )
 
-// feedUnruly sends events that are late, held back, repeated, misplaced and out of range, over some hours.
+// feedUnruly sends events that are late, held back, repeated, in conflict, misplaced and out of range, over some hours.
 func feedUnruly(f *fleet, random *rand.Rand, count int) {
 	now, devices := day, 1+random.IntN(4)
 	var sent []event.Event
 	for i := range count {
 		now = now.Add(time.Duration(1+random.IntN(120)) * time.Second)
+		if random.IntN(60) == 0 { // every device pauses
+			now = now.Add(time.Duration(random.IntN(6*60)) * time.Minute)
+		}
 		e := event.Event{
 			ID: fmt.Sprint(i), Device: fmt.Sprint("d", random.IntN(devices)), OccurredAt: now,
 			Temperature: event.Temperature(random.IntN(100)) * event.Degree,
@@ -29,6 +32,7 @@ func feedUnruly(f *fleet, random *rand.Rand, count int) {
 		}
 		if sent = append(sent, e); random.IntN(8) == 0 {
 			e = sent[random.IntN(len(sent))]
+			e.Temperature = (e.Temperature + event.Temperature(random.IntN(2)*40)*event.Degree) % (100 * event.Degree)
 		}
 		r, partition := heldBackRecord(e, now), f.settings.Owner(e.Device)
 		if random.IntN(6) > 0 {
@@ -88,6 +92,36 @@ func (f *fleet) audit(starts []int64) (findings []Finding, recounted map[string]
 	return findings, recounted
 }
 
+func (f *fleet) outputs() (all []stream.Record) {
+	for _, rig := range f.rigs {
+		for _, commit := range rig.Journal.Commits {
+			all = append(all, commit.Outputs...)
+		}
+	}
+	return all
+}
+
+func (f *fleet) mend(findings []Finding, recounted map[string][]byte) {
+	for _, r := range f.outputs() {
+		if key, reason, ok := f.settings.WasAside(&r); ok {
+			recounted[key] = reason
+		}
+	}
+	for partition, rig := range f.rigs {
+		waiting, usual := slices.Clone(findings), rig.NewLogic
+		rig.NewLogic = func() stream.Logic[Reading] {
+			return NewMender(f.settings, int32(partition), readerOf(recounted), func() (next []Finding, _ error) {
+				next, waiting = waiting, nil
+				return next, nil
+			})
+		}
+		must(f.t, rig.Open())
+		_, err := rig.Run()
+		must(f.t, err)
+		rig.NewLogic, rig.Task = usual, nil
+	}
+}
+
 func TestAHealthyJobAgreesWithItsLogWhereverThatIsCut(t *testing.T) {
 	var checkedAfterCut, excused int
 	for seed := range uint64(60) {
@@ -135,28 +169,7 @@ func TestMendingGivesWhatTheNewRulesWouldHave(t *testing.T) {
 
 		newRules(mended.settings)
 		findings, recounted := mended.audit(make([]int64, 3))
-		for _, rig := range mended.rigs {
-			for _, commit := range rig.Journal.Commits {
-				for _, r := range commit.Outputs {
-					if key, reason, ok := mended.settings.WasAside(&r); ok {
-						recounted[key] = reason
-					}
-				}
-			}
-		}
-		for partition, rig := range mended.rigs {
-			waiting, usual := slices.Clone(findings), rig.NewLogic
-			rig.NewLogic = func() stream.Logic[Reading] {
-				return NewMender(mended.settings, int32(partition), readerOf(recounted), func() (next []Finding, _ error) {
-					next, waiting = waiting, nil
-					return next, nil
-				})
-			}
-			must(t, rig.Open())
-			_, err := rig.Run()
-			must(t, err)
-			rig.NewLogic, rig.Task = usual, nil
-		}
+		mended.mend(findings, recounted)
 		if got, want := mended.windows(), fresh.windows(); !maps.Equal(got, want) {
 			t.Fatalf("seed %d:\n got %v\nwant %v", seed, got, want)
 		}
@@ -164,7 +177,7 @@ func TestMendingGivesWhatTheNewRulesWouldHave(t *testing.T) {
 			t.Fatalf("seed %d: the books are %+v, want %+v", seed, got, want)
 		}
 
-		// The ids are mended too, so everything again is nothing new. And each window is freed in the end.
+		// The ids are mended too, so everything again is nothing new. And each window but a device's newest is freed in the end.
 		for _, rig := range mended.rigs {
 			for _, r := range slices.Clone(rig.Logs[InputEvents]) {
 				rig.Append(InputEvents, r)
@@ -177,8 +190,12 @@ func TestMendingGivesWhatTheNewRulesWouldHave(t *testing.T) {
 		for _, rig := range mended.rigs {
 			rig.Append(InputEvents, stream.Record{TimeMs: rig.Now.UnixMilli()})
 		}
-		if mended.run(); len(mended.windows()) > 0 {
-			t.Fatalf("seed %d: never freed: %v", seed, mended.windows())
+		mended.run()
+		left := mended.windows()
+		for name, summary := range left {
+			if device, _, _ := strings.Cut(name, " "); summary != left[device] {
+				t.Fatalf("seed %d: %s is never freed", seed, name)
+			}
 		}
 	}
 }
@@ -192,7 +209,7 @@ func (f *fleet) windows() map[string]string {
 			must(f.t, err)
 			latest, err := f.settings.ReadLatest(DeviceKey(s.Device), state[DeviceKey(s.Device)])
 			must(f.t, err)
-			described[fmt.Sprint(s.Device, s.WindowStart)], described[s.Device] = fmt.Sprint(s), fmt.Sprint(latest)
+			described[windowName(s)], described[s.Device] = fmt.Sprint(s), fmt.Sprint(latest)
 		}
 	}
 	return described

@@ -7,11 +7,15 @@ type device struct {
 	// clocks is the highest occurred_at of live events, for each partition of origin.
 	clocks byPartition
 
-	// latest is a copy of the latest window's totals, which stays when that window is retired.
+	// latest is a copy of the latest window's totals.
 	latest       totals
 	latestNumber int64
 	// latestAhead means that only events with a date in the future stand behind latest.
 	latestAhead bool
+	// latestRecounted means that a repair took latest from a recount, which may have seen only part of that window.
+	latestRecounted bool
+	// highest is the highest window with an event. It is past latestNumber if its dates were in the future.
+	highest int64
 
 	// With anyRetired, no window after lastRetired is retired, which spares most events a look at the bitmap.
 	anyRetired  bool
@@ -22,49 +26,71 @@ func (d *device) clock(origin int32) (int64, bool) { return d.clocks.get(origin)
 
 func (d *device) setClock(origin int32, timeMs int64) { d.clocks.set(origin, timeMs) }
 
-// offerLatest takes a window that has just counted an event as the latest, if it
-// is. One wrong date must not stand as a device's latest for years, so a window
-// with a believable date goes before one without.
-func (d *device) offerLatest(w *window, ahead bool) (changed bool) {
+// takesAsLatest reports whether a window becomes the latest by counting an event. One wrong date must
+// not stand as a device's latest for years, so a window with a believable date goes before one without.
+func (d *device) takesAsLatest(number int64, ahead bool) bool {
 	switch {
-	case d.latest.count == 0:
-	case w.number == d.latestNumber:
-		ahead = ahead && d.latestAhead
+	case d.latest.count == 0, number == d.latestNumber:
+		return true
 	case ahead != d.latestAhead:
-		if ahead {
-			return false
-		}
-	case w.number < d.latestNumber:
-		return false
+		return !ahead
+	default:
+		return number > d.latestNumber
 	}
-	d.latest, d.latestNumber, d.latestAhead = w.totals, w.number, ahead
+}
+
+// offer tells the device of a window that has just counted an event.
+func (d *device) offer(w *window, ahead bool) (changed bool) {
+	if d.latest.count == 0 || w.number > d.highest {
+		d.highest, changed = w.number, true
+	}
+	if !d.takesAsLatest(w.number, ahead) {
+		return changed
+	}
+	if d.latest.count > 0 && w.number == d.latestNumber {
+		ahead = ahead && d.latestAhead
+	}
+	d.latest, d.latestNumber, d.latestAhead, d.latestRecounted = w.totals, w.number, ahead, false
 	return true
 }
 
 const (
 	flagLatestAhead = 1 << iota
 	flagAnyRetired
+	flagLatestRecounted
+	// With flagHighest, the value ends with highest. Otherwise that is latestNumber.
+	flagHighest
 )
 
-func (d *device) Encode(buf []byte) []byte {
-	var flags int64
-	if d.latestAhead {
-		flags |= flagLatestAhead
+func flagIf(set bool, flag int64) int64 {
+	if set {
+		return flag
 	}
-	if d.anyRetired {
-		flags |= flagAnyRetired
-	}
-	return d.clocks.pack(d.latest.pack(stream.PackInts(buf, flags, d.latestNumber, d.lastRetired)))
+	return 0
 }
 
-func (d *device) Size() (encoded, memory int) { return 40 + 8*len(d.clocks), 128 + 16*cap(d.clocks) }
+func (d *device) Encode(buf []byte) []byte {
+	flags := flagIf(d.latestAhead, flagLatestAhead) | flagIf(d.anyRetired, flagAnyRetired) |
+		flagIf(d.latestRecounted, flagLatestRecounted) | flagIf(d.highest != d.latestNumber, flagHighest)
+	buf = d.clocks.pack(d.latest.pack(stream.PackInts(buf, flags, d.latestNumber, d.lastRetired)))
+	if flags&flagHighest != 0 {
+		buf = stream.PackInts(buf, d.highest)
+	}
+	return buf
+}
+
+func (d *device) Size() (encoded, memory int) { return 40 + 8*len(d.clocks), 144 + 16*cap(d.clocks) }
 
 func decodeDevice(_ string, data []byte) (stream.Value, error) {
 	u := stream.Unpacker{Data: data}
 	flags := u.Int()
 	d := &device{
-		latestAhead: flags&flagLatestAhead != 0, anyRetired: flags&flagAnyRetired != 0,
+		latestAhead: flags&flagLatestAhead != 0, anyRetired: flags&flagAnyRetired != 0, latestRecounted: flags&flagLatestRecounted != 0,
 		latestNumber: u.Int(), lastRetired: u.Int(), latest: unpackTotals(&u), clocks: unpackByPartition(&u),
+	}
+	d.highest = d.latestNumber
+	if flags&flagHighest != 0 {
+		d.highest = u.Int()
 	}
 	return d, u.Done()
 }

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/pkg/event"
 )
 
 const (
@@ -13,38 +16,84 @@ const (
 	idsPerChunk = 64
 	// A window with more chunks is fetched when its turn comes, not along with a whole batch of others.
 	maxPrefetchedChunks = 16
+
+	digestBytes, fingerprintBytes = 8, 4
+	idBytes                       = digestBytes + fingerprintBytes
 )
 
-// idChunk holds 8-byte digests of event ids.
-type idChunk []uint64
+// digest is the hash of an event's id. It is never zero, which marks a free slot in an idSet.
+// As an array it needs no alignment, so an eventID has no padding.
+type digest [digestBytes]byte
+
+func digestOf(id string) (d digest) {
+	binary.LittleEndian.PutUint64(d[:], max(1, xxh3.HashString(id)))
+	return d
+}
+
+func (d digest) number() uint64 { return binary.LittleEndian.Uint64(d[:]) }
+
+// eventID is what a window remembers of a counted event.
+type eventID struct {
+	digest digest
+	// fingerprint is a hash of the event's time and temperature. State of version 1 has none, which is zero.
+	fingerprint uint32
+}
+
+func idOf(e *event.Event) eventID {
+	hash := mix(mix(uint64(e.OccurredAt.Unix())*1e9+uint64(e.OccurredAt.Nanosecond())) + uint64(e.Temperature))
+	return eventID{digestOf(e.ID), max(1, uint32(hash>>32))}
+}
+
+// mix is the finalizer of SplitMix64.
+func mix(x uint64) uint64 {
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}
+
+// sameContent reports whether two copies of an id have the same time and temperature, as far as is known.
+func (id eventID) sameContent(other eventID) bool {
+	return id.fingerprint == other.fingerprint || id.fingerprint == 0 || other.fingerprint == 0
+}
+
+// idChunk holds ids in the order in which they were counted. Its encoding is
+// all the digests, and then the fingerprints from the first id that has one.
+type idChunk []eventID
 
 func (c idChunk) Encode(buf []byte) []byte {
-	for _, digest := range c {
-		buf = binary.LittleEndian.AppendUint64(buf, digest)
+	for _, id := range c {
+		buf = binary.LittleEndian.AppendUint64(buf, id.digest.number())
+	}
+	for len(c) > 0 && c[0].fingerprint == 0 {
+		c = c[1:]
+	}
+	for _, id := range c {
+		buf = binary.LittleEndian.AppendUint32(buf, id.fingerprint)
 	}
 	return buf
 }
 
-func (c idChunk) Size() (encoded, memory int) { return 8 * len(c), 24 + 8*cap(c) }
+func (c idChunk) Size() (encoded, memory int) { return idBytes * len(c), 24 + idBytes*cap(c) }
 
-func decodeChunk(_ string, data []byte) (stream.Value, error) {
-	if len(data) != 8*idsPerChunk {
-		return nil, errors.New("a sealed chunk of ids is not full")
+func decodeChunk(_ string, data []byte) (stream.Value, error) { return unpackIDs(data, idsPerChunk) }
+
+func unpackIDs(data []byte, count int) (idChunk, error) {
+	if len(data) < digestBytes*count || len(data) > idBytes*count || len(data)%fingerprintBytes != 0 {
+		return nil, errors.New("the ids do not match their count")
 	}
-	return unpackIDs(data), nil
-}
-
-func unpackIDs(data []byte) idChunk {
-	c := make(idChunk, len(data)/8)
+	c := make(idChunk, count)
 	for i := range c {
-		c[i] = binary.LittleEndian.Uint64(data[8*i:])
+		c[i].digest, data = digest(data), data[digestBytes:]
 	}
-	return c
+	for i := count - len(data)/fingerprintBytes; i < count; i++ {
+		c[i].fingerprint, data = binary.LittleEndian.Uint32(data), data[fingerprintBytes:]
+	}
+	return c, nil
 }
 
-func (w *window) sealedChunks() int64 { return w.count / idsPerChunk }
+func (w *window) sealedChunks() int64 { return (w.count - w.forgotten) / idsPerChunk }
 
-// loadIDs builds the index that has needs. Its first pass asks for every chunk, so one fetch brings them all.
+// loadIDs builds the index that find needs. Its first pass asks for every chunk, so one fetch brings them all.
 func (l *Logic) loadIDs(state stream.View, w *window) (err error) {
 	if w.sealed.count > 0 || w.sealedChunks() == 0 {
 		return nil
@@ -69,13 +118,26 @@ func (l *Logic) loadIDs(state stream.View, w *window) (err error) {
 	return nil
 }
 
-func (w *window) has(digest uint64) bool {
-	return slices.Contains(w.newest, digest) || w.sealed.has(digest)
+// find returns the counted copy of an id. The window may be nil.
+func (w *window) find(d digest) (first eventID, found bool) {
+	if w == nil {
+		return first, false
+	}
+	if i := slices.IndexFunc(w.newest, func(id eventID) bool { return id.digest == d }); i >= 0 {
+		return w.newest[i], true
+	}
+	return w.sealed.find(d)
+}
+
+// hasDistinct reports whether an event in conflict has been counted under its distinct id.
+func (w *window) hasDistinct(e *event.Event) bool {
+	_, found := w.find(digestOf(e.DistinctID()))
+	return found
 }
 
 // remember adds an id. If that fills a chunk, it returns the chunk to be stored.
-func (w *window) remember(digest uint64) (full idChunk) {
-	if w.newest = append(w.newest, digest); len(w.newest) < idsPerChunk {
+func (w *window) remember(id eventID) (full idChunk) {
+	if w.newest = append(w.newest, id); len(w.newest) < idsPerChunk {
 		return nil
 	}
 	full, w.newest = w.newest, make(idChunk, 0, idsPerChunk)
@@ -83,19 +145,24 @@ func (w *window) remember(digest uint64) (full idChunk) {
 	return full
 }
 
-// idSet is an open-addressed set of digests. They are hashes already, and never zero.
+// idSet is an open-addressed set of ids, by their digests.
 type idSet struct {
-	slots []uint64
+	slots []eventID
 	count int
 }
 
-func (s *idSet) has(digest uint64) bool { return s.count > 0 && *s.slot(digest) == digest }
+func (s *idSet) find(d digest) (id eventID, found bool) {
+	if s.count > 0 {
+		id = *s.slot(d)
+	}
+	return id, id.digest == d
+}
 
-func (s *idSet) slot(digest uint64) *uint64 {
+func (s *idSet) slot(d digest) *eventID {
 	mask := uint64(len(s.slots) - 1)
-	for i := digest & mask; ; i = (i + 1) & mask {
-		if s.slots[i] == digest || s.slots[i] == 0 {
-			return &s.slots[i]
+	for i := d.number() & mask; ; i = (i + 1) & mask {
+		if slot := &s.slots[i]; slot.digest == d || slot.digest == (digest{}) {
+			return slot
 		}
 	}
 }
@@ -103,16 +170,16 @@ func (s *idSet) slot(digest uint64) *uint64 {
 func (s *idSet) addAll(chunk idChunk) {
 	if s.count += len(chunk); s.count > len(s.slots)/4*3 {
 		old := s.slots
-		s.slots = make([]uint64, max(2*len(old), 2*idsPerChunk))
+		s.slots = make([]eventID, max(2*len(old), 2*idsPerChunk))
 		s.place(old)
 	}
 	s.place(chunk)
 }
 
-func (s *idSet) place(digests []uint64) {
-	for _, digest := range digests {
-		if digest != 0 {
-			*s.slot(digest) = digest
+func (s *idSet) place(ids []eventID) {
+	for _, id := range ids {
+		if id.digest != (digest{}) {
+			*s.slot(id.digest) = id
 		}
 	}
 }

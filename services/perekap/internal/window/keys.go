@@ -9,17 +9,17 @@ import (
 // The keys of the state. Numbers are big-endian, and the device comes last, so no key is ambiguous.
 //
 //	# device               a device
-//	w window device        a window's totals and its newest id digests
-//	i window chunk device  a sealed chunk of a window's id digests
+//	w window device        a window's totals and its newest ids
+//	i window chunk device  a sealed chunk of a window's ids
 //	r page device          a bit for each retired window
 //	q page                 a page of the retirement queue
 //
 // A recount, whose state is temporary, has these too:
 //
-//	a window digest device  an event that it set aside
-//	b window digest device  the reason for which the live job set an event aside
-//	x window device         a window for which it set an event aside as retired
-//	u window device         a window with an event from an unset clock
+//	a window digest fingerprint device  an event that it set aside
+//	b window digest fingerprint device  the reason for which the live job set an event aside
+//	x window device                     a window for which it set an event aside as retired
+//	u window device                     a window with an event from an unset clock
 //
 // The Logic's methods build them in one buffer, so a key lasts until the next is built.
 const (
@@ -41,6 +41,10 @@ func appendKey(key []byte, prefix byte, device string, numbers ...int64) []byte 
 		key = binary.BigEndian.AppendUint64(key, uint64(n))
 	}
 	return append(key, device...)
+}
+
+func eventKey(prefix byte, device string, number int64, id eventID) []byte {
+	return appendKey(nil, prefix, device, number, int64(id.digest.number()), int64(id.fingerprint))
 }
 
 func splitWindowKey(key string) (device string, number int64) {

@@ -3,18 +3,12 @@ package window
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/pkg/event"
 )
-
-// How many devices with a wrong date each task remembers by name.
-const maxFastClocks = 10
 
 // Logic summarizes the devices of one partition.
 type Logic struct {
@@ -39,7 +33,7 @@ type Reading struct {
 	event    event.Event
 	origin   stream.Origin
 	window   int64
-	idDigest uint64
+	id       eventID
 	owner    int32
 	heldBack bool
 }
@@ -49,8 +43,8 @@ func New(settings *Settings, partition int32) *Logic {
 	return &Logic{Settings: settings, partition: partition}
 }
 
-// Format is that of a summary's state.
-func Format() stream.Format { return stream.Format{Kind: "summary", Version: 1} }
+// Format is that of a summary's state. Version 2 only adds to the values of version 1, which it reads as they are.
+func Format() stream.Format { return stream.Format{Kind: "summary", Version: 2} }
 
 // Format implements stream.Logic.
 func (*Logic) Format() stream.Format { return Format() }
@@ -86,7 +80,7 @@ func (l *Logic) Decode(input int, r *stream.Record, now time.Time, v *Reading) i
 
 func (s *Settings) place(v *Reading) {
 	v.window = s.number(v.event.OccurredAt.UnixMilli())
-	v.idDigest = max(1, xxh3.HashString(v.event.ID)) // zero marks a free slot in an idSet
+	v.id = idOf(&v.event)
 	v.owner = s.Owner(v.event.Device)
 }
 
@@ -96,6 +90,10 @@ func (v *Reading) arrival(nowMs int64) (timeMs int64, believed bool) {
 		return nowMs, false
 	}
 	return v.origin.TimeMs, true
+}
+
+func (s *Settings) isAhead(v *Reading, arrivedMs int64) bool {
+	return v.event.OccurredAt.UnixMilli() > arrivedMs+s.Grace.Milliseconds()
 }
 
 func isHeldBack(r *stream.Record) bool {
@@ -113,6 +111,7 @@ func (l *Logic) Prefetch(v *Reading, state stream.View) {
 	case err != nil:
 	case w == nil:
 		_, _ = l.wasRetired(state, d, v.event.Device, v.window)
+		_, _ = l.loadSuperseded(state, d, v, l.isAhead(v, v.origin.TimeMs), max(v.origin.TimeMs, l.ledger.TimeMs))
 	case w.sealedChunks() <= maxPrefetchedChunks:
 		_ = l.loadIDs(state, w)
 	}
@@ -146,46 +145,46 @@ func (l *Logic) Step(v *Reading, tx stream.Tx) error {
 
 // judge decides what becomes of a valid event of one of this task's devices.
 func (l *Logic) judge(tx stream.Tx, v *Reading, arrivedMs int64) error {
-	d, w, err := l.load(tx, v.event.Device, v.window)
-	if err != nil {
-		return err
-	}
-	var retired bool
-	if w == nil {
-		retired, err = l.wasRetired(tx, d, v.event.Device, v.window)
-	} else if retired = l.isRetired(w, l.ledger.TimeMs); !retired {
-		err = l.loadIDs(tx, w)
-	}
+	d, w, retired, err := l.loadWithIDs(tx, v)
 	if err != nil {
 		return err
 	}
 	if d == nil {
 		d = new(device)
 	}
-	occurredMs := v.event.OccurredAt.UnixMilli()
-	ahead := occurredMs > arrivedMs+l.Grace.Milliseconds()
+	occurredMs, ahead := v.event.OccurredAt.UnixMilli(), l.isAhead(v, arrivedMs)
 	clockMs, hasClock := d.clock(v.origin.Partition)
+	late := !v.heldBack && hasClock && l.endMs(v.window)+l.Grace.Milliseconds() <= clockMs
+	first, repeated := w.find(v.id.digest)
 
 	deviceChanged := false
 	switch {
 	case retired:
 		l.setAside(tx, v, ReasonRetired, fmt.Sprintf("window %s is past the horizon of %s, and its ids are forgotten",
 			formatMs(l.startMs(v.window)), l.Horizon))
-	case w != nil && w.has(v.idDigest):
+	case repeated && (first.sameContent(v.id) || w.hasDistinct(&v.event)):
 		l.ledger.Books.Duplicate++
-	case !v.heldBack && !l.AmendLate && hasClock && l.endMs(v.window)+l.Grace.Milliseconds() <= clockMs:
-		l.setAside(tx, v, ReasonLate, fmt.Sprintf("window %s had closed: the device had already reported %s",
-			formatMs(l.startMs(v.window)), formatMs(clockMs)))
+	case repeated:
+		l.setAside(tx, v, ReasonConflict, fmt.Sprintf("window %s has counted the id %q with another time or temperature",
+			formatMs(l.startMs(v.window)), v.event.ID))
+	case late && !l.AmendLate:
+		l.setAside(tx, v, ReasonLate, l.lateDetail(v, clockMs))
 	default:
-		if w, err = l.count(tx, v, w, max(arrivedMs, l.ledger.TimeMs)); err != nil {
+		nowMs := max(arrivedMs, l.ledger.TimeMs)
+		if err := l.renewSuperseded(tx, d, v, ahead, nowMs); err != nil {
 			return err
 		}
-		deviceChanged = d.offerLatest(w, ahead)
+		if w, err = l.count(tx, v, w, nowMs); err != nil {
+			return err
+		}
+		deviceChanged = d.offer(w, ahead)
 		if ahead {
-			l.noteFastClock(w.device, occurredMs-arrivedMs, arrivedMs)
+			l.ledger.FastClocks.note(w.device, occurredMs-arrivedMs, arrivedMs)
+		} else if late && hasJumpedBack(occurredMs, clockMs) {
+			l.ledger.JumpedClocks.note(w.device, occurredMs-clockMs, arrivedMs)
 		}
 	}
-	// A duplicate moves the clock too. Otherwise the clock would depend on which partition's copy came first.
+	// A repeat moves the clock too. Otherwise the clock would depend on which partition's copy came first.
 	if !v.heldBack && !ahead && (!hasClock || occurredMs > clockMs) {
 		d.setClock(v.origin.Partition, occurredMs)
 		deviceChanged = true
@@ -194,6 +193,25 @@ func (l *Logic) judge(tx stream.Tx, v *Reading, arrivedMs int64) error {
 		tx.Put(l.deviceKey(v.event.Device), d)
 	}
 	return nil
+}
+
+// loadWithIDs returns an event's device and window, which may be nil. Retired means that no ids are left to test it against.
+func (l *Logic) loadWithIDs(state stream.View, v *Reading) (d *device, w *window, retired bool, err error) {
+	if d, w, err = l.load(state, v.event.Device, v.window); err != nil {
+		return nil, nil, false, err
+	}
+	if w == nil {
+		w = d.reopen(v.event.Device, v.window)
+	}
+	switch {
+	case w == nil:
+		retired, err = l.wasRetired(state, d, v.event.Device, v.window)
+	case l.isRetired(d, w, l.ledger.TimeMs), w.forgotten > 0 && !v.event.OccurredAt.After(w.forgottenUntil):
+		retired = true
+	default:
+		err = l.loadIDs(state, w)
+	}
+	return d, w, retired, err
 }
 
 // count adds the event to its window, which is nil if the event is the first.
@@ -210,7 +228,7 @@ func (l *Logic) count(tx stream.Tx, v *Reading, w *window, nowMs int64) (*window
 	w.arrivalMs = max(w.arrivalMs, nowMs)
 	w.add(&v.event)
 	w.noteOrigin(v.origin)
-	if full := w.remember(v.idDigest); full != nil {
+	if full := w.remember(v.id); full != nil {
 		tx.Put(l.chunkKey(w, w.sealedChunks()-1), full)
 	}
 	if !w.changed {
@@ -239,19 +257,6 @@ func (l *Logic) setAside(tx stream.Tx, v *Reading, reason, detail string) {
 	}
 	tx.Emit(out)
 	l.ledger.Books.SetAside[reason]++
-}
-
-func (l *Logic) noteFastClock(deviceID string, leadMs, nowMs int64) {
-	clocks := l.ledger.FastClocks
-	noted := FastClock{Device: deviceID, Events: 1, LeadMs: leadMs, SeenMs: nowMs}
-	if i := slices.IndexFunc(clocks, func(c FastClock) bool { return c.Device == deviceID }); i >= 0 {
-		noted.Events += clocks[i].Events
-		clocks = slices.Delete(clocks, i, i+1)
-	} else if len(clocks) == maxFastClocks {
-		clocks = slices.Delete(clocks, 0, 1)
-	}
-	clocks = append(clocks, noted)
-	l.ledger.FastClocks = clocks
 }
 
 // Flush implements stream.Logic. It emits one summary for each window that changed.

@@ -80,16 +80,17 @@ func (m *Mender) rewrite(tx stream.Tx, deviceID string, number int64) error {
 	if err != nil {
 		return err
 	}
-	if old == nil {
+	if old == nil && w != nil {
 		if err := m.enqueue(tx, w, m.ledger.TimeMs); err != nil {
 			return err
 		}
 	}
 	m.replaceWindow(tx, old, w, ids)
+	forgotten := cmp.Or(old, d.reopen(deviceID, number), new(window)).forgotten
 	if err := m.rewriteDevice(tx, cmp.Or(d, new(device)), deviceID, number, w); err != nil {
 		return err
 	}
-	return m.rebook(tx, deviceID, number, oldIDs, ids)
+	return m.rebook(tx, deviceID, number, oldIDs, ids, forgotten)
 }
 
 // allIDs asks for every chunk before it gives up, so that one fetch brings them all.
@@ -139,20 +140,27 @@ func (m *Mender) rewriteDevice(tx stream.Tx, d *device, deviceID string, number 
 	}
 	switch {
 	case w == nil && d.latestNumber == number:
-		d.latest, d.latestNumber, d.latestAhead = recounted.latest, recounted.latestNumber, recounted.latestAhead
+		d.latest, d.latestNumber, d.latestAhead, d.latestRecounted = recounted.latest, recounted.latestNumber, recounted.latestAhead, true
 	case w != nil && d.latestNumber == number:
 		d.latest = w.totals
 	case w != nil && recounted.latestNumber == number:
-		d.offerLatest(w, recounted.latestAhead)
+		d.offer(w, recounted.latestAhead)
 	}
+	if w != nil {
+		d.highest = max(d.highest, number)
+	} else if d.highest == number {
+		d.highest = recounted.highest
+	}
+	d.highest = max(d.highest, d.latestNumber)
 	tx.Put(m.deviceKey(deviceID), d)
 	return nil
 }
 
-// rebook moves one record in the books for each id that the window lost or gained, and sets the lost ones aside.
-func (m *Mender) rebook(tx stream.Tx, deviceID string, number int64, oldIDs, ids idChunk) error {
+// rebook moves one record in the books for each event that the window lost or gained, and sets the lost ones aside.
+// Forgotten is how many events the window had counted beside those of oldIDs.
+func (m *Mender) rebook(tx stream.Tx, deviceID string, number int64, oldIDs, ids idChunk, forgotten int64) error {
 	books := &m.ledger.Books
-	// move takes an empty reason for an event that only a fault can have left out or counted.
+	// move takes an empty reason for an event whose set-aside record is gone, or that a fault left out or counted.
 	move := func(reason []byte, toCounted int64) {
 		books.Counted += toCounted
 		if _, known := books.SetAside[string(reason)]; known {
@@ -161,15 +169,21 @@ func (m *Mender) rebook(tx stream.Tx, deviceID string, number int64, oldIDs, ids
 			books.Read += toCounted
 		}
 	}
-	for _, digest := range lacking(ids, oldIDs) {
-		reason, err := m.recounted(string(m.buildKey(wasAsidePrefix, deviceID, number, int64(digest))))
+	for _, id := range lacking(ids, oldIDs) {
+		reason, err := m.recounted(string(eventKey(wasAsidePrefix, deviceID, number, id)))
 		if err != nil {
 			return err
 		}
+		if reason == nil && forgotten > 0 {
+			forgotten--
+			continue
+		}
 		move(reason, +1)
 	}
-	for _, digest := range lacking(oldIDs, ids) {
-		data, err := m.recounted(string(m.buildKey(asidePrefix, deviceID, number, int64(digest))))
+	// The other forgotten events came again and were set aside, so those records were repeats.
+	books.Counted, books.Duplicate = books.Counted-forgotten, books.Duplicate+forgotten
+	for _, id := range lacking(oldIDs, ids) {
+		data, err := m.recounted(string(eventKey(asidePrefix, deviceID, number, id)))
 		if err != nil {
 			return err
 		}
@@ -187,11 +201,14 @@ func (m *Mender) rebook(tx stream.Tx, deviceID string, number int64, oldIDs, ids
 	return nil
 }
 
-// lacking returns the ids that others does not have.
+// lacking returns the events that others does not have.
 func lacking(ids, others idChunk) idChunk {
-	sorted := slices.Sorted(slices.Values(others))
-	return slices.DeleteFunc(slices.Clone(ids), func(digest uint64) bool {
-		_, found := slices.BinarySearch(sorted, digest)
-		return found
+	var set idSet
+	for chunk := range slices.Chunk(others, idsPerChunk) {
+		set.addAll(chunk)
+	}
+	return slices.DeleteFunc(slices.Clone(ids), func(id eventID) bool {
+		other, found := set.find(id.digest)
+		return found && other.sameContent(id)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/big"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -39,13 +40,15 @@ func bruteForce(events []event.Event) map[string]string {
 	return want
 }
 
-func lastSummaries(t *testing.T, outputs []stream.Record) map[string]string {
+func windowName(s event.Summary) string { return s.Device + " " + s.WindowStart.Format(time.RFC3339) }
+
+func lastSummaries(t failer, outputs []stream.Record) map[string]string {
 	got := map[string]string{}
 	for _, r := range outputs {
 		if r.Topic == "summaries" {
 			s, err := event.ParseSummary(r.Text())
 			must(t, err)
-			got[s.Device+" "+s.WindowStart.Format(time.RFC3339)] = fmt.Sprint(s.Count, " ", s.Mean.Fixed(), " ", s.Min.Fixed(), " ", s.Max.Fixed(), " ", s.LastEventAt)
+			got[windowName(s)] = fmt.Sprint(s.Count, " ", s.Mean.Fixed(), " ", s.Min.Fixed(), " ", s.Max.Fixed(), " ", s.LastEventAt)
 		}
 	}
 	return got
@@ -101,6 +104,76 @@ func TestShufflingAndRepeatingHeldBackEventsChangesNothing(t *testing.T) {
 	}
 }
 
+// Each export overlaps the last, at most by the hour in which that ended, and comes past the horizon.
+func TestExportsThatGoOnCountInFullInAnyOrder(t *testing.T) {
+	for seed := range uint64(60) {
+		random := rand.New(rand.NewPCG(seed, 3))
+		f := newFleet(t, 2, 2)
+		for _, rig := range f.rigs {
+			rig.BatchSize, rig.Config.CacheBytes = 1+random.IntN(50), 1<<random.IntN(18)
+		}
+		var events []event.Event
+		at, now := day.AddDate(0, 0, -5), day
+		for range 4 {
+			var export []event.Event
+			for _, e := range events {
+				if !e.OccurredAt.Before(at.Truncate(time.Hour)) && random.IntN(2) == 0 {
+					export = append(export, e)
+				}
+			}
+			for range 1 + random.IntN(100) {
+				at = at.Add(time.Duration(random.IntN(600)) * time.Second)
+				for _, device := range []string{"a", "abc"} {
+					e := event.Event{ID: fmt.Sprint(len(events)), Device: device, OccurredAt: at, Temperature: event.Temperature(random.IntN(1e8))}
+					events, export = append(events, e), append(export, e)
+				}
+			}
+			if random.IntN(3) == 0 {
+				stray := event.Event{ID: fmt.Sprint(len(events)), Device: "a", OccurredAt: now.AddDate(1, 0, 0)}
+				events, export = append(events, stray), append(export, stray)
+			}
+			if seed%3 == 1 {
+				slices.Reverse(export)
+			} else if seed%3 == 2 {
+				random.Shuffle(len(export), func(i, j int) { export[i], export[j] = export[j], export[i] })
+			}
+			for _, e := range export {
+				f.rigs[f.settings.Owner(e.Device)].Append(InputEvents, heldBackRecord(e, now))
+				now = now.Add(time.Second)
+			}
+			// Other records move the time on meanwhile, so the sweep meets the kept windows.
+			for range 1 + random.IntN(20) {
+				now = now.AddDate(0, 0, 1)
+				f.setNow(now)
+				for _, rig := range f.rigs {
+					rig.Append(InputEvents, stream.Record{TimeMs: now.UnixMilli()})
+				}
+				f.run()
+			}
+		}
+		if got, want := lastSummaries(t, f.outputs()), bruteForce(events); !maps.Equal(got, want) || f.books().SetAside[ReasonRetired] > 0 {
+			t.Fatalf("seed %d: the books are %+v\n got %v\nwant %v", seed, f.books(), got, want)
+		}
+	}
+}
+
+func TestALiveDeviceWritesNoWindowAfterItsLastEvent(t *testing.T) {
+	for _, interval := range []time.Duration{time.Minute, 24 * time.Hour} {
+		f := newFleet(t, 1, 1)
+		for n := range 150 {
+			now := day.Add(time.Duration(n) * interval)
+			f.setNow(now)
+			f.rigs[0].Append(InputEvents, heldBackRecord(event.Event{ID: fmt.Sprint(n), Device: "a", OccurredAt: now}, now))
+			f.run()
+			for _, change := range f.rigs[0].Journal.Commits[len(f.rigs[0].Journal.Commits)-1].Changes {
+				if change.Key[0] == windowPrefix && change.Value != nil && change.Key != f.settings.WindowKey("a", now) {
+					t.Fatalf("with an event every %s, that of %s wrote an earlier window", interval, now)
+				}
+			}
+		}
+	}
+}
+
 func TestCommitsDoNotGrowWithTheWindow(t *testing.T) {
 	f := newFleet(t, 1, 1)
 	rig := f.rigs[0]
@@ -118,7 +191,7 @@ func TestCommitsDoNotGrowWithTheWindow(t *testing.T) {
 		for _, change := range rig.Journal.Commits[len(rig.Journal.Commits)-1].Changes {
 			bytes += len(change.Value)
 		}
-		if bytes > 1200 {
+		if bytes > 1500 {
 			t.Fatalf("event %d of a window caused a commit of %d bytes", i, bytes)
 		}
 	}

@@ -80,12 +80,16 @@ type asideKeeper struct {
 
 func (k asideKeeper) Emit(r stream.Record) {
 	l, v := k.recount.logic, k.reading
-	if reason, _ := r.Header(stream.HeaderReason); string(reason) == ReasonRetired {
+	reason, _ := r.Header(stream.HeaderReason)
+	if string(reason) == ReasonRetired {
 		k.Put(l.buildKey(turnedAwayPrefix, v.event.Device, v.window), rawValue{1})
 	}
 	if k.recount.KeepSetAside {
 		data, _ := json.Marshal(r) // a record has nothing that JSON cannot hold
-		k.Put(l.buildKey(asidePrefix, v.event.Device, v.window, int64(v.idDigest)), rawValue(data))
+		k.Put(eventKey(asidePrefix, v.event.Device, v.window, v.id), rawValue(data))
+		if string(reason) != ReasonConflict { // for a live id that has no fingerprint
+			k.Put(eventKey(asidePrefix, v.event.Device, v.window, eventID{digest: v.id.digest}), rawValue(data))
+		}
 	}
 }
 
@@ -110,7 +114,7 @@ func (s *Settings) WasAside(r *stream.Record) (key string, reason []byte, ok boo
 	}
 	s.place(&v)
 	reason, _ = r.Header(stream.HeaderReason)
-	return string(appendKey(nil, wasAsidePrefix, v.event.Device, v.window, int64(v.idDigest))), reason, len(reason) > 0
+	return string(eventKey(wasAsidePrefix, v.event.Device, v.window, v.id)), reason, len(reason) > 0
 }
 
 // rawValue is a value that is stored as it is, and never read back through the cache.

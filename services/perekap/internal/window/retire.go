@@ -93,7 +93,7 @@ func (l *Logic) sweep(tx stream.Tx, e queueEntry) error {
 	if err != nil || w == nil || w.queuedMs != e.queuedMs {
 		return err
 	}
-	if !l.isRetired(w, l.ledger.TimeMs) { // it is dated in the future
+	if !l.isRetired(d, w, l.ledger.TimeMs) { // its device keeps it, or it is dated in the future
 		if err := l.enqueue(tx, w, l.ledger.TimeMs); err != nil {
 			return err
 		}

@@ -4,12 +4,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/rekap/rekap/internal/state"
 	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/task"
 	"github.com/rekap/rekap/internal/testenv"
 	"github.com/rekap/rekap/pkg/event"
 )
@@ -20,9 +23,14 @@ import (
 //
 //	now TIME                          sets the wall clock, which stamps records
 //	live|held|keyless ID DEVICE TIME TEMPERATURE [on=PARTITION] [stamp=TIME]
+//	                                  sends an event, or one for each id in FIRST..LAST
+//	distinct ID DEVICE …              sends it as a retry of a conflict does
+//	stored ID DEVICE …                puts it in the log, for a state that is loaded
+//	load FILE                         replaces the state: each line is a key and a value, in hex
 //	raw TEXT                          puts any text on partition 0
 //	partitions OWNERS TOTAL           comes first, if at all; the default is 1 1
-//	late amend, restart, books, latest DEVICE, fast-clocks, keys
+//	replay                            compares with the log, and repairs
+//	late amend, valid MIN..MAX, restart, books, latest DEVICE, wrong-clocks, keys
 //
 // Each runs three ways, which must not differ: with everything cached, with a
 // restart before each command, and with the state rebuilt before each command.
@@ -68,22 +76,28 @@ func (s *scenario) do(words []string) (effects []string) {
 		for _, rig := range s.rigs {
 			rig.Task = nil
 		}
-	case "live", "held", "keyless":
-		return s.sendEvent(command, args)
+	case "valid":
+		must(s.t, s.settings.Valid.UnmarshalText([]byte(args[0])))
+	case "live", "held", "keyless", "distinct", "stored":
+		return s.sendEvents(command, args)
+	case "load":
+		s.load(args[0])
+	case "replay":
+		return s.replay()
 	case "raw":
 		return s.send(0, stream.Record{Key: []byte("key"), Value: []byte(strings.Join(args, " ")), TimeMs: s.rigs[0].Now.UnixMilli()})
 	case "books":
 		s.run()
 		b := s.books()
-		effects = append(effects, fmt.Sprintf("read %d, counted %d, duplicate %d, invalid %d, late %d, retired %d",
-			b.Read, b.Counted, b.Duplicate, b.SetAside[ReasonInvalid], b.SetAside[ReasonLate], b.SetAside[ReasonRetired]))
+		effects = append(effects, fmt.Sprintf("read %d, counted %d, duplicate %d, invalid %d, late %d, retired %d, conflict %d",
+			b.Read, b.Counted, b.Duplicate, b.SetAside[ReasonInvalid], b.SetAside[ReasonLate], b.SetAside[ReasonRetired], b.SetAside[ReasonConflict]))
 	case "latest":
 		key := DeviceKey(args[0])
 		summary, err := s.settings.ReadLatest(key, s.rigs[s.settings.Owner(args[0])].Journal.State()[key])
 		must(s.t, err)
 		effects = append(effects, describe(summary))
-	case "fast-clocks":
-		for _, c := range s.ledgers()[0].FastClocks {
+	case "wrong-clocks":
+		for _, c := range slices.Concat(s.ledgers()[0].FastClocks, s.ledgers()[0].JumpedClocks) {
 			effects = append(effects, fmt.Sprintf("%s: %d, the last by %s", c.Device, c.Events, time.Duration(c.LeadMs)*time.Millisecond))
 		}
 	case "keys":
@@ -98,12 +112,59 @@ func (s *scenario) do(words []string) (effects []string) {
 	return effects
 }
 
+func (s *scenario) load(file string) {
+	text, err := os.ReadFile(filepath.Join("testdata", file))
+	must(s.t, err)
+	commit := new(task.Commit)
+	for line := range strings.Lines(string(text)) {
+		var change state.Change
+		_, err := fmt.Sscanf(line, "%x %x", &change.Key, &change.Value)
+		must(s.t, err)
+		commit.Changes = append(commit.Changes, change)
+	}
+	s.rigs[0].Journal.Commits = []*task.Commit{commit}
+}
+
+func (s *scenario) replay() (effects []string) {
+	findings, recounted := s.audit(make([]int64, len(s.rigs)))
+	rows := lastSummaries(s.t, s.outputs())
+	var differing []Finding
+	for _, f := range findings {
+		row := lastSummaries(s.t, []stream.Record{s.settings.summaryRecord(f.Log)})
+		if !f.Checkable {
+			effects = append(effects, shorten("not checkable: "+f.Log.Device+" "+f.Log.WindowStart.Format(time.RFC3339)))
+		} else if f.StateDiffers || f.State.Count == 0 && row[windowName(f.Log)] != rows[windowName(f.Log)] {
+			differing, effects = append(differing, f), append(effects, describe(f.Log))
+		}
+	}
+	s.mend(differing, recounted)
+	slices.Sort(effects)
+	return effects
+}
+
+// sendEvents returns the effects of the last.
+func (s *scenario) sendEvents(kind string, args []string) (effects []string) {
+	first, last, isRange := strings.Cut(args[0], "..")
+	if !isRange {
+		return s.sendEvent(kind, args)
+	}
+	for id := s.number(first); id <= s.number(last); id++ {
+		effects = s.sendEvent(kind, append([]string{fmt.Sprint(id)}, args[1:]...))
+	}
+	return effects
+}
+
 func (s *scenario) sendEvent(kind string, args []string) []string {
 	r := stream.Record{Key: []byte(args[1]), TimeMs: s.rigs[0].Now.UnixMilli(), Value: fmt.Appendf(nil,
 		`{"event_id":%q,"occurred_at":%q,"data":{"id_perangkat":%q,"suhu_c":%s}}`, args[0], s.time(args[2]).Format(time.RFC3339Nano), args[1], args[3])}
 	switch kind {
-	case "held":
+	case "held", "stored":
 		r.Headers = []stream.Header{{Key: stream.HeaderHeldBack}}
+	case "distinct":
+		e, err := event.Parse(r.Text())
+		must(s.t, err)
+		e.ID = e.DistinctID()
+		r = heldBackRecord(e, s.rigs[0].Now)
 	case "keyless":
 		r.Key = nil
 	}
@@ -114,6 +175,10 @@ func (s *scenario) sendEvent(kind string, args []string) []string {
 		} else {
 			r.TimeMs = s.time(value).UnixMilli()
 		}
+	}
+	if kind == "stored" {
+		s.rigs[partition].Append(InputEvents, r)
+		return nil
 	}
 	return s.send(partition, r)
 }

@@ -17,10 +17,14 @@ const (
 
 // Why an event is set aside.
 const (
-	ReasonInvalid = "invalid"
-	ReasonLate    = "late"
-	ReasonRetired = "retired"
+	ReasonInvalid  = "invalid"
+	ReasonLate     = "late"
+	ReasonRetired  = "retired"
+	ReasonConflict = "conflict"
 )
+
+// Reasons lists them.
+func Reasons() []string { return []string{ReasonInvalid, ReasonLate, ReasonRetired, ReasonConflict} }
 
 // Settings are the same for every task. Window and Owners shape the state and
 // cannot change; the others apply from the start at which they are given.
@@ -76,15 +80,6 @@ type Books struct {
 	SetAside  map[string]int64 `json:"set_aside"`
 }
 
-// FastClock is a device that dated events after their arrival.
-type FastClock struct {
-	Device string `json:"device"`
-	Events int64  `json:"events"`
-	// LeadMs is how far ahead the last such event was, and SeenMs when it arrived.
-	LeadMs int64 `json:"lead_ms"`
-	SeenMs int64 `json:"seen_ms"`
-}
-
 // Ledger is what a task saves with each commit, beside its devices and windows.
 type Ledger struct {
 	WindowMs int64 `json:"window_ms"`
@@ -92,8 +87,9 @@ type Ledger struct {
 	// TimeMs is the task's time: its highest believable record timestamp.
 	TimeMs int64 `json:"time_ms"`
 	Books  Books `json:"books"`
-	// FastClocks are the most recent ones, newest last.
-	FastClocks []FastClock `json:"fast_clocks,omitempty"`
+	// FastClocks dated events after their arrival. JumpedClocks jumped back, and AmendLate counted their events.
+	FastClocks   WrongClocks `json:"fast_clocks,omitempty"`
+	JumpedClocks WrongClocks `json:"jumped_clocks,omitempty"`
 	// Rules are those of the last commit. They are absent from what the first release saved.
 	Rules *Rules `json:"rules,omitempty"`
 	// FirstSeenMs is set if the task's input had lost records before the task began: the timestamp of the first one left.
@@ -107,7 +103,10 @@ type Ledger struct {
 // ReadLedger decodes a saved ledger, or makes a new one from nil. It refuses one that other settings shaped.
 func (s *Settings) ReadLedger(saved []byte) (Ledger, error) {
 	ledger := Ledger{WindowMs: s.Window.Milliseconds(), Owners: s.Owners}
-	ledger.Books.SetAside = map[string]int64{ReasonInvalid: 0, ReasonLate: 0, ReasonRetired: 0}
+	ledger.Books.SetAside = map[string]int64{}
+	for _, reason := range Reasons() {
+		ledger.Books.SetAside[reason] = 0
+	}
 	if ledger.AwaitsFirst = saved == nil; saved == nil {
 		return ledger, nil
 	}
@@ -135,8 +134,12 @@ func (s *Settings) startMs(number int64) int64 { return number * s.Window.Millis
 
 func (s *Settings) endMs(number int64) int64 { return s.startMs(number + 1) }
 
-func (s *Settings) isRetired(w *window, nowMs int64) bool {
-	return max(s.endMs(w.number), w.arrivalMs)+s.Horizon.Milliseconds() <= nowMs
+func (s *Settings) horizonMs(w *window) int64 {
+	return max(s.endMs(w.number), w.arrivalMs) + s.Horizon.Milliseconds()
+}
+
+func (s *Settings) isRetired(d *device, w *window, nowMs int64) bool {
+	return s.horizonMs(w) <= nowMs && !d.keeps(w.number)
 }
 
 func floorDiv(a, b int64) int64 {

@@ -31,7 +31,7 @@ func TestSimulationNoticesAMissingSafeguard(t *testing.T) {
 type withoutDedupe struct{ stream.Logic[Reading] }
 
 func (l withoutDedupe) Step(v *Reading, tx stream.Tx) error {
-	v.idDigest = uint64(v.origin.Offset)<<8 | uint64(v.origin.Partition+1)
+	v.id.digest = digestOf(fmt.Sprint(v.origin))
 	return l.Logic.Step(v, tx)
 }
 
@@ -74,6 +74,12 @@ type sending struct {
 
 func (s sending) heldBack() bool { return s.marked || s.keyless }
 
+func (s sending) ahead(settings *Settings) bool {
+	return s.OccurredAt.After(s.arrived.Add(settings.Grace))
+}
+
+func (s sending) end() time.Time { return s.OccurredAt.Truncate(time.Hour).Add(time.Hour) }
+
 // record carries its number in a header, by which a copy that is set aside is known.
 func (s sending) record(number int) stream.Record {
 	r := stream.Record{
@@ -93,8 +99,8 @@ func (s sending) record(number int) stream.Record {
 }
 
 // randomWaves keeps to input that has one right result, however partitions are
-// interleaved: no horizon ends within a wave, and only held-back events have
-// copies on other partitions.
+// interleaved: no horizon ends within a wave, and only held-back events with
+// a believable date have copies on other partitions.
 func randomWaves(random *rand.Rand, settings *Settings, partitions int32) (waves [][]sending) {
 	devices, now := 1+random.IntN(6), day
 	var originals []sending
@@ -102,7 +108,7 @@ func randomWaves(random *rand.Rand, settings *Settings, partitions int32) (waves
 		var wave []sending
 		for range 1 + random.IntN(200) {
 			now = now.Add(time.Duration(random.IntN(60)) * time.Second)
-			s := sending{partition: random.Int32N(partitions), marked: random.IntN(4) == 0, keyless: random.IntN(10) == 0, malformed: random.IntN(25) == 0}
+			s := sending{arrived: now, partition: random.Int32N(partitions), marked: random.IntN(4) == 0, keyless: random.IntN(10) == 0, malformed: random.IntN(25) == 0}
 			s.Event = event.Event{
 				ID: fmt.Sprint("e", len(originals)), Device: fmt.Sprint("d", random.IntN(1+random.IntN(devices))),
 				OccurredAt: now, Temperature: event.Temperature((random.Int64N(2001) - 1000) * 2500),
@@ -122,10 +128,10 @@ func randomWaves(random *rand.Rand, settings *Settings, partitions int32) (waves
 			}
 			if len(originals) == 0 || random.IntN(4) > 0 {
 				originals = append(originals, s)
-			} else if s = originals[random.IntN(len(originals))]; s.heldBack() {
-				s.partition = random.Int32N(partitions)
-			} else {
+			} else if s = originals[random.IntN(len(originals))]; !s.heldBack() {
 				s.Temperature += event.Temperature(random.IntN(2)) * event.Degree // the first copy wins
+			} else if !s.ahead(settings) {
+				s.partition = random.Int32N(partitions)
 			}
 			s.arrived = now
 			wave = append(wave, s)
@@ -142,36 +148,54 @@ type verdicts struct {
 	books    Books
 }
 
+// isRetired says whether the window of s is retired, given the counted events of its device.
+func isRetired(settings *Settings, counted []sending, s sending) bool {
+	var seen, kept bool
+	var highest, highestBelievable time.Time
+	end, from := s.end(), s.end()
+	for _, c := range counted {
+		highest = later(highest, c.end())
+		if !c.ahead(settings) {
+			highestBelievable = later(highestBelievable, c.end())
+		}
+		wasKept := kept
+		kept = end.Equal(highest) || end.Equal(highestBelievable)
+		if c.end().Equal(end) {
+			seen, from = true, later(from, c.arrived)
+		} else if wasKept && !kept && c.arrived.Sub(from) > settings.Horizon/4 {
+			from = c.arrived
+		}
+	}
+	return seen && !kept && s.arrived.Sub(from) >= settings.Horizon
+}
+
+func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
+
 // applyRules applies the rules to each record by searching all earlier ones. It keeps no state that could be wrong.
 func applyRules(settings *Settings, all []sending) verdicts {
-	v := verdicts{books: Books{Read: int64(len(all)), SetAside: map[string]int64{ReasonInvalid: 0, ReasonLate: 0, ReasonRetired: 0}}}
-	var counted []sending
+	v := verdicts{books: Books{Read: int64(len(all)), SetAside: map[string]int64{"invalid": 0, "late": 0, "retired": 0, "conflict": 0}}}
+	counted := map[string][]sending{}
 	for number, s := range all {
-		end := s.OccurredAt.Truncate(time.Hour).Add(time.Hour)
-		var seen, duplicate bool
-		lastTouched := end
-		for _, c := range counted {
-			if c.Device == s.Device && c.OccurredAt.Truncate(time.Hour).Add(time.Hour).Equal(end) {
-				seen, duplicate = true, duplicate || c.ID == s.ID
-				lastTouched = slices.MaxFunc([]time.Time{lastTouched, c.arrived}, time.Time.Compare)
-			}
-		}
+		end, earlier := s.end(), counted[s.Device]
+		first := slices.IndexFunc(earlier, func(c sending) bool { return c.end().Equal(end) && c.ID == s.ID })
 		closed := slices.ContainsFunc(all[:number], func(e sending) bool {
-			movesClock := !e.malformed && !e.heldBack() && !e.OccurredAt.After(e.arrived.Add(settings.Grace))
+			movesClock := !e.malformed && !e.heldBack() && !e.ahead(settings)
 			return movesClock && e.Device == s.Device && e.partition == s.partition && !e.OccurredAt.Before(end.Add(settings.Grace))
 		})
 		reason := ""
 		switch {
 		case s.malformed:
 			reason = ReasonInvalid
-		case seen && s.arrived.Sub(lastTouched) >= settings.Horizon:
+		case isRetired(settings, earlier, s):
 			reason = ReasonRetired
-		case duplicate:
+		case first >= 0 && earlier[first].Event == s.Event:
 			v.books.Duplicate++
+		case first >= 0:
+			reason = ReasonConflict
 		case closed && !s.heldBack() && !settings.AmendLate:
 			reason = ReasonLate
 		default:
-			counted, v.counted = append(counted, s), append(v.counted, s.Event)
+			counted[s.Device], v.counted = append(earlier, s), append(v.counted, s.Event)
 			v.books.Counted++
 		}
 		if reason != "" {
@@ -189,7 +213,7 @@ func (want verdicts) compare(outcome simulation.Outcome) error {
 		if err != nil {
 			return err
 		}
-		key := s.Device + " " + s.WindowStart.Format(time.RFC3339)
+		key := windowName(s)
 		if s.Count <= counts[key] {
 			return fmt.Errorf("the count of %s went from %d to %d", key, counts[key], s.Count)
 		}

@@ -55,14 +55,19 @@ func (s *Settings) summary(device string, number int64, t *totals) event.Summary
 }
 
 func (t *totals) pack(buf []byte) []byte {
-	return stream.PackInts(buf, t.count, int64(t.sumHigh), int64(t.sumLow), int64(t.min), int64(t.max),
-		t.lastEventAt.Unix(), int64(t.lastEventAt.Nanosecond()))
+	return packTime(stream.PackInts(buf, t.count, int64(t.sumHigh), int64(t.sumLow), int64(t.min), int64(t.max)), t.lastEventAt)
 }
 
 func unpackTotals(u *stream.Unpacker) totals {
 	return totals{
 		count: u.Int(), sumHigh: uint64(u.Int()), sumLow: uint64(u.Int()),
 		min: event.Temperature(u.Int()), max: event.Temperature(u.Int()),
-		lastEventAt: time.Unix(u.Int(), u.Int()).UTC(),
+		lastEventAt: unpackTime(u),
 	}
 }
+
+func packTime(buf []byte, at time.Time) []byte {
+	return stream.PackInts(buf, at.Unix(), int64(at.Nanosecond()))
+}
+
+func unpackTime(u *stream.Unpacker) time.Time { return time.Unix(u.Int(), u.Int()).UTC() }

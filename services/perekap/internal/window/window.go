@@ -1,7 +1,9 @@
 package window
 
 import (
+	"encoding/binary"
 	"errors"
+	"time"
 
 	"github.com/rekap/rekap/internal/stream"
 )
@@ -13,7 +15,7 @@ type window struct {
 	number int64
 
 	totals
-	// arrivalMs is the task's time at the last counted event.
+	// arrivalMs is the task's time at the last counted event, or when renewSuperseded gave the window a fresh horizon.
 	arrivalMs int64
 	// queuedMs tells the window's live entry in the retirement queue from older ones.
 	queuedMs int64
@@ -21,6 +23,9 @@ type window struct {
 	firstOffsets byPartition
 	// newest are the ids since the last sealed chunk.
 	newest idChunk
+	// A reopened window has forgotten the ids of this many events, of which none occurred after forgottenUntil.
+	forgotten      int64
+	forgottenUntil time.Time
 
 	// sealed indexes the sealed chunks. It is built when needed, and never stored.
 	sealed  idSet
@@ -33,24 +38,31 @@ func (w *window) noteOrigin(origin stream.Origin) {
 	}
 }
 
+// Encode starts with the count, but a reopened window puts what it has forgotten first, with a minus sign.
 func (w *window) Encode(buf []byte) []byte {
+	if w.forgotten > 0 {
+		buf = packTime(stream.PackInts(buf, -w.forgotten), w.forgottenUntil)
+	}
 	buf = stream.PackInts(w.pack(buf), w.arrivalMs, w.queuedMs)
 	return w.newest.Encode(w.firstOffsets.pack(buf))
 }
 
 func (w *window) Size() (encoded, memory int) {
-	return 64 + 8*len(w.newest), 224 + 8*(cap(w.newest)+len(w.sealed.slots))
+	return 64 + idBytes*len(w.newest), 256 + idBytes*(cap(w.newest)+len(w.sealed.slots))
 }
 
-func decodeWindow(key string, data []byte) (stream.Value, error) {
-	u := stream.Unpacker{Data: data}
-	w := &window{totals: unpackTotals(&u), arrivalMs: u.Int(), queuedMs: u.Int(), firstOffsets: unpackByPartition(&u)}
-	if w.count <= 0 || int64(len(u.Data)) != 8*(w.count%idsPerChunk) {
-		return nil, errors.New("the window's ids do not match its count")
+func decodeWindow(key string, data []byte) (_ stream.Value, err error) {
+	w, u := new(window), stream.Unpacker{Data: data}
+	if first, _ := binary.Varint(data); first < 0 {
+		w.forgotten, w.forgottenUntil = -u.Int(), unpackTime(&u)
+	}
+	w.totals, w.arrivalMs, w.queuedMs, w.firstOffsets = unpackTotals(&u), u.Int(), u.Int(), unpackByPartition(&u)
+	if w.count <= 0 || w.forgotten < 0 || w.forgotten > w.count {
+		return nil, errors.New("the window's count is not possible")
 	}
 	w.device, w.number = splitWindowKey(key)
-	w.newest = unpackIDs(u.Data)
-	return w, nil
+	w.newest, err = unpackIDs(u.Data, int((w.count-w.forgotten)%idsPerChunk))
+	return w, err
 }
 
 // byPartition holds a number for each partition of origin. There is nearly always just one.

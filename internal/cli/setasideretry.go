@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/rekap/rekap/pkg/event"
+	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
+	"github.com/rekap/rekap/services/perekap"
+)
+
+type setAsideRetryCommand struct {
+	Reason     string      `default:"late" enum:"late,conflict" env:"-" help:"late, or conflict to count each such event beside the first that had its id."`
+	TrustClock bool        `env:"-" help:"Also send the late events of a clock that jumped back. They count under the dates that it gave them."`
+	Devices    deviceFlag  `embed:""`
+	Wait       bool        `help:"Return only when they can be queried."`
+	Client     clientFlags `embed:""`
+}
+
+func (cmd *setAsideRetryCommand) Help() string {
+	return `It needs the addresses of perekap and perekam. An event that is sent twice counts once. Examples:
+
+    rekap set-aside retry --device sensor-01 --wait
+    rekap set-aside retry --reason conflict`
+}
+
+func (cmd *setAsideRetryCommand) Run(ctx context.Context, c *console) error {
+	r, err := cmd.Client.dial(c)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	var sent, refused int
+	var jumps perekap.ClockJumps
+	request := &rekapv1.ListSetAsideRequest{Reason: cmd.Reason, DeviceIds: cmd.Devices.Device}
+	err = r.eachSetAside(ctx, request, func(records []*rekapv1.SetAsideRecord) error {
+		if !cmd.TrustClock {
+			records = slices.DeleteFunc(records, jumps.Add)
+		}
+		lines := make([]*line, len(records))
+		for i, record := range records {
+			lines[i] = retryLine(record)
+		}
+		if err := r.store(ctx, lines, true); err != nil {
+			return err
+		}
+		for i, l := range lines {
+			if l.fault == nil {
+				sent++
+				continue
+			}
+			refused++
+			c.say("%s partition %d offset %d: %s", records[i].GetOriginTopic(), records[i].GetOriginPartition(), records[i].GetOriginOffset(), l.fault)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	what := map[string]string{"late": "late events sent again as held back", "conflict": "conflicting events sent again under ids of their own"}
+	c.say("%s: %d; any that are counted already become duplicates", what[cmd.Reason], sent)
+	for _, jump := range jumps.Describe() {
+		c.say("not sent: %s. If those dates are true, add --trust-clock", jump)
+	}
+	if cmd.Wait {
+		err = r.Drain(ctx, r.patience)
+	}
+	if err == nil && refused > 0 {
+		err = fmt.Errorf("perekam refused %d; give it the --valid-range that perekap has", refused)
+	}
+	return err
+}
+
+// retryLine gives a conflicting event its distinct id, and leaves the rest of the envelope as it is.
+func retryLine(record *rekapv1.SetAsideRecord) *line {
+	l := new(line)
+	l.Envelope = strings.ToValidUTF8(string(record.GetValue()), "\uFFFD")
+	l.Event, l.fault = event.Parse(l.Envelope)
+	if l.fault != nil || record.GetReason() != "conflict" {
+		return l
+	}
+	l.Event.ID = l.Event.DistinctID()
+	if id := gjson.Get(l.Envelope, event.FieldID); id.Index > 0 {
+		l.Envelope = l.Envelope[:id.Index] + `"` + l.Event.ID + `"` + l.Envelope[id.Index+len(id.Raw):]
+	}
+	if e, err := event.Parse(l.Envelope); err != nil || e != l.Event { // the id is inside Kafka Connect's wrapping
+		l.Envelope = string(l.Event.AppendJSON(nil))
+	}
+	return l
+}

@@ -1,0 +1,67 @@
+package window
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rekap/rekap/pkg/event"
+)
+
+const (
+	// How many devices with a wrong date each task remembers by name, for each direction.
+	maxWrongClocks = 10
+	// A live event this far behind its device's clock was not delayed: the clock has jumped back.
+	clockJump = 180 * 24 * time.Hour
+)
+
+// WrongClock is a device whose events were counted although their dates are in doubt.
+type WrongClock struct {
+	Device string `json:"device"`
+	Events int64  `json:"events"`
+	// LeadMs is how far ahead the last such event was, or behind if it is negative. SeenMs is when it arrived.
+	LeadMs int64 `json:"lead_ms"`
+	SeenMs int64 `json:"seen_ms"`
+}
+
+// WrongClocks are the most recent ones, newest last.
+type WrongClocks []WrongClock
+
+func (c *WrongClocks) note(deviceID string, leadMs, nowMs int64) {
+	clocks := *c
+	noted := WrongClock{Device: deviceID, Events: 1, LeadMs: leadMs, SeenMs: nowMs}
+	if i := slices.IndexFunc(clocks, func(c WrongClock) bool { return c.Device == deviceID }); i >= 0 {
+		noted.Events += clocks[i].Events
+		clocks = slices.Delete(clocks, i, i+1)
+	} else if len(clocks) == maxWrongClocks {
+		clocks = slices.Delete(clocks, 0, 1)
+	}
+	clocks = append(clocks, noted)
+	*c = clocks
+}
+
+func hasJumpedBack(occurredMs, clockMs int64) bool {
+	return clockMs-occurredMs >= clockJump.Milliseconds()
+}
+
+// Set-aside records outlive releases, and JumpedBack reads these words in them.
+const beforeClockInDetail = "the device had already reported "
+
+func (s *Settings) lateDetail(v *Reading, clockMs int64) string {
+	detail := fmt.Sprintf("window %s had closed: %s%s", formatMs(s.startMs(v.window)), beforeClockInDetail, formatMs(clockMs))
+	if hasJumpedBack(v.event.OccurredAt.UnixMilli(), clockMs) {
+		detail += ", so its clock has jumped back"
+	}
+	return detail
+}
+
+// JumpedBack reports whether an event was set aside as late because its device's clock had jumped back,
+// and returns what that clock had shown before. The detail is that of the set-aside record.
+func JumpedBack(e *event.Event, detail string) (before time.Time, jumped bool) {
+	_, text, _ := strings.Cut(detail, beforeClockInDetail)
+	text, _, _ = strings.Cut(text, ",")
+	before, err := time.Parse(time.RFC3339, text)
+	// The detail has whole seconds, so the event's time is cut likewise.
+	return before, err == nil && hasJumpedBack(e.OccurredAt.Unix()*1000, before.UnixMilli())
+}
