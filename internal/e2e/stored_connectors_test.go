@@ -79,12 +79,12 @@ func TestAFollowedFileGoesOnFromItsStoredPosition(t *testing.T) {
 		awaitCell(s.t, s.db, `SELECT jumlah FROM rangkuman WHERE id_perangkat = 'followed'`, "4")
 		follower.stop()
 		s.drain()
-		s.expectNonZeroBooks("&{163 160 2 map[conflict:0 invalid:1]}")
+		s.expectNonZeroBooks("&{163 160 2 map[invalid:1]}")
 
 		// The rows must get the ids that the release gave them.
 		s.importLogger(address).expectExit(0)
 		s.drain()
-		s.expectNonZeroBooks("&{167 160 6 map[conflict:0 invalid:1]}")
+		s.expectNonZeroBooks("&{167 160 6 map[invalid:1]}")
 		expectContains(s.t, s.run("summaries", "--format", "csv"), "followed,2020-01-01T08:00:00Z,4,3.00,1.00,6.00")
 	})
 }

@@ -188,7 +188,7 @@ last,2020-01-01T08:00:00Z,1,5.00,5.00,5.00
 ` + s.renamed("moved") + `,2020-01-01T08:00:00Z,1,3.00,3.00,3.00
 busy,2020-01-01T10:00:00Z,1,-0.50,-0.50,-0.50
 `)
-		s.expectNonZeroBooks("&{316 159 154 map[conflict:0 invalid:1 late:1 retired:1]}")
+		s.expectNonZeroBooks("&{316 159 154 map[invalid:1 late:1 retired:1]}")
 		expectContains(s.t, s.run("set-aside", "--records", "--format", "csv"), ",not JSON")
 		if updates := slices.DeleteFunc(s.kafka().ReadAll(s.summaries), func(r stream.Record) bool { return string(r.Key) != "last" }); len(updates) != 1 {
 			s.t.Errorf("the last commit's summary was written %d times", len(updates))
