@@ -69,6 +69,7 @@ linters:
             - strings
             - text/tabwriter
             - time
+            - unicode/utf8
             - unsafe
             - github.com/dustin/go-humanize
             - github.com/go-json-experiment/json/jsontext

@@ -35,7 +35,7 @@ func BenchmarkJoinerMemory(b *testing.B) {
 	for range rounds {
 		name, address, file := testenv.Name(), testenv.FreeAddress(b), filepath.Join(b.TempDir(), "join.yaml")
 		testenv.Must(b, os.WriteFile(file, fmt.Appendf(nil,
-			"{name: %s, kind: stream-stream, window: 5s, left: {topic: %s}, right: {topic: %s}, out: {topic: %[1]s}}", name, orders.Name, payments.Name), 0o600))
+			"{name: %s, kind: stream-stream, window: 5s, grace: 0s, left: {topic: %s}, right: {topic: %s}, out: {topic: %[1]s}}", name, orders.Name, payments.Name), 0o600))
 		process := exec.CommandContext(b.Context(), rekap, "joiner", "--join", file, "--kafka", brokers, "--redis", testenv.OwnRealRedis(b),
 			"--listen", address, "--log-level", "error")
 		process.Stderr = b.Output()

@@ -54,12 +54,13 @@ type adviseCommand struct {
 }
 
 func (cmd *adviseCommand) Run(ctx context.Context, c *console) error {
-	cluster, err := kafka.Connect(kafka.Config{Brokers: cmd.Kafka, Properties: cmd.Login.properties, Log: slog.New(slog.NewTextHandler(c.err, nil))})
+	log := slog.New(slog.NewTextHandler(c.err, nil))
+	cluster, err := kafka.Connect(kafka.Config{Brokers: cmd.Kafka, Properties: cmd.Login.properties, Log: log})
 	if err != nil {
 		return err
 	}
 	defer cluster.Close()
-	advice, err := joiner.Advise(ctx, cluster, cmd.File, cmd.Output.Format)
+	advice, err := joiner.Advise(ctx, cluster, cmd.File, cmd.Output.Format, log)
 	if err == nil {
 		_, err = io.WriteString(c.out, advice)
 	}

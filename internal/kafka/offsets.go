@@ -90,3 +90,62 @@ func (c *Cluster) listOffsets(
 	}
 	return offsets, nil
 }
+
+// GroupOffset is what a group has committed for a partition.
+type GroupOffset struct {
+	Topic     string
+	Partition int32
+	Offset    int64
+	Metadata  string
+}
+
+// GroupOffsets returns a group's offsets for a topic, by partition. It fails
+// while a transaction that carries some of them is still open.
+func (c *Cluster) GroupOffsets(ctx context.Context, group, topic string, partitions ...int32) (map[int32]GroupOffset, error) {
+	request := ck.ConsumerGroupTopicPartitions{Group: group}
+	for _, p := range partitions {
+		request.Partitions = append(request.Partitions, ck.TopicPartition{Topic: &topic, Partition: p})
+	}
+	// Unless the client is a consumer, it crashes the process when it hears that the group's coordinator has moved.
+	consumer, err := ck.NewConsumer(c.clientConfig("offsets", consumerSettings(group)))
+	if err != nil {
+		return nil, fmt.Errorf("creating a Kafka consumer: %w", err)
+	}
+	defer c.closeConsumer(consumer)
+	admin, err := ck.NewAdminClientFromConsumer(consumer)
+	if err != nil {
+		return nil, err
+	}
+	defer admin.Close()
+	result, err := admin.ListConsumerGroupOffsets(ctx, []ck.ConsumerGroupTopicPartitions{request},
+		ck.SetAdminRequireStableOffsets(true), ck.SetAdminRequestTimeout(adminTimeout))
+	offsets := map[int32]GroupOffset{}
+	if hasCode(err, ck.ErrGroupIDNotFound) {
+		return offsets, nil
+	}
+	for _, answer := range result.ConsumerGroupsTopicPartitions {
+		for _, p := range answer.Partitions {
+			if p.Error != nil {
+				err = p.Error
+			} else if p.Offset >= 0 {
+				offset := GroupOffset{Topic: topic, Partition: p.Partition, Offset: int64(p.Offset)}
+				if p.Metadata != nil {
+					offset.Metadata = *p.Metadata
+				}
+				offsets[p.Partition] = offset
+			}
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the offsets of group %s: %w", group, err)
+	}
+	return offsets, nil
+}
+
+func topicPartitions(offsets []GroupOffset) []ck.TopicPartition {
+	partitions := make([]ck.TopicPartition, len(offsets))
+	for i, o := range offsets {
+		partitions[i] = ck.TopicPartition{Topic: &o.Topic, Partition: o.Partition, Offset: ck.Offset(o.Offset), Metadata: &o.Metadata}
+	}
+	return partitions
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
@@ -17,7 +18,7 @@ const surveyCapacity = 1_000_000
 
 // Advise reads a join's inputs to their present end, without touching its group,
 // and returns what each window would catch, as "table", "csv" or "json".
-func Advise(ctx context.Context, cluster *kafka.Cluster, file, format string) (string, error) {
+func Advise(ctx context.Context, cluster *kafka.Cluster, file, format string, log *slog.Logger) (string, error) {
 	j, err := spec.ReadFile(file)
 	if err != nil {
 		return "", err
@@ -30,7 +31,7 @@ func Advise(ctx context.Context, cluster *kafka.Cluster, file, format string) (s
 	}
 	survey := advise.NewSurvey(surveyCapacity)
 	for _, side := range spec.Sides {
-		if err := surveySide(ctx, cluster, j, side, survey); err != nil {
+		if err := surveySide(ctx, cluster, j, side, survey, log); err != nil {
 			return "", err
 		}
 	}
@@ -48,7 +49,7 @@ func Advise(ctx context.Context, cluster *kafka.Cluster, file, format string) (s
 	}
 }
 
-func surveySide(ctx context.Context, cluster *kafka.Cluster, j *spec.Join, side spec.Side, survey *advise.Survey) error {
+func surveySide(ctx context.Context, cluster *kafka.Cluster, j *spec.Join, side spec.Side, survey *advise.Survey, log *slog.Logger) error {
 	topic, err := cluster.Describe(ctx, j.Inputs[side].Topic)
 	if kafka.IsMissingTopic(err) {
 		return fmt.Errorf("there is no topic %s; check %s.topic and --kafka", j.Inputs[side].Topic, side)
@@ -59,9 +60,13 @@ func surveySide(ctx context.Context, cluster *kafka.Cluster, j *spec.Join, side 
 	if err != nil {
 		return err
 	}
-	decoder, now := join.NewDecoder(j), time.Now()
+	group, decoder, now := j.Name+"-rekap-advise", join.NewDecoder(j), time.Now()
 	for _, extent := range extents {
-		err := cluster.Scan(ctx, j.Name+"-rekap-advise", extent, func(batch stream.Batch) error {
+		// The scan goes to the high watermark, since committed records may lie behind an open transaction.
+		if open, _ := cluster.OpenTransaction(ctx, group, extent); open != nil { // the scan meets any error again
+			log.Warn("waiting: " + open.String())
+		}
+		err := cluster.Scan(ctx, group, extent, func(batch stream.Batch) error {
 			for i := range batch.Records {
 				survey.Add(decoder.Decode(side, &batch.Records[i], now))
 			}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/rekap/rekap/internal/api"
 	"github.com/rekap/rekap/internal/engine"
-	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/internal/task"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/joiner/internal/diagnose"
@@ -43,7 +42,7 @@ func (r *runner) snapshot(ctx context.Context) (s snapshot, err error) {
 		Left: &rekapv1.JoinSide{Topic: r.Inputs[spec.Left].Topic}, Right: &rekapv1.JoinSide{Topic: r.Inputs[spec.Right].Topic},
 	}
 	var evidence diagnose.Evidence
-	var oversize int64
+	ledgers, nowMs := make([]*join.Ledger, len(s.checkpoints)), time.Now().UnixMilli()
 	for number, checkpoint := range s.checkpoints {
 		ledger, err := settings.ReadLedger(checkpoint.Logic)
 		if err != nil {
@@ -53,23 +52,29 @@ func (r *runner) snapshot(ctx context.Context) (s snapshot, err error) {
 		if number == 0 || r.Kind != spec.StreamGlobal { // every task reads all of a global table
 			addFigures(sum.Right, ledger.Sides[spec.Right])
 		}
-		sum.Results, oversize = sum.Results+ledger.Results, oversize+ledger.Oversize
+		sum.Results += ledger.Results
 		sum.StateRecords, sum.StateBytes = sum.StateRecords+ledger.StateItems, sum.StateBytes+ledger.StateBytes
-		evidence.Merge(&ledger.Evidence)
+		evidence.Merge(&ledger.Evidence, nowMs)
+		ledgers[number] = ledger
 	}
 	for _, bucket := range evidence.NearMisses {
 		sum.NearMisses = append(sum.NearMisses, &rekapv1.GapBucket{MaxGap: durationpb.New(time.Duration(bucket.MaxMs) * time.Millisecond), Count: bucket.Count})
 	}
-	s.figures, s.findings = sum, diagnose.Findings(r.Join, &evidence)
-	if invalid := sum.Left.SetAside + sum.Right.SetAside; invalid+oversize > 0 {
-		s.findings = append(s.findings, diagnose.Finding{Cause: "set-aside", Text: fmt.Sprintf(
-			"set aside: %d unreadable, and %d too large to write. They are on %s, each with its fault in the header %s",
-			invalid, oversize, settings.SetAsideTopic, stream.HeaderDetail)})
+	s.figures = sum
+	s.findings = slices.Concat(diagnose.Findings(r.Join, &evidence, settings.SetAsideTopic), settings.Findings(ledgers))
+	if overdue, ok := settings.Overdue(ledgers, nowMs); ok && r.caughtUp(ctx, s.checkpoints) {
+		s.findings = append(s.findings, overdue)
 	}
 	for _, finding := range s.findings {
 		sum.Findings = append(sum.Findings, finding.Text)
 	}
 	return s, nil
+}
+
+// caughtUp reports whether the tasks are known to have read all that their inputs hold.
+func (r *runner) caughtUp(ctx context.Context, checkpoints []task.Checkpoint) bool {
+	inputs, err := r.engine.Progress(ctx, checkpoints)
+	return err == nil && !slices.ContainsFunc(inputs, func(in *rekapv1.InputProgress) bool { return in.GetPosition() < in.GetEndOffset() })
 }
 
 func addFigures(sum *rekapv1.JoinSide, f join.Figures) {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -49,6 +48,7 @@ type runner struct {
 	engine *engine.Engine
 	// settings are known once the topics exist.
 	settings atomic.Pointer[join.Settings]
+	limits   atomic.Pointer[outputLimits]
 }
 
 // New reads the files, and returns the service, ready to be run by a server.
@@ -88,22 +88,29 @@ func (s *service) run(ctx context.Context) error {
 	for _, r := range s.joins {
 		joins.Go(func() error { return engine.Run(ctx, r.engine, r.prepare) })
 		joins.Go(func() error { r.warnOfLosses(ctx); return nil })
+		joins.Go(func() error { r.followLimits(ctx); return nil })
 	}
 	return joins.Wait()
 }
 
 func (r *runner) prepare(ctx context.Context) (job engine.Job[join.Entry], err error) {
-	settings := &join.Settings{Join: r.Join}
+	settings := &join.Settings{Join: r.Join, Limits: r.limitsOf}
 	if job.Inputs, err = r.ensureInputs(ctx); err != nil {
 		return job, err
 	}
-	if job.Outputs, err = r.ensureOutputs(ctx, job.Inputs[spec.Left].Partitions, settings); err != nil {
+	settings.Partitions = job.Inputs[spec.Left].Partitions
+	setAside, err := r.config.Engine.Kafka.EnsureTopic(ctx, kafka.SetAsideTopic(r.Name, r.config.SetAsideRetention))
+	if err != nil {
 		return job, err
 	}
-	job.Results = job.Outputs[1]
-	settings.Partitions = job.Inputs[spec.Left].Partitions
-	if r.Preload {
-		if settings.PreloadEnds, err = r.config.Engine.Kafka.StableEnds(ctx, job.Inputs[spec.Right].Topic); err != nil {
+	outputs, err := r.ensureOutputs(ctx, settings.Partitions)
+	if err != nil {
+		return job, err
+	}
+	job.Outputs, job.Results, settings.SetAsideTopic = append([]kafka.Topic{setAside}, outputs...), outputs[0], setAside.Name
+	if table := job.Inputs[spec.Right].Topic; r.Preload {
+		// These are the high watermarks, since committed rows may lie behind an open transaction.
+		if settings.PreloadEnds, err = r.config.Engine.Kafka.Ends(ctx, table.Name, table.PartitionNumbers()...); err != nil {
 			return job, err
 		}
 	}
@@ -156,40 +163,4 @@ func (r *runner) ensureInputs(ctx context.Context) ([]engine.Input, error) {
 			r.Name, readWhole, maxPartitionsPerTask)
 	}
 	return inputs, nil
-}
-
-func (r *runner) ensureOutputs(ctx context.Context, partitions int32, settings *join.Settings) ([]kafka.Topic, error) {
-	cluster := r.config.Engine.Kafka
-	setAside, err := cluster.EnsureTopic(ctx, kafka.SetAsideTopic(r.Name, r.config.SetAsideRetention))
-	if err != nil {
-		return nil, err
-	}
-	outputs := []kafka.Topic{setAside}
-	settings.SetAsideTopic, settings.MaxOutputBytes = setAside.Name, stream.MaxSetAsideBytes
-	for _, name := range []string{r.OutTopic, r.UnmatchedTopic} {
-		if name == "" {
-			continue
-		}
-		topic, err := cluster.Describe(ctx, name)
-		if kafka.IsMissingTopic(err) {
-			topicSpec := kafka.TopicSpec{Name: name, Partitions: partitions, Retention: r.config.Topics.Retention, Settings: kafka.RoomForAnyRecord()}
-			if r.Kind == spec.TableTable {
-				topicSpec.Retention = 0
-			}
-			topic, err = cluster.EnsureTopic(ctx, topicSpec)
-		}
-		if err != nil {
-			return nil, err
-		}
-		actual, err := cluster.TopicSettings(ctx, name)
-		if err != nil {
-			return nil, err
-		}
-		if limit, err := strconv.Atoi(actual["max.message.bytes"]); err == nil {
-			// The limit is on a batch, with its framing and what compression adds to noise.
-			settings.MaxOutputBytes = min(settings.MaxOutputBytes, limit-limit/100-512)
-		}
-		outputs = append(outputs, topic)
-	}
-	return outputs, nil
 }

@@ -2,9 +2,11 @@ package advise
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rekap/rekap/internal/timespan"
@@ -58,13 +60,17 @@ var ladder = []time.Duration{
 func (s *Survey) Advise(j *spec.Join) (*Advice, error) {
 	p := s.pair()
 	a := &Advice{Join: j.Name, LeftRecords: s.sides[spec.Left].records, RightRecords: s.sides[spec.Right].records, Notes: []string{}}
+	faults := s.faults(j, p)
+	if len(p.gapsMs) == 0 && len(faults) > 0 {
+		return nil, errors.New("there are no pairs to measure. " + strings.Join(faults, " "))
+	}
 	if len(p.gapsMs) == 0 {
 		return nil, fmt.Errorf("no key is on both %s (%d records) and %s (%d records), and %d records had no usable key or time; "+
 			"check the topics, and how each side spells its keys", j.Inputs[spec.Left].Topic, a.LeftRecords, j.Inputs[spec.Right].Topic, a.RightRecords, s.unusable())
 	}
 	distances := make([]int64, len(p.gapsMs))
 	for i, gap := range p.gapsMs {
-		distances[i] = min(max(gap, -gap), diagnose.LongestGapMs)
+		distances[i] = max(gap, -gap)
 	}
 	slices.Sort(distances)
 	a.Pairs = s.scale(int64(len(distances)))
@@ -85,6 +91,7 @@ func (s *Survey) Advise(j *spec.Join) (*Advice, error) {
 		c.Current, c.Recommended = w == j.Window, w.Before == recommended && w.After == recommended
 		a.Candidates = append(a.Candidates, c)
 	}
+	a.Notes = append(a.Notes, faults...)
 	s.addNotes(a, j, p)
 	return a, nil
 }
@@ -129,6 +136,19 @@ func (s *Survey) candidate(w spec.Window, gapsMs []int64) Candidate {
 	return c
 }
 
+// faults describes the records that no window can join.
+func (s *Survey) faults(j *spec.Join, p pairing) (notes []string) {
+	for side, t := range s.sides {
+		if t.invalid > 0 {
+			notes = append(notes, fmt.Sprintf("%s on %s would be set aside. The first: %v.", diagnose.Count(t.invalid, "record"), j.Inputs[side].Topic, t.fault))
+		}
+	}
+	if p.wrongClock > 0 {
+		notes = append(notes, fmt.Sprintf("In %s, the times are over ten years apart. %s.", diagnose.Count(s.scale(p.wrongClock), "pair"), diagnose.WrongClockCure))
+	}
+	return notes
+}
+
 func (s *Survey) addNotes(a *Advice, j *spec.Join, p pairing) {
 	note := func(applies bool, format string, args ...any) {
 		if applies {
@@ -137,7 +157,9 @@ func (s *Survey) addNotes(a *Advice, j *spec.Join, p pairing) {
 	}
 	behind := make([]int64, len(s.sightings))
 	for i, x := range s.sightings {
-		behind[i] = min(x.behindMs, diagnose.LongestGapMs)
+		if x.behindMs < diagnose.WrongClockMs { // no grace is meant to cover more
+			behind[i] = x.behindMs
+		}
 	}
 	slices.Sort(behind)
 	disorder := timespan.RoundUp(milliseconds(quantile(behind, 0.99)))
@@ -145,7 +167,7 @@ func (s *Survey) addNotes(a *Advice, j *spec.Join, p pairing) {
 		timespan.Format(disorder), timespan.Format(j.Grace))
 	note(p.apart > 0 && j.Copartitioned(), "%d pairs have their two records on different partitions, where no window joins them; set repartition: true.", s.scale(p.apart))
 	note(p.alone > 0, "%d records on %s have no partner at any distance, and are not in the shares.", s.scale(p.alone), j.Inputs[spec.Left].Topic)
-	note(s.unusable() > 0, "%d records were passed over: no key, no value, or a time that is unreadable or in the future.", s.unusable())
+	note(s.unusable() > 0, "%d records were passed over: no key, no value, or a time in the future.", s.unusable())
 	note(s.thinning > 0, "The figures come from one key in %d.", s.scale(1))
 	note(s.crowded, "One key has more records than are kept in memory, so the figures come from the records read first.")
 }

@@ -69,6 +69,21 @@ func TestALargeInputIsSampledByKey(t *testing.T) {
 	}
 }
 
+func TestNoWindowIsRecommendedForAnUnsetClock(t *testing.T) {
+	const now = 1_794_038_700
+	s := NewSurvey(100)
+	add(s, spec.Left, 1, 5)
+	add(s, spec.Right, 1, now)
+	if _, err := s.Advise(current); err == nil || !strings.Contains(err.Error(), "over ten years apart") {
+		t.Error(err)
+	}
+	add(s, spec.Left, 2, now)
+	add(s, spec.Right, 2, now+2)
+	if a, err := s.Advise(current); err != nil || a.RecommendedWindowMs != 4000 || len(a.Notes) != 1 || !strings.Contains(a.Notes[0], "In 1 pair,") {
+		t.Errorf("%+v, %v", a, err)
+	}
+}
+
 func TestOneHotKeyAndNoCommonKey(t *testing.T) {
 	s := NewSurvey(100)
 	for i := range 1000 {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/rekap/rekap/services/joiner/internal/diagnose"
 	"github.com/rekap/rekap/services/joiner/internal/join"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
@@ -40,6 +41,9 @@ type sighting struct {
 type tally struct {
 	records, bytes, unusable int64
 	firstMs, lastMs          int64
+	// invalid would be set aside, the first of them for this fault.
+	invalid int64
+	fault   error
 }
 
 // NewSurvey keeps at most capacity records, at 32 bytes each.
@@ -51,6 +55,10 @@ func NewSurvey(capacity int) *Survey {
 // Add takes each partition's records in order.
 func (s *Survey) Add(e join.Entry) {
 	t := &s.sides[e.Side]
+	if e.Fault != nil {
+		t.invalid, t.fault = t.invalid+1, cmp.Or(t.fault, e.Fault)
+		return
+	}
 	if !e.Timed || e.Key == nil || e.Record.Value == nil {
 		t.unusable++
 		return
@@ -85,6 +93,8 @@ type pairing struct {
 	gapsMs []int64
 	// alone have no right record with their key; apart have theirs on another partition.
 	alone, apart int64
+	// wrongClock are too far from theirs for any window to be meant.
+	wrongClock int64
 }
 
 func (s *Survey) pair() (p pairing) {
@@ -104,7 +114,13 @@ func (s *Survey) pair() (p pairing) {
 				continue
 			}
 			right := nearest(rest[lefts:all], left.timeMs)
-			if p.gapsMs = append(p.gapsMs, right.timeMs-left.timeMs); right.partition != left.partition {
+			gapMs := right.timeMs - left.timeMs
+			if max(gapMs, -gapMs) >= diagnose.WrongClockMs {
+				p.wrongClock++
+				continue
+			}
+			p.gapsMs = append(p.gapsMs, gapMs)
+			if right.partition != left.partition {
 				p.apart++
 			}
 		}

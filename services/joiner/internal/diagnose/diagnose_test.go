@@ -75,15 +75,54 @@ func TestPartitionersAreBlamedOnlyWhenTheyDiffer(t *testing.T) {
 func TestOldEvidenceFades(t *testing.T) {
 	j := &spec.Join{Kind: spec.StreamStream}
 	var e Evidence
-	run := func(records int, late bool) bool {
+	run := func(records int, missed bool) bool {
 		for range records {
-			if e.Read(spec.Left, nil); late {
-				e.Late(1000)
+			e.Read(spec.Left, nil)
+			if missed {
+				e.NearMiss(1000, 1)
+			} else {
+				e.Sides[spec.Left].Matched++
+				e.Sides[spec.Right].Matched++
 			}
 		}
-		return len(Findings(j, &e)) > 0
+		return len(Findings(j, &e, "aside")) > 0
 	}
 	if run(5_000_000, false) || !run(20_000, true) || run(400_000, false) {
 		t.Error("want a finding for a new fault after long health, and none once it is mended")
+	}
+}
+
+func TestOneLateRecordIsReportedForAWeek(t *testing.T) {
+	const nowMs = 1_794_038_700_000
+	var task Evidence
+	task.Late(90_000, nowMs)
+	for range 5 * fadeAfter {
+		task.Read(spec.Left, nil)
+	}
+	for afterMs, want := range map[int64]int{6 * dayMs: 1, 8 * dayMs: 0} {
+		var e Evidence
+		e.Merge(&task, nowMs+afterMs)
+		if findings := Findings(&spec.Join{Kind: spec.StreamStream}, &e, "aside"); len(findings) != want {
+			t.Errorf("after %d days: %v", afterMs/dayMs, findings)
+		}
+	}
+}
+
+func TestTwoUnknownPartitionersAreCompared(t *testing.T) {
+	for shift, wantFinding := range []bool{false, true} {
+		var tasks [3]Evidence
+		for i := range 10_000 {
+			key := fmt.Append(nil, "D", i)
+			for side, partition := range []int{i % 3, (i + shift) % 3} {
+				tasks[partition].Place(spec.Side(side), key, int32(partition), 3)
+			}
+		}
+		var e Evidence
+		for i := range tasks {
+			e.Merge(&tasks[i], 0)
+		}
+		if text := splitKeys(new(spec.Join), &e); (text != "") != wantFinding || len(e.Sides[spec.Left].Keys) != 3*sampledKeys {
+			t.Errorf("shifted by %d: %q, from %d keys", shift, text, len(e.Sides[spec.Left].Keys))
+		}
 	}
 }

@@ -1,10 +1,12 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/internal/timespan"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
@@ -21,9 +23,12 @@ func RecommendedWindow(p99 time.Duration) time.Duration {
 	return timespan.RoundUp(max(2*p99, time.Second))
 }
 
-// Findings explains what a join loses in any large share, likeliest cause first.
-func Findings(j *spec.Join, e *Evidence) []Finding {
-	findings := []Finding{{"partitioners", partitioners(j, e)}, {"keyless", keyless(j, e)}, {"disorder", disorder(j, e)}}
+// Findings explains late records, and whatever else a join loses in any large share, likeliest cause first.
+func Findings(j *spec.Join, e *Evidence, setAsideTopic string) []Finding {
+	findings := []Finding{
+		{"partitioners", cmp.Or(partitioners(j, e), splitKeys(j, e))}, {"keyless", keyless(j, e)},
+		{"wrong-clock", wrongClock(j, e)}, {"disorder", disorder(j, e, setAsideTopic)},
+	}
 	if j.Kind == spec.StreamStream {
 		findings = append(findings, Finding{"window", window(j, e)})
 	} else {
@@ -31,7 +36,10 @@ func Findings(j *spec.Join, e *Evidence) []Finding {
 	}
 	findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Text == "" })
 	if text := noPartners(j, e); text != "" && len(findings) == 0 {
-		return []Finding{{"no-partners", text}}
+		findings = []Finding{{"no-partners", text}}
+	}
+	if harmed := len(findings) > 0 || e.Sides[spec.Left].Premature+e.Sides[spec.Right].Premature > 0; harmed && e.Future.ReadAtMs > 0 {
+		findings = slices.Insert(findings, 0, Finding{"future", future(j, e.Future)})
 	}
 	return findings
 }
@@ -40,6 +48,19 @@ func Findings(j *spec.Join, e *Evidence) []Finding {
 func isLarge(part, whole int64) bool { return part > 0 && part*20 >= whole }
 
 func span(d time.Duration) string { return timespan.Format(timespan.RoundUp(d)) }
+
+// Span writes a duration as a setting that is at least as long.
+func Span(ms int64) string { return span(time.Duration(min(ms, LongestGapMs)) * time.Millisecond) }
+
+// Count writes a number with a noun whose plural ends in s.
+func Count(n int64, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+const samePartitioner = "Give both producers the same partitioner, or set repartition: true under a new name"
 
 func partitioners(j *spec.Join, e *Evidence) string {
 	left, right := &e.Sides[spec.Left], &e.Sides[spec.Right]
@@ -60,33 +81,75 @@ func partitioners(j *spec.Join, e *Evidence) string {
 			return fmt.Sprintf("in some other way (%d of %d are not where murmur2 would put them)", s.NotMurmur2, s.Placed)
 		}
 	}
-	return fmt.Sprintf("equal keys are on different partitions, where they never meet: %s is partitioned %s, and %s %s. "+
-		"Give both producers the same partitioner, or set repartition: true under a new name",
-		j.Inputs[spec.Left].Topic, name(left), j.Inputs[spec.Right].Topic, name(right))
+	return fmt.Sprintf("equal keys are on different partitions, where they never meet: %s is partitioned %s, and %s %s. %s",
+		j.Inputs[spec.Left].Topic, name(left), j.Inputs[spec.Right].Topic, name(right), samePartitioner)
 }
+
+// splitKeys needs no known partitioner, and no more than one key.
+func splitKeys(j *spec.Join, e *Evidence) string {
+	common, split, example := compareKeys(e.Sides[spec.Left].Keys, e.Sides[spec.Right].Keys)
+	if !isLarge(split, common) {
+		return ""
+	}
+	left, right := example[spec.Left], example[spec.Right]
+	return fmt.Sprintf("equal keys are on different partitions, where they never meet: %d of %d that were compared, "+
+		"such as %q on partition %d of %s and partition %d of %s. %s",
+		split, common, left.Start, left.Partition, j.Inputs[spec.Left].Topic, right.Partition, j.Inputs[spec.Right].Topic, samePartitioner)
+}
+
+func future(j *spec.Join, r FutureRecord) string {
+	text := fmt.Sprintf("the record with key %q at offset %d of %s partition %d is dated %s, %s ahead of the wall clock when it was read. ",
+		r.Key, r.Offset, j.Inputs[r.Side].Topic, r.Partition, time.UnixMilli(r.TimeMs).UTC().Format(time.RFC3339), Span(r.TimeMs-r.ReadAtMs))
+	if r.TimeMs-r.ReadAtMs <= stream.MaxClockLeadMs {
+		text += "Such a record ends the wait of those before it, and holds back those behind it until the other input is read. "
+	}
+	return text + "Correct its producer's clock or time zone"
+}
+
+func wrongClock(j *spec.Join, e *Evidence) string {
+	if !isLarge(e.WrongClocks, e.Sides[spec.Left].Read) {
+		return ""
+	}
+	return fmt.Sprintf("the times on %s and %s are over ten years apart, which has cost %s. %s",
+		j.Inputs[spec.Left].Topic, j.Inputs[spec.Right].Topic, Count(e.WrongClocks, "pair"), WrongClockCure)
+}
+
+// WrongClockCure is the advice for records that are WrongClockMs apart.
+const WrongClockCure = "A clock is unset, or timestamps count seconds where Kafka counts milliseconds; " +
+	"correct the producer, or name a field with left.time or right.time"
 
 func keyless(j *spec.Join, e *Evidence) string {
 	for _, side := range spec.Sides {
-		if s := &e.Sides[side]; isLarge(s.Keyless, s.Read) {
+		switch s, in := &e.Sides[side], j.Inputs[side]; {
+		case !isLarge(s.Keyless, s.Read):
+		case in.KeyField != "":
+			return fmt.Sprintf("%d of %d records on %s have null in %s, so they join nothing. Check %s.key", s.Keyless, s.Read, in.Topic, in.KeyField, side)
+		default:
 			return fmt.Sprintf("%d of %d records on %s have no key, so they join nothing. Produce them with a key, or name a field with %s.key",
-				s.Keyless, s.Read, j.Inputs[side].Topic, side)
+				s.Keyless, s.Read, in.Topic, side)
 		}
 	}
 	return ""
 }
 
-func disorder(j *spec.Join, e *Evidence) string {
-	late, read := e.Disorder.Total(), e.Sides[spec.Left].Read+e.Sides[spec.Right].Read
-	if !isLarge(late, read) {
+func disorder(j *spec.Join, e *Evidence, setAsideTopic string) string {
+	late, needed := e.Disorder.Total(), e.Disorder.Quantile(0.99)
+	if late == 0 {
 		return ""
 	}
-	needed := span(e.Disorder.Quantile(0.99))
+	cause, passed := "the input is out of order", "the partners' time had passed"
+	cure := fmt.Sprintf("Sort the topics by time, or raise the grace from %s: grace: %s would have caught 99%% of them%s",
+		timespan.Format(j.Grace), span(needed), replayHint(j))
 	if j.Kind != spec.StreamStream {
-		return fmt.Sprintf("the input is out of order: %d of %d records were older than the history that the table keeps. "+
-			"versioned: %s would have covered 99%% of them", late, read, needed)
+		passed, cure = "the table's history had moved on", fmt.Sprintf("versioned: %s would have covered 99%% of them", span(needed))
 	}
-	return fmt.Sprintf("the input is out of order: %d of %d records arrived after their partners' time had passed. "+
-		"grace: %s would have caught 99%% of them (it is %s); or sort the topics by time", late, read, needed, timespan.Format(j.Grace))
+	switch {
+	case needed.Milliseconds() >= WrongClockMs:
+		cause, cure = "some times are over ten years old", WrongClockCure
+	case e.lateAfter(e.Future):
+		cause = "following a record from the future"
+	}
+	return fmt.Sprintf("%s: %s arrived after %s, and each is copied to %s as late. %s", cause, Count(late, "record"), passed, setAsideTopic, cure)
 }
 
 func window(j *spec.Join, e *Evidence) string {
@@ -96,13 +159,16 @@ func window(j *spec.Join, e *Evidence) string {
 		return ""
 	}
 	p99 := e.NearMisses.Quantile(0.99)
-	mend := ""
-	if j.Type == spec.InnerJoin {
-		mend = ". With that in the file, `rekap replay --join FILE --apply` appends the missed pairs"
-	}
 	return fmt.Sprintf("%d of %d pairs were missed because the partners were too far apart for %s: the gap was typically %s, and within %s for 99%%. "+
 		"window: %s would have caught them; `rekap advise` shows the gaps%s",
-		missed, pairs, j.Describe(), span(e.NearMisses.Quantile(0.5)), span(p99), timespan.Format(RecommendedWindow(p99)), mend)
+		missed, pairs, j.Describe(), span(e.NearMisses.Quantile(0.5)), span(p99), timespan.Format(RecommendedWindow(p99)), replayHint(j))
+}
+
+func replayHint(j *spec.Join) string {
+	if j.Type != spec.InnerJoin {
+		return ""
+	}
+	return ". With that in the file, `rekap replay --join FILE --apply` appends the missed pairs"
 }
 
 func tableCameLater(j *spec.Join, e *Evidence) string {
@@ -126,7 +192,7 @@ func tableCameLater(j *spec.Join, e *Evidence) string {
 func noPartners(j *spec.Join, e *Evidence) string {
 	for _, side := range spec.Sides {
 		s, other := &e.Sides[side], &e.Sides[side.Other()]
-		if s.Expired <= s.Matched {
+		if s.Expired <= s.Matched || 2*other.SetAside > other.Read { // what was set aside has a warning of its own
 			continue
 		}
 		text := fmt.Sprintf("%d of %d records on %s found no partner", s.Expired, s.Expired+s.Matched, j.Inputs[side].Topic)

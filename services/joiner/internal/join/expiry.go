@@ -73,7 +73,7 @@ func (l *Logic) releaseOne(tx stream.Tx, queued item) (bytes int, err error) {
 		if err != nil {
 			return 0, err
 		}
-		l.joinEvent(tx, key, key, record, row)
+		l.joinEvent(tx, key, key, record, row, nil)
 		l.drop(tx, at, key)
 		return bytes, nil
 	}

@@ -17,7 +17,7 @@ type meter struct{ *tasktest.Meter[Entry] }
 func newMeter(t testing.TB, yaml string) meter {
 	j, err := spec.Read(strings.NewReader("{name: j, left: {topic: l}, out: {topic: out}, " + yaml + "}"))
 	testenv.Must(t, err)
-	return meter{tasktest.NewMeter[Entry](t, 2, wallClock, New(&Settings{Join: j, MaxOutputBytes: 1 << 20}))}
+	return meter{tasktest.NewMeter[Entry](t, 2, wallClock, New(&Settings{Join: j, Limits: ordinaryTopic}))}
 }
 
 func (m meter) send(side spec.Side, key string, at time.Duration) {

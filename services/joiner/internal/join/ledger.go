@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/services/joiner/internal/diagnose"
@@ -24,8 +25,8 @@ type Settings struct {
 	Partitions int32
 	// PreloadEnds says, by partition, how much of the table goes before any event.
 	PreloadEnds map[int32]int64
-	// MaxOutputBytes is the largest record that the output topics take.
-	MaxOutputBytes int
+	// Limits returns those of an output topic, which can change while the join runs.
+	Limits func(topic string) Limits
 }
 
 // Figures say what became of one side's records. Read is the sum of the others, apart from Late.
@@ -45,14 +46,21 @@ type Figures struct {
 type Ledger struct {
 	// Shape is the settings that gave the state its form, which cannot change.
 	Shape map[string]string `json:"shape"`
+	// TimeRules are by side. Version 1 of the state lacks them.
+	TimeRules []timeRules `json:"time_rules"`
 	// Window is that under which the Evidence was gathered.
 	Window   spec.Window       `json:"window"`
 	Evidence diagnose.Evidence `json:"evidence"`
 
 	Sides   [2]Figures `json:"sides"`
 	Results int64      `json:"results"`
-	// Oversize counts the outputs that were set aside because their topic would not take them.
-	Oversize   int64 `json:"oversize"`
+	// Unwritten counts the outputs that were set aside.
+	Unwritten int64 `json:"oversize"`
+	// LastFault is why the latest input or output was set aside.
+	LastFault string `json:"last_fault,omitempty"`
+	// ReadAtMs is when the task last read a record, by the wall clock.
+	ReadAtMs int64 `json:"read_at_ms"`
+
 	StateItems int64 `json:"state_items"`
 	StateBytes int64 `json:"state_bytes"`
 
@@ -65,6 +73,12 @@ type Ledger struct {
 	Progress     progress `json:"progress,omitzero"`
 }
 
+// timeRules are the settings by which times in the state were read. Each is empty until a record has needed it.
+type timeRules struct {
+	Format string `json:"format,omitempty"`
+	Zone   string `json:"zone,omitempty"`
+}
+
 // progress is how far the record under way has got. It is zero between records.
 type progress struct {
 	Side      spec.Side `json:"side"`
@@ -75,6 +89,8 @@ type progress struct {
 	TimeMs  int64 `json:"time_ms"`
 	Arrival int64 `json:"arrival"`
 	Matched bool  `json:"matched"`
+	// Overtaken means that a partner had already been written out as having none.
+	Overtaken bool `json:"overtaken,omitempty"`
 }
 
 type phase int
@@ -102,7 +118,9 @@ func (s *Settings) shape() map[string]string {
 func (s *Settings) ReadLedger(saved []byte) (*Ledger, error) {
 	shape := s.shape()
 	if saved == nil {
-		return &Ledger{Shape: shape, Window: s.Window, StreamTimeMs: beforeAll, StoreTimeMs: [2]int64{beforeAll, beforeAll}}, nil
+		return &Ledger{
+			Shape: shape, TimeRules: make([]timeRules, 2), Window: s.Window, StreamTimeMs: beforeAll, StoreTimeMs: [2]int64{beforeAll, beforeAll},
+		}, nil
 	}
 	ledger := new(Ledger)
 	if err := json.Unmarshal(saved, ledger); err != nil || ledger.Shape == nil {
@@ -110,14 +128,43 @@ func (s *Settings) ReadLedger(saved []byte) (*Ledger, error) {
 	}
 	for _, key := range shapeKeys {
 		if ledger.Shape[key] != shape[key] {
-			return nil, stream.Fatalf("the state of join %s was built with %s %q, not %q; change that back, "+
-				"or give the join a new name, under which it reads its inputs from their start", s.Name, key, ledger.Shape[key], shape[key])
+			return nil, s.changedError(key, ledger.Shape[key], shape[key])
 		}
+	}
+	if err := s.checkTimeRules(ledger); err != nil {
+		return nil, err
 	}
 	if ledger.Window != s.Window {
 		ledger.Window, ledger.Evidence = s.Window, diagnose.Evidence{}
 	}
 	return ledger, nil
+}
+
+// checkTimeRules lets a format or a zone be added, removed, and corrected until a record was read by it.
+// After that, another would put the new records hours or months away from the stored ones and the clocks.
+func (s *Settings) checkTimeRules(ledger *Ledger) error {
+	if len(ledger.TimeRules) != len(spec.Sides) {
+		ledger.TimeRules = make([]timeRules, len(spec.Sides))
+		for side, figures := range ledger.Sides {
+			if s.Inputs[side].TimeField != "" && figures.Read > figures.SetAside {
+				ledger.TimeRules[side].Zone = time.UTC.String() // as version 1 read every time without an offset
+			}
+		}
+	}
+	for _, side := range spec.Sides {
+		switch in, was := s.Inputs[side], ledger.TimeRules[side]; {
+		case was.Format != "" && in.TimeFormat != "" && in.TimeFormat != was.Format:
+			return s.changedError(side.String()+".time_format", was.Format, in.TimeFormat)
+		case was.Zone != "" && in.TimeZone != nil && in.TimeZone.String() != was.Zone:
+			return s.changedError(side.String()+".time_zone", was.Zone, in.TimeZone.String())
+		}
+	}
+	return nil
+}
+
+func (s *Settings) changedError(key, was, is string) error {
+	return stream.Fatalf("the state of join %s was built with %s %q, not %q; change that back, "+
+		"or give the join a new name, under which it reads its inputs from their start", s.Name, key, was, is)
 }
 
 // books returns the figure under which a stream's record with this fate stands.

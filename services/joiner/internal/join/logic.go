@@ -77,14 +77,13 @@ func (l *Logic) Step(e *Entry, tx stream.Tx) (err error) {
 		*p = progress{Side: e.Side, Partition: r.Partition, Offset: r.Offset}
 	}
 	// As in Kafka Streams, a record without a value moves the time of a stream-stream join alone.
-	if e.Timed && !l.IsTable(e.Side) && (r.Value != nil || l.Kind == spec.StreamStream) {
-		l.ledger.StreamTimeMs = max(l.ledger.StreamTimeMs, e.TimeMs)
+	if !l.IsTable(e.Side) && (r.Value != nil || l.Kind == spec.StreamStream) {
+		l.ledger.StreamTimeMs = max(l.ledger.StreamTimeMs, e.clockMs)
 	}
 	figures := &l.ledger.Sides[e.Side]
 	switch {
 	case e.Fault != nil:
-		tx.Emit(stream.SetAside(r, r.Origin(), l.SetAsideTopic, "invalid", e.Fault.Error()))
-		figures.SetAside++
+		l.setAside(tx, e, e.Fault)
 	case r.Value == nil && !l.IsTable(e.Side):
 		figures.Skipped++
 	case e.Key == nil:
@@ -100,12 +99,28 @@ func (l *Logic) Step(e *Entry, tx stream.Tx) (err error) {
 		return err
 	}
 	figures.Read++
-	l.ledger.Evidence.Read(e.Side, e.Key)
-	if l.Copartitioned() && l.Partitions > 1 && len(e.Key) > 0 {
-		l.ledger.Evidence.Place(e.Side, e.Key, r.Partition, l.Partitions)
-	}
+	l.noteRead(e, tx.NowMs())
 	*p, l.steps, l.stepBytes = progress{}, 0, 0
 	return nil
+}
+
+// noteRead records what a record shows about its producer, and which settings its time depends on.
+func (l *Logic) noteRead(e *Entry, nowMs int64) {
+	r, evidence, in := e.Record, &l.ledger.Evidence, &l.Inputs[e.Side]
+	l.ledger.ReadAtMs = nowMs
+	evidence.Read(e.Side, e.Key)
+	if l.Copartitioned() && l.Partitions > 1 && len(e.Key) > 0 {
+		evidence.Place(e.Side, e.Key, r.Partition, l.Partitions)
+	}
+	if e.fromFuture() && l.MeasuresTime(e.Side) {
+		evidence.FromFuture(e.Side, r, e.Key, e.TimeMs, nowMs)
+	}
+	if in.TimeFormat != "" && e.TimeMs != beforeAll {
+		l.ledger.TimeRules[e.Side].Format = in.TimeFormat
+	}
+	if e.local && e.TimeMs != beforeAll {
+		l.ledger.TimeRules[e.Side].Zone = in.TimeZone.String()
+	}
 }
 
 func (l *Logic) stepKeyless(e *Entry, tx stream.Tx) {

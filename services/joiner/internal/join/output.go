@@ -4,32 +4,47 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/services/joiner/internal/diagnose"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 
 // headerSide says which side an unmatched record came from.
 const headerSide = "rekap-side"
 
-// emitResult writes two records as one. The partner may be nil.
-func (l *Logic) emitResult(tx stream.Tx, key []byte, own, partner *item) {
-	var values [2][]byte
-	if values[own.side] = own.value; partner != nil {
-		values[partner.side] = partner.value
-	}
-	result := make([]byte, 0, len(values[spec.Left])+len(values[spec.Right])+24)
-	if l.JSON {
-		result = appendJSON(append(result, `{"left":`...), values[spec.Left])
-		result = append(appendJSON(append(result, `,"right":`...), values[spec.Right]), '}')
-	} else {
-		result = appendPlain(append(appendPlain(result, values[spec.Left]), '|'), values[spec.Right])
-	}
-	if l.emit(tx, stream.Record{Topic: l.OutTopic, Key: key, Value: result}, own, partner) {
-		l.ledger.Results++
-	}
+// These are the reasons for which a join sets a record aside. The first two are for inputs, the others for outputs.
+const (
+	reasonInvalid  = "invalid"
+	reasonLate     = "late"
+	reasonTooLarge = "too-large"
+	reasonKeyless  = "keyless"
+	reasonNotUTF8  = "not-utf8"
+)
+
+// Limits are the settings by which an output topic refuses records.
+type Limits struct {
+	RecordBytes int
+	Compacted   bool
+}
+
+// Pair is the two values of a result, by side. An absent one is nil.
+type Pair [2][]byte
+
+// Pipe returns the result as left|right.
+func (p Pair) Pipe() []byte {
+	result := make([]byte, 0, len(p[spec.Left])+len(p[spec.Right])+9)
+	return appendPlain(append(appendPlain(result, p[spec.Left]), '|'), p[spec.Right])
+}
+
+// JSON returns the result as an object. It alters a value that is not UTF-8.
+func (p Pair) JSON() []byte {
+	result := make([]byte, 0, len(p[spec.Left])+len(p[spec.Right])+28)
+	result = appendJSON(append(result, `{"left":`...), p[spec.Left])
+	return append(appendJSON(append(result, `,"right":`...), p[spec.Right]), '}')
 }
 
 func appendPlain(buf, value []byte) []byte {
@@ -48,35 +63,109 @@ func appendJSON(buf, value []byte) []byte {
 	return buf
 }
 
+// Refusal is why an output cannot be written. It is zero for one that can.
+type Refusal struct{ Reason, Detail string }
+
+// Result returns a pair's record, without a timestamp. If JSON cannot hold the pair, the record has it as left|right.
+func (s *Settings) Result(key []byte, pair Pair) (stream.Record, Refusal) {
+	r := stream.Record{Topic: s.OutTopic, Partition: stream.ByKey, Key: key}
+	if !s.JSON {
+		r.Value = pair.Pipe()
+		return r, s.refusal(&r)
+	}
+	for _, side := range spec.Sides {
+		if !utf8.Valid(pair[side]) {
+			r.Value = pair.Pipe()
+			return r, Refusal{reasonNotUTF8, fmt.Sprintf("a value on %s is not UTF-8, so JSON cannot hold it; "+
+				"out.format: pipe passes any bytes through", s.Inputs[side].Topic)}
+		}
+	}
+	r.Value = pair.JSON()
+	return r, s.refusal(&r)
+}
+
+// refusal foresees what would make the broker refuse every commit.
+func (s *Settings) refusal(r *stream.Record) Refusal {
+	switch limits := s.Limits(r.Topic); {
+	case r.Key == nil && limits.Compacted:
+		return Refusal{reasonKeyless, r.Topic + " is compacted, so it refuses a record without a key; give the inputs keys, or it cleanup.policy=delete"}
+	case r.Size() > limits.RecordBytes:
+		return Refusal{reasonTooLarge, fmt.Sprintf("the record has %d bytes, more than %s takes; raise its max.message.bytes", r.Size(), r.Topic)}
+	default:
+		return Refusal{}
+	}
+}
+
+// emitResult writes two records as one. The partner may be nil.
+func (l *Logic) emitResult(tx stream.Tx, key []byte, own, partner *item) {
+	var pair Pair
+	pair[own.side] = own.value
+	if partner != nil {
+		pair[partner.side] = partner.value
+	}
+	r, refusal := l.Result(key, pair)
+	r.TimeMs = outputTimeMs(tx.NowMs(), own, partner)
+	l.emit(tx, r, refusal)
+}
+
 func (l *Logic) emitTombstone(tx stream.Tx, key []byte, own, partner *item) {
-	l.emit(tx, stream.Record{Topic: l.OutTopic, Key: key}, own, partner)
-	l.ledger.Results++
+	r := stream.Record{Topic: l.OutTopic, Partition: stream.ByKey, Key: key, TimeMs: outputTimeMs(tx.NowMs(), own, partner)}
+	l.emit(tx, r, l.refusal(&r))
 }
 
 func (l *Logic) emitUnmatched(tx stream.Tx, key []byte, it *item) {
-	if l.UnmatchedTopic != "" {
-		headers := []stream.Header{{Key: headerSide, Value: []byte(it.side.String())}}
-		l.emit(tx, stream.Record{Topic: l.UnmatchedTopic, Key: key, Value: it.value, Headers: headers}, it, nil)
+	if l.UnmatchedTopic == "" {
+		return
 	}
+	r := stream.Record{
+		Topic: l.UnmatchedTopic, Partition: stream.ByKey, Key: key, Value: it.value, TimeMs: outputTimeMs(tx.NowMs(), it, nil),
+		Headers: []stream.Header{{Key: headerSide, Value: []byte(it.side.String())}},
+	}
+	l.emit(tx, r, l.refusal(&r))
 }
 
-// emit stamps a record with the larger record timestamp, and sets it aside if the broker would refuse it for ever.
-func (l *Logic) emit(tx stream.Tx, r stream.Record, own, partner *item) (sent bool) {
-	r.Partition, r.TimeMs = stream.ByKey, own.number
+// outputTimeMs is the larger record timestamp, if the broker will take that.
+func outputTimeMs(nowMs int64, own, partner *item) int64 {
+	timeMs := own.number
 	if partner != nil {
-		r.TimeMs = max(r.TimeMs, partner.number)
+		timeMs = max(timeMs, partner.number)
 	}
-	switch {
-	case r.TimeMs < 0 || r.TimeMs > tx.NowMs()+stream.MaxClockLeadMs:
-		r.TimeMs = tx.NowMs()
-	case r.TimeMs == 0: // the Kafka client would take that for the present
-		r.TimeMs = 1
+	if timeMs < 0 || timeMs > nowMs+stream.MaxClockLeadMs {
+		return nowMs
 	}
-	if sent = r.Size() <= l.MaxOutputBytes; !sent {
-		detail := fmt.Sprintf("the record has %d bytes, more than %s takes; raise its max.message.bytes", r.Size(), r.Topic)
-		r = stream.SetAside(&r, stream.Origin{Topic: r.Topic, Partition: -1, Offset: -1, TimeMs: r.TimeMs}, l.SetAsideTopic, "too-large", detail)
-		l.ledger.Oversize++
+	return max(timeMs, 1) // the Kafka client would take 0 for the present
+}
+
+func (l *Logic) emit(tx stream.Tx, r stream.Record, refusal Refusal) {
+	if refusal.Reason != "" {
+		origin := stream.Origin{Topic: r.Topic, Partition: -1, Offset: -1, TimeMs: r.TimeMs}
+		tx.Emit(stream.SetAside(&r, origin, l.SetAsideTopic, refusal.Reason, refusal.Detail))
+		l.ledger.Unwritten++
+		l.ledger.LastFault = refusal.Detail
+		return
+	}
+	if r.Topic == l.OutTopic {
+		l.ledger.Results++
 	}
 	tx.Emit(r)
-	return sent
+}
+
+// setAside is for an input record that cannot be used.
+func (l *Logic) setAside(tx stream.Tx, e *Entry, fault error) {
+	tx.Emit(stream.SetAside(e.Record, e.Record.Origin(), l.SetAsideTopic, reasonInvalid, fault.Error()))
+	l.ledger.Sides[e.Side].SetAside++
+	l.ledger.Evidence.Sides[e.Side].SetAside++
+	l.ledger.LastFault = fault.Error()
+}
+
+// copyLate keeps a copy of an input record that may have missed partners. NeededMs is the grace or history that would have covered it.
+func (l *Logic) copyLate(tx stream.Tx, side spec.Side, r *stream.Record, neededMs int64) {
+	setting := "grace"
+	if l.Kind != spec.StreamStream {
+		setting = "versioned"
+	}
+	detail := fmt.Sprintf("the record came after its partners' time had passed; %s: %s would have covered it", setting, diagnose.Span(neededMs))
+	tx.Emit(stream.SetAside(r, r.Origin(), l.SetAsideTopic, reasonLate, detail))
+	l.ledger.Sides[side].Late++
+	l.ledger.Evidence.Late(neededMs, tx.NowMs())
 }

@@ -121,6 +121,28 @@ func TestStreamStreamEqualsANestedLoop(t *testing.T) {
 	}
 }
 
+// However short the grace, a pair is missing only if one of its records was copied as late.
+func TestNoPairIsLostWithoutACopy(t *testing.T) {
+	for seed := range uint64(60) {
+		random := rand.New(rand.NewPCG(seed, 4))
+		yaml := fmt.Sprintf("kind: stream-stream\nbefore: %dms\nafter: %dms\ngrace: %dms", 1+random.IntN(30), 1+random.IntN(30), random.IntN(40))
+		h, events := newHarness(t, yaml), randomEvents(random, 150)
+		written := map[string]bool{}
+		for _, line := range feed(h, random, events) {
+			written[line] = true
+		}
+		copies := h.ledger().Sides[spec.Left].Late + h.ledger().Sides[spec.Right].Late
+		for _, left := range slices.DeleteFunc(slices.Clone(events), func(e event) bool { return e.side != spec.Left }) {
+			for _, right := range partnersOf(h.settings.Join, left, events) {
+				copied := written[left.key+"="+left.value+"@0"] || written[right.key+"="+right.value+"@0"]
+				if !copied && !written[result(left.key, left.value, right.value, max(left.timeMs, right.timeMs))] {
+					t.Fatalf("seed %d, %q: %.40v and %.40v were lost, among %d copies", seed, yaml, left, right, copies)
+				}
+			}
+		}
+	}
+}
+
 // merged is the order in which a task reads two logs: the older head first, and the left in a tie.
 func merged(events []event) (order []event) {
 	var logs [2][]event
@@ -247,12 +269,12 @@ func TestAFanOutIsSpreadOverCommitsAndSurvivesACrash(t *testing.T) {
 
 func TestAResultThatItsTopicWouldRefuseIsSetAside(t *testing.T) {
 	h := newHarness(t, "kind: table-table")
-	half := make([]byte, h.settings.MaxOutputBytes/2)
+	half := make([]byte, ordinaryTopic("out").RecordBytes/2)
 	for side := range 2 {
 		h.Append(side, stream.Record{Key: []byte("k"), Value: half})
 	}
 	outputs := h.run()
-	if ledger := h.ledger(); len(outputs) != 1 || outputs[0].Topic != "aside" || len(outputs[0].Value) != 2*len(half)+1 || ledger.Results != 0 || ledger.Oversize != 1 {
-		t.Errorf("%d outputs, %d results, %d too large", len(outputs), ledger.Results, ledger.Oversize)
+	if ledger := h.ledger(); len(outputs) != 1 || outputs[0].Topic != "aside" || len(outputs[0].Value) != 2*len(half)+1 || ledger.Results != 0 || ledger.Unwritten != 1 {
+		t.Errorf("%d outputs, %d results, %d too large", len(outputs), ledger.Results, ledger.Unwritten)
 	}
 }

@@ -62,7 +62,7 @@ func runScenario(t *testing.T, text string, restarting bool) {
 			return h.describeFigures()
 		case "findings":
 			var texts []string
-			for _, finding := range diagnose.Findings(h.settings.Join, &h.ledger().Evidence) {
+			for _, finding := range h.findings() {
 				texts = append(texts, finding.Text)
 			}
 			return texts
@@ -81,6 +81,17 @@ func runScenario(t *testing.T, text string, restarting bool) {
 		}
 		return describeOutputs(h.run())
 	})
+}
+
+func (h *harness) findings() []diagnose.Finding {
+	var evidence diagnose.Evidence
+	ledgers := []*Ledger{h.ledger()}
+	evidence.Merge(&ledgers[0].Evidence, h.Now.UnixMilli())
+	findings := slices.Concat(diagnose.Findings(h.settings.Join, &evidence, h.settings.SetAsideTopic), h.settings.Findings(ledgers))
+	if overdue, ok := h.settings.Overdue(ledgers, h.Now.UnixMilli()); ok {
+		findings = append(findings, overdue)
+	}
+	return findings
 }
 
 func (h *harness) duration(text string) time.Duration {
@@ -105,7 +116,8 @@ func describeOutputs(records []stream.Record) (lines []string) {
 	}
 	for _, r := range records {
 		if detail, ok := r.Header(stream.HeaderDetail); ok {
-			lines = append(lines, "set aside: "+string(detail))
+			reason, _ := r.Header(stream.HeaderReason)
+			lines = append(lines, fmt.Sprintf("%s: %s", reason, detail))
 			continue
 		}
 		side, _ := r.Header(headerSide)

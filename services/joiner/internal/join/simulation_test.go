@@ -41,7 +41,7 @@ func trial(flaw simulation.Flaw) simulation.Trial {
 			return simulation.Outcome{}, err
 		}
 		partitions, allowance := 1+random.Int32N(3), []int{3, 20, maxSteps}[random.IntN(3)]
-		settings := &Settings{Join: j, SetAsideTopic: "aside", Partitions: partitions, MaxOutputBytes: 1 << 20}
+		settings := &Settings{Join: j, SetAsideTopic: "aside", Partitions: partitions, Limits: ordinaryTopic}
 		job := simulation.Job[Entry]{
 			Tasks: partitions, Start: wallClock, Backlog: random.IntN(3) == 0, Flaw: flaw,
 			Inputs:   []simulation.Input{{Topic: "l", Partitions: partitions, Whole: j.Repartition}, {Topic: "r", Partitions: partitions, Whole: j.Repartition}},

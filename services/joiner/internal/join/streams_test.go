@@ -58,7 +58,7 @@ func TestResultsEqualThoseOfKafkaStreams(t *testing.T) {
 			var ours []stream.Record
 			for _, r := range c.Records {
 				h.Append(map[string]int{"l": 0, "r": 1}[r.Topic], r)
-				ours = append(ours, h.run()...)
+				ours = append(ours, results(h.run())...)
 			}
 			if len(theirs) == 0 {
 				t.Errorf("seed %d, %q: no results to compare", c.seed, c.yaml)

@@ -39,12 +39,8 @@ func (l *Logic) stepTable(e *Entry, tx stream.Tx) error {
 	}
 	row := item{place: place{side: side}, number: e.Record.TimeMs, value: e.Record.Value}
 	if l.isVersioned(side) {
-		if row.timeMs = e.TimeMs; e.TimeMs == beforeAll { // a tombstone, with no field to give its time
-			row.timeMs = max(0, l.ledger.StoreTimeMs[side])
-		}
-		if row.timeMs < l.historyStartMs(side) {
-			figures.Skipped++
-			l.noteBeforeHistory(side, side, row.timeMs)
+		row.timeMs = l.versionTimeMs(e, previous)
+		if l.skipBeforeHistory(tx, e, row.timeMs) {
 			return nil
 		}
 	}
@@ -58,9 +54,7 @@ func (l *Logic) stepTable(e *Entry, tx stream.Tx) error {
 		return err
 	}
 	figures.Applied++
-	if e.Timed {
-		l.ledger.StoreTimeMs[side] = max(l.ledger.StoreTimeMs[side], e.TimeMs)
-	}
+	l.ledger.StoreTimeMs[side] = max(l.ledger.StoreTimeMs[side], e.clockMs)
 	switch {
 	case l.Kind != spec.TableTable && row.value != nil:
 		if eventMs, events := l.sample.Take(spec.Left, e.Key); events > 0 {
@@ -70,6 +64,29 @@ func (l *Logic) stepTable(e *Entry, tx stream.Tx) error {
 		l.joinRows(tx, e.Key, &row, live(previous), live(partner))
 	}
 	return nil
+}
+
+// versionTimeMs is when a record of a versioned table takes effect. A tombstone has no time field, so its record
+// timestamp serves. That may come from another clock than the field, so the delete never goes before the row's latest version.
+func (l *Logic) versionTimeMs(e *Entry, latest *item) int64 {
+	if e.TimeMs != beforeAll {
+		return e.TimeMs
+	}
+	timeMs := max(e.Record.TimeMs, l.historyStartMs(e.Side))
+	if latest != nil {
+		timeMs = max(timeMs, latest.timeMs+1)
+	}
+	return timeMs
+}
+
+// skipBeforeHistory reports whether a version is too old to be written.
+func (l *Logic) skipBeforeHistory(tx stream.Tx, e *Entry, timeMs int64) bool {
+	if timeMs >= l.historyStartMs(e.Side) {
+		return false
+	}
+	l.ledger.Sides[e.Side].Skipped++
+	l.copyLate(tx, e.Side, e.Record, l.ledger.StoreTimeMs[e.Side]-timeMs)
+	return true
 }
 
 func (l *Logic) writeRow(tx stream.Tx, key []byte, row item) error {
@@ -99,11 +116,6 @@ func (l *Logic) joinRows(tx stream.Tx, key []byte, row, previous, partner *item)
 	}
 }
 
-func (l *Logic) noteBeforeHistory(side, table spec.Side, timeMs int64) {
-	l.ledger.Sides[side].Late++
-	l.ledger.Evidence.Late(l.ledger.StoreTimeMs[table] - timeMs)
-}
-
 // stepLookup takes an event of a stream-table or stream-global join. With grace, it first waits for the table.
 func (l *Logic) stepLookup(e *Entry, tx stream.Tx) error {
 	if l.Grace == 0 {
@@ -116,7 +128,7 @@ func (l *Logic) stepLookup(e *Entry, tx stream.Tx) error {
 		row, err := l.lookUp(tx, e.Key, e.TimeMs)
 		if err == nil {
 			event := l.newItem(e)
-			l.joinEvent(tx, e.Key, l.resultKey(e), &event, row)
+			l.joinEvent(tx, e.Key, l.resultKey(e), &event, row, e.Record)
 		}
 		return err
 	}
@@ -129,6 +141,9 @@ func (l *Logic) stepLookup(e *Entry, tx stream.Tx) error {
 		l.store(tx, at, e.Key, event)
 		l.waiting[spec.Left].push(tx, queued, e.Key, event.place, &l.ledger.LastNodeID)
 		p.Phase = releasing
+	}
+	if e.Timed {
+		return l.release(tx, max(l.ledger.StreamTimeMs, e.TimeMs))
 	}
 	return l.release(tx, l.ledger.StreamTimeMs)
 }
@@ -147,7 +162,8 @@ func (l *Logic) lookUp(state stream.View, key []byte, timeMs int64) (*item, erro
 	return live(row), err
 }
 
-func (l *Logic) joinEvent(tx stream.Tx, lookupKey, resultKey []byte, event, row *item) {
+// joinEvent takes the event's record, or nil for one that has waited in the state.
+func (l *Logic) joinEvent(tx stream.Tx, lookupKey, resultKey []byte, event, row *item, r *stream.Record) {
 	if row != nil {
 		row.number = event.number // the result has the event's timestamp alone
 		l.emitResult(tx, resultKey, event, row)
@@ -155,9 +171,12 @@ func (l *Logic) joinEvent(tx stream.Tx, lookupKey, resultKey []byte, event, row 
 		return
 	}
 	l.expire(tx, resultKey, event)
-	if l.isVersioned(spec.Right) && event.timeMs < l.historyStartMs(spec.Right) {
-		l.noteBeforeHistory(spec.Left, spec.Right, event.timeMs)
-	} else {
+	if !l.isVersioned(spec.Right) || event.timeMs >= l.historyStartMs(spec.Right) {
 		l.sample.Remember(spec.Left, lookupKey, event.timeMs)
+		return
 	}
+	if r == nil {
+		r = &stream.Record{Topic: l.Inputs[spec.Left].Topic, Partition: -1, Offset: -1, TimeMs: event.number, Key: lookupKey, Value: event.value}
+	}
+	l.copyLate(tx, spec.Left, r, l.ledger.StoreTimeMs[spec.Right]-event.timeMs)
 }

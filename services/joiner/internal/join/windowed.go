@@ -11,7 +11,8 @@ func (l *Logic) stepWindowed(e *Entry, tx stream.Tx) error {
 	p := &l.ledger.Progress
 	if p.Phase <= releasing {
 		// As in Kafka Streams, only a record that sets the time releases others, and it does so before it matches.
-		if p.Phase = releasing; e.TimeMs == l.ledger.StreamTimeMs {
+		p.Phase = releasing
+		if e.Timed && e.TimeMs >= l.ledger.StreamTimeMs {
 			if err := l.release(tx, e.TimeMs); err != nil {
 				return err
 			}
@@ -24,7 +25,7 @@ func (l *Logic) stepWindowed(e *Entry, tx stream.Tx) error {
 		}
 		p.Phase = storing
 	}
-	return l.keep(e, tx, p.Matched)
+	return l.keep(e, tx)
 }
 
 // goneUpTo is the latest time at which a side's records can no longer be joined, whether or not they are deleted yet.
@@ -50,6 +51,7 @@ func (l *Logic) match(e *Entry, tx stream.Tx) error {
 				return nil
 			}
 			l.emitResult(tx, e.Key, &own, partner)
+			p.Overtaken = p.Overtaken || partner.fate == expired && l.Awaits(other)
 			if partner.fate != matched {
 				l.decide(partner, matched)
 				at.save(tx)
@@ -66,7 +68,8 @@ func (l *Logic) match(e *Entry, tx stream.Tx) error {
 }
 
 // keep stores the record for later partners, and queues it for its verdict or its deletion.
-func (l *Logic) keep(e *Entry, tx stream.Tx, hasPartner bool) error {
+func (l *Logic) keep(e *Entry, tx stream.Tx) error {
+	hasPartner := l.ledger.Progress.Matched
 	lastPartnerMs := e.TimeMs + l.Reach(e.Side).Milliseconds()
 	waits := !hasPartner && lastPartnerMs+l.Grace.Milliseconds() >= l.ledger.StreamTimeMs
 	q := &l.kept[e.Side]
@@ -89,12 +92,11 @@ func (l *Logic) keep(e *Entry, tx stream.Tx, hasPartner bool) error {
 		l.emitResult(tx, e.Key, &it, nil)
 		l.decide(&it, announced)
 	}
+	l.checkLateness(e, tx)
 	if !hasPartner {
 		l.noteLonely(e)
 	}
-	if e.Timed {
-		l.ledger.StoreTimeMs[e.Side] = max(l.ledger.StoreTimeMs[e.Side], e.TimeMs)
-	}
+	l.ledger.StoreTimeMs[e.Side] = max(l.ledger.StoreTimeMs[e.Side], e.clockMs)
 	if waits || e.TimeMs > l.goneUpTo(e.Side) {
 		l.store(tx, at, e.Key, it)
 		q.push(tx, queued, e.Key, it.place, &l.ledger.LastNodeID)
@@ -102,15 +104,27 @@ func (l *Logic) keep(e *Entry, tx stream.Tx, hasPartner bool) error {
 	return nil
 }
 
+// checkLateness copies a record that is later than the grace, if that can have changed a result. One that has found
+// a partner may still have missed others. One whose whole window is still kept has lost nothing, however late it is.
+func (l *Logic) checkLateness(e *Entry, tx stream.Tx) {
+	other, graceMs := e.Side.Other(), l.Grace.Milliseconds()
+	behindMs, overtaken := l.ledger.StreamTimeMs-e.TimeMs, l.ledger.Progress.Overtaken
+	// By this much, its partners were gone before it came, or it is gone before they come.
+	shortMs := 1 + max(l.goneUpTo(other)-(e.TimeMs-l.Reach(other).Milliseconds()), l.goneUpTo(e.Side)-e.TimeMs)
+	switch {
+	case behindMs > graceMs && shortMs > 0:
+		l.copyLate(tx, e.Side, e.Record, graceMs+shortMs)
+	case behindMs > graceMs && overtaken:
+		l.copyLate(tx, e.Side, e.Record, behindMs)
+	case overtaken:
+		l.ledger.Evidence.Sides[other].Premature++
+	}
+}
+
 // noteLonely looks for the reason why a record has no partner.
 func (l *Logic) noteLonely(e *Entry) {
 	other := e.Side.Other()
 	earliestMs, latestMs := e.TimeMs-l.Reach(other).Milliseconds(), e.TimeMs+l.Reach(e.Side).Milliseconds()
-	// By this much, its partners were gone before it came, or it is gone before they come.
-	if shortMs := max(l.goneUpTo(other)-earliestMs, l.goneUpTo(e.Side)-e.TimeMs); shortMs > 0 {
-		l.ledger.Sides[e.Side].Late++
-		l.ledger.Evidence.Late(l.Grace.Milliseconds() + shortMs + 1)
-	}
 	if partnerMs, records := l.sample.Take(other, e.Key); records == 0 {
 		l.sample.Remember(e.Side, e.Key, e.TimeMs)
 	} else if partnerMs < earliestMs || partnerMs > latestMs {

@@ -8,12 +8,14 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/parser"
 
 	"github.com/rekap/rekap/internal/settingsfile"
+	"github.com/rekap/rekap/services/joiner/internal/field"
 )
 
 const maxFileBytes = 64 << 10
@@ -72,13 +74,21 @@ func (r *reader) join(top section) *Join {
 		j.Before = r.duration(top, "window")
 		j.After = j.Before
 	}
+	if j.Kind == StreamStream && !top.has("grace") {
+		j.Grace = DefaultGrace
+	}
+	var inputs [2]section
 	for _, side := range Sides {
-		in := r.subsection(top, side.String(), "topic", "time", "key", "versioned")
+		in := r.subsection(top, side.String(), "topic", "time", "time_format", "time_zone", "key", "versioned")
 		j.Inputs[side] = Input{
 			Topic: r.name(in, "topic", true), TimeField: r.path(in, "time"), KeyField: r.path(in, "key"), Versioned: r.duration(in, "versioned"),
+			TimeZone: r.zone(in, "time_zone"),
 		}
+		j.Inputs[side].TimeFormat, _ = r.text(in, "time_format", false)
 		r.checkInput(j, side, top, in)
+		inputs[side] = in
 	}
+	r.checkTimeFormats(j, inputs)
 	r.checkWindow(j, top)
 	r.checkOptions(j, top, out)
 	return j
@@ -90,10 +100,33 @@ func (r *reader) checkInput(j *Join, side Side, top, in section) {
 	r.forbid(in, "versioned", global, "does not apply to a global table; use kind: stream-table")
 	r.forbid(in, "versioned", j.Inputs[side].Versioned == 0, "must be longer than 0s")
 	r.forbid(in, "time", global, "does not apply to a stream-global join, which takes the table as it is now")
+	for _, key := range []string{"time_format", "time_zone"} {
+		r.forbid(in, key, !in.has("time"), "needs %s.time, which names the field that it describes", side)
+	}
 	if in.has("key") && !global {
 		// A key from a field says nothing about the record's partition.
 		r.forbid(top, "repartition", !j.Repartition, "cannot be false when %s.key comes from a field", side)
 		j.Repartition = true
+	}
+}
+
+// checkTimeFormats lets a format go without a zone only where its times meet none but their like.
+func (r *reader) checkTimeFormats(j *Join, inputs [2]section) {
+	var zoneless [2]bool
+	for side, in := range inputs {
+		if in.has("time_format") {
+			absolute, err := field.CheckFormat(j.Inputs[side].TimeFormat)
+			r.forbid(in, "time_format", err != nil, "%v", err)
+			zoneless[side] = !absolute && !in.has("time_zone")
+		}
+	}
+	// Idle goes by the wall clock, and a versioned table dates its tombstones by their timestamps.
+	j.Zoneless = zoneless[Left] && zoneless[Right] && j.Idle == 0 && j.Inputs[Left].Versioned+j.Inputs[Right].Versioned == 0
+	for _, side := range Sides {
+		r.forbid(inputs[side], "time_format", zoneless[side] && !j.Zoneless, "has no %%z, so its times need %s.time_zone, such as Asia/Jakarta or UTC", side)
+		if j.Zoneless {
+			j.Inputs[side].TimeZone = time.UTC
+		}
 	}
 }
 
@@ -119,8 +152,7 @@ func (r *reader) checkOptions(j *Join, top, out section) {
 	r.forbid(top, "preload", j.Preload && j.Inputs[Right].Versioned > 0, "contradicts right.versioned, which gives each event the row of its own time")
 	r.forbid(top, "repartition", j.Repartition && j.Kind == StreamGlobal, "does not apply to a stream-global join, whose table is everywhere")
 	r.forbid(top, "unmatched", j.Kind == TableTable, "does not apply to a table-table join, whose rows never expire")
-	waits := j.Kind == StreamStream && (j.Type != InnerJoin || j.UnmatchedTopic != "") || j.Kind == StreamTable && j.Grace > 0
-	r.forbid(top, "idle", j.Idle > 0 && !waits, "would release nothing; it is for left and outer stream-stream joins, and those with unmatched")
+	r.forbid(top, "idle", j.Idle > 0 && !j.Awaits(Left), "would release nothing; it is for left and outer stream-stream joins, and those with unmatched")
 
 	inputs := []string{j.Inputs[Left].Topic, j.Inputs[Right].Topic}
 	r.forbid(out, "topic", slices.Contains(inputs, j.OutTopic), "is also an input, so the join would read its own results")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/goccy/go-yaml/ast"
 
+	"github.com/rekap/rekap/internal/calendar"
 	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/internal/timespan"
 )
@@ -115,6 +116,17 @@ func (r *reader) duration(s section, key string) time.Duration {
 	r.forbid(s, key, err != nil, "is wrong: %v", err)
 	r.forbid(s, key, d%time.Millisecond != 0 || d > longestDuration, "must be whole milliseconds, and at most 20 years")
 	return d
+}
+
+func (r *reader) zone(s section, key string) *time.Location {
+	text, given := r.text(s, key, false)
+	if !given {
+		return nil
+	}
+	zone, err := calendar.ParseZone(text)
+	r.forbid(s, key, err != nil, "is wrong: %v", err)
+	r.forbid(s, key, zone == time.Local, "would differ from one machine to the next; write a name such as Asia/Jakarta")
+	return zone
 }
 
 var (

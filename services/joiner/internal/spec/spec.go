@@ -66,6 +66,8 @@ type Join struct {
 	Preload bool
 	// Repartition brings equal keys together whatever their partitions.
 	Repartition bool
+	// Zoneless means that neither side's time_format has a zone, so their times are compared as they are written.
+	Zoneless bool
 }
 
 // Input is one side's settings.
@@ -73,9 +75,16 @@ type Input struct {
 	Topic string
 	// TimeField and KeyField are dotted JSON paths, or empty for the record's own timestamp and key.
 	TimeField, KeyField string
+	// TimeFormat, if set, is the time field's strftime format.
+	TimeFormat string
+	// TimeZone, if set, is that of times without an offset.
+	TimeZone *time.Location
 	// Versioned, if set, is how much of a table's history is kept.
 	Versioned time.Duration
 }
+
+// DefaultGrace is that of a stream-stream join.
+const DefaultGrace = time.Minute
 
 // Window matches records with left.time - Before <= right.time <= left.time + After.
 type Window struct {
@@ -106,6 +115,19 @@ func (j *Join) IsTable(side Side) bool {
 // Preserves reports whether a side's records give a result without a partner.
 func (j *Join) Preserves(side Side) bool {
 	return j.Type == OuterJoin || j.Type == LeftJoin && side == Left
+}
+
+// MeasuresTime reports whether a side's times are compared with durations, and not merely put in order.
+func (j *Join) MeasuresTime(side Side) bool {
+	return j.Kind == StreamStream || j.Inputs[side].Versioned > 0 || j.Kind == StreamTable && j.Inputs[Right].Versioned > 0
+}
+
+// Awaits reports whether a side's records can have an output that only a later record, or Idle, releases.
+func (j *Join) Awaits(side Side) bool {
+	if j.Kind == StreamStream {
+		return j.Preserves(side) || j.UnmatchedTopic != ""
+	}
+	return side == Left && j.Grace > 0
 }
 
 // Copartitioned reports whether the join relies on equal keys having equal partition numbers.

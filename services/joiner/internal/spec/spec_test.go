@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -16,7 +17,6 @@ right:
   topic: j-tt # payments
 out:   {topic: j-out, format: json}
 window: 5s
-grace: 1m
 `
 
 func TestAFileAsPeopleSaveIt(t *testing.T) {
@@ -47,12 +47,17 @@ func TestUnknownAndContradictoryKeysAreRefusedByName(t *testing.T) {
 		"kind: table-table; name: a/b":                                               "name is wrong",
 		"kind: stream-stream":                                                        "window is missing",
 		"kind: stream-stream; window: 5":                                             "window is wrong",
-		"kind: stream-stream; window: 0s":                                            "no record would be kept",
+		"kind: stream-stream; window: 0s; grace: 0s":                                 "no record would be kept",
 		"kind: stream-stream; window: 1us":                                           "whole milliseconds",
 		"kind: stream-stream; window: 5s; after: 1s":                                 "after contradicts window",
 		"kind: stream-stream; window: 5s; idle: 1s":                                  "idle would release nothing",
 		"kind: stream-stream; window: 5s; preload: true":                             "preload is for stream-table",
 		"kind: stream-stream; window: 5s; unmatched: out":                            "unmatched needs a topic of its own",
+		"kind: table-table; left: {topic: l, time_zone: UTC}":                        "left.time_zone needs left.time",
+		"kind: table-table; left: {topic: l, time: t, time_zone: Mars}":              "is not a time zone",
+		"kind: table-table; left: {topic: l, time: t, time_zone: Local}":             "would differ",
+		"kind: table-table; left: {topic: l, time: t, time_format: '%T'}":            "left.time_format must give the year",
+		"kind: table-table; left: {topic: l, time: t, time_format: '%F'}":            "need left.time_zone",
 		"kind: stream-table; window: 5s":                                             "window is for stream-stream",
 		"kind: stream-table; type: outer":                                            "type cannot be outer",
 		"kind: stream-table; grace: 1s":                                              "grace needs",
@@ -75,6 +80,21 @@ func TestUnknownAndContradictoryKeysAreRefusedByName(t *testing.T) {
 		}
 		if _, err := Read(strings.NewReader(yaml)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", yaml, err, want)
+		}
+	}
+}
+
+func TestFormatsWithoutAZoneMeetOnlyEachOther(t *testing.T) {
+	const file = "{name: j, out: {topic: o}, left: {topic: l, time: t, time_format: '%F %T'}, right: {topic: r, time: t, time_format: '%d.%m.%Y'"
+	for rest, accepted := range map[string]bool{
+		"}, kind: stream-stream, window: 1s}":                       true,
+		"}, kind: stream-stream, window: 1s, type: left, idle: 1s}": false,
+		", time_zone: UTC}, kind: stream-stream, window: 1s}":       false,
+		", versioned: 1h}, kind: stream-table}":                     false,
+	} {
+		j, err := Read(strings.NewReader(file + rest))
+		if accepted != (err == nil && j.Zoneless) || !accepted && !strings.Contains(fmt.Sprint(err), "left.time_zone") {
+			t.Errorf("%s: got %+v, %v", rest, j, err)
 		}
 	}
 }
