@@ -73,9 +73,16 @@ func (j *journals) Open(lease engine.Lease) engine.Journal {
 }
 
 func (j *journals) LastSequences(ctx context.Context) (map[int32]int64, error) {
+	return j.sequences(ctx, `SELECT partition, sequence FROM outbox WHERE store = ?`)
+}
+
+func (j *journals) CommittedSequences(ctx context.Context) (map[int32]int64, error) {
+	return j.sequences(ctx, `SELECT partition, sequence - (pending IS NOT NULL) FROM outbox WHERE store = ?`)
+}
+
+func (j *journals) sequences(ctx context.Context, query string) (map[int32]int64, error) {
 	sequences := map[int32]int64{}
 	err := j.db.View(ctx, func(tx *sql.Tx) error {
-		const query = `SELECT partition, sequence FROM outbox WHERE store = ?`
 		return database.Each(ctx, tx, query, []any{j.config.StoreName()}, func(rows *sql.Rows) error {
 			var partition int32
 			var sequence int64

@@ -62,7 +62,14 @@ func (c *changelogs) Topics() []kafka.Topic    { return []kafka.Topic{c.topic} }
 func (c *changelogs) Open(lease Lease) Journal { return &changelog{changelogs: c, lease: lease} }
 
 func (c *changelogs) LastSequences(ctx context.Context) (map[int32]int64, error) {
-	offsets, err := c.config.Kafka.GroupOffsets(ctx, c.config.Group, c.lead.Name, c.lead.PartitionNumbers()...)
+	return sequencesOf(c.config.Kafka.GroupOffsets(ctx, c.config.Group, c.lead.Name, c.lead.PartitionNumbers()...))
+}
+
+func (c *changelogs) CommittedSequences(ctx context.Context) (map[int32]int64, error) {
+	return sequencesOf(c.config.Kafka.CommittedOffsets(ctx, c.config.Group, c.lead.Name, c.lead.PartitionNumbers()...))
+}
+
+func sequencesOf(offsets map[int32]kafka.GroupOffset, err error) (map[int32]int64, error) {
 	if err != nil {
 		return nil, err
 	}

@@ -69,6 +69,8 @@ type JournalSet interface {
 	Open(lease Lease) Journal
 	// LastSequences returns, by partition, a commit at or after the last one whose outputs can be read.
 	LastSequences(ctx context.Context) (map[int32]int64, error)
+	// CommittedSequences returns, by partition, the last commit that is complete. It waits for none that is under way.
+	CommittedSequences(ctx context.Context) (map[int32]int64, error)
 }
 
 // Journal is a task's journal, with the clients that it holds.
@@ -88,6 +90,7 @@ type Engine struct {
 type layout struct {
 	Topology
 	journals JournalSet
+	commits  *lastCommits
 	format   stream.Format
 }
 
@@ -124,14 +127,15 @@ func Run[T any](ctx context.Context, e *Engine, prepare func(context.Context) (J
 			return Plan{}, err
 		}
 		takeOver = false
-		e.layout.Store(&layout{Topology: job.Topology, journals: journals, format: job.NewLogic(0).Format()})
+		commits := newLastCommits(journals)
+		e.layout.Store(&layout{Topology: job.Topology, journals: journals, commits: commits, format: job.NewLogic(0).Format()})
 		return Plan{
 			Topics:   append(job.topics(), journals.Topics()...),
 			Watch:    results.awaitLoss,
 			Workers:  job.Tasks(),
 			Assigned: func(owned []int32) { e.releaseStores(job.Tasks(), owned) },
 			Work: func(ctx context.Context, lease Lease) error {
-				journal := journals.Open(lease)
+				journal := commits.open(lease)
 				defer journal.Close()
 				return runTask(ctx, &e.config, job, journal, lease)
 			},

@@ -30,8 +30,56 @@ func (e *Engine) currentLayout() (*layout, error) {
 }
 
 // Read returns a task's checkpoint and the values of some keys, all as of one
-// commit. It fails while the store is being restored.
+// commit. It fails while the store is being restored, or lacks the last commit.
 func (e *Engine) Read(ctx context.Context, partition int32, keys ...string) (task.Checkpoint, [][]byte, error) {
+	found, err := e.readCurrent(ctx, partition, keys)
+	return found.checkpoint, found.values, err
+}
+
+// List returns a task's listed keys after the given one. It fails as Read does.
+func (e *Engine) List(ctx context.Context, partition int32, after string, limit int) ([]string, error) {
+	current, err := e.readCurrent(ctx, partition, nil)
+	if err != nil {
+		return nil, err
+	}
+	keys, stamp, err := e.store(partition).List(ctx, after, limit)
+	if err != nil {
+		return nil, err
+	}
+	if stamp.Offset < current.stamp.Offset {
+		return nil, restoringError(partition)
+	}
+	return keys, e.checkStamp(partition, stamp)
+}
+
+// snapshot is some of a task's state, as of one commit.
+type snapshot struct {
+	stamp      state.Stamp
+	checkpoint task.Checkpoint
+	values     [][]byte
+}
+
+// readCurrent waits for a moment if the store is behind, as it is during each commit.
+func (e *Engine) readCurrent(ctx context.Context, partition int32, keys []string) (snapshot, error) {
+	const storeWriteTime, pause = time.Second, 5 * time.Millisecond
+	l, err := e.currentLayout()
+	if err != nil {
+		return snapshot{}, err
+	}
+	var wanted int64
+	if e.config.Stores.Shared() { // only a server of its own can lose writes while this process runs
+		wanted = l.commits.of(ctx, partition)
+	}
+	for deadline := time.Now().Add(storeWriteTime); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(pause) {
+		found, err := e.readStore(ctx, partition, keys, l.format)
+		if err != nil || found.checkpoint.Sequence >= wanted {
+			return found, err
+		}
+	}
+	return snapshot{}, restoringError(partition)
+}
+
+func (e *Engine) readStore(ctx context.Context, partition int32, keys []string, format stream.Format) (snapshot, error) {
 	values, stamp, err := e.store(partition).Get(ctx, append(slices.Clip(keys), task.CheckpointKey))
 	if err == nil {
 		err = e.checkStamp(partition, stamp)
@@ -40,19 +88,14 @@ func (e *Engine) Read(ctx context.Context, partition int32, keys ...string) (tas
 		err = fmt.Errorf("partition %d has not made its first commit; try again shortly", partition)
 	}
 	if err != nil {
-		return task.Checkpoint{}, nil, err
+		return snapshot{}, err
 	}
 	checkpoint, err := task.DecodeCheckpoint(values[len(keys)])
-	return checkpoint, values[:len(keys)], cmp.Or(checkpoint.CheckFormat(e.layout.Load().format), err)
+	return snapshot{stamp, checkpoint, values[:len(keys)]}, cmp.Or(checkpoint.CheckFormat(format), err)
 }
 
-// List returns a task's listed keys after the given one. It fails while the store is being restored.
-func (e *Engine) List(ctx context.Context, partition int32, after string, limit int) ([]string, error) {
-	keys, stamp, err := e.store(partition).List(ctx, after, limit)
-	if err != nil {
-		return nil, err
-	}
-	return keys, e.checkStamp(partition, stamp)
+func restoringError(partition int32) error {
+	return fmt.Errorf("the state of partition %d is being restored; try again shortly", partition)
 }
 
 func (e *Engine) store(partition int32) state.Store {
@@ -70,7 +113,7 @@ func (e *Engine) checkStamp(partition int32, stamp state.Stamp) error {
 	if !e.config.Stores.Shared() && e.problem.Err() == nil && !slices.Contains(e.Owned(), partition) {
 		return fmt.Errorf("the state of partition %d is in another instance's memory; give every instance the same --redis", partition)
 	}
-	return fmt.Errorf("the state of partition %d is being restored; try again shortly", partition)
+	return restoringError(partition)
 }
 
 // Settle waits until the stores reflect every output that can be read now. They

@@ -21,7 +21,7 @@ type Config struct {
 	Brokers string
 	// Properties have the settings for SASL and TLS, if any.
 	Properties Properties
-	// Replication is for new topics. Zero means 3, or what a smaller cluster allows.
+	// Replication is for new topics. Zero means 3, or the size of a smaller cluster.
 	Replication int
 	// SessionTimeout is how long a group waits for a silent instance before it moves that instance's partitions.
 	SessionTimeout time.Duration
@@ -37,6 +37,7 @@ type Cluster struct {
 	// The admin client borrows a producer's connections, because only a producer reports their errors.
 	connection *Producer
 	admin      *ck.AdminClient
+	spares     spareClients
 }
 
 // Connect returns at once; connections are made in the background.
@@ -61,17 +62,18 @@ func Connect(config Config) (*Cluster, error) {
 
 // Close must follow the last use of the Cluster.
 func (c *Cluster) Close() {
+	c.spares.close()
 	c.admin.Close()
 	c.connection.Close()
 }
 
 // Ping checks that a broker answers.
 func (c *Cluster) Ping(ctx context.Context) error {
-	_, err := c.countBrokers(ctx)
+	_, err := c.liveBrokers(ctx)
 	return err
 }
 
-func (c *Cluster) countBrokers(ctx context.Context) (int, error) {
+func (c *Cluster) liveBrokers(ctx context.Context) ([]ck.Node, error) {
 	const patience = 2 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -80,10 +82,10 @@ func (c *Cluster) countBrokers(ctx context.Context) (int, error) {
 		if cause := c.connection.lastError.Load(); cause != nil {
 			err = withAdvice(*cause)
 		}
-		return 0, fmt.Errorf("cannot reach Kafka at %s: %w", c.config.Brokers, err)
+		return nil, fmt.Errorf("cannot reach Kafka at %s: %w", c.config.Brokers, err)
 	}
 	c.connection.lastError.Store(nil)
-	return len(description.Nodes), nil
+	return description.Nodes, nil
 }
 
 func withAdvice(cause ck.Error) error {

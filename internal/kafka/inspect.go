@@ -105,17 +105,3 @@ func (c *Cluster) Members(ctx context.Context, group string) (int, error) {
 	}
 	return len(result.ConsumerGroupDescriptions[0].Members), nil
 }
-
-// FewestReplicas returns the replication of a topic's least replicated partition.
-func (c *Cluster) FewestReplicas(name string) (fewest int, err error) {
-	metadata, err := c.admin.GetMetadata(&name, false, int(adminTimeout.Milliseconds()))
-	if err != nil {
-		return 0, fmt.Errorf("topic %s: %w", name, err)
-	}
-	for i, partition := range metadata.Topics[name].Partitions {
-		if i == 0 || len(partition.Replicas) < fewest {
-			fewest = len(partition.Replicas)
-		}
-	}
-	return fewest, asError(metadata.Topics[name].Error)
-}

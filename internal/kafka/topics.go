@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,13 +62,13 @@ func (s TopicSpec) config() map[string]string {
 // EnsureTopic creates the topic if it is missing. One that exists is left as it
 // is, and the log says where it differs from the spec.
 func (c *Cluster) EnsureTopic(ctx context.Context, spec TopicSpec) (Topic, error) {
-	brokers, err := c.countBrokers(ctx)
+	brokers, err := c.liveBrokers(ctx)
 	if err != nil {
 		return Topic{}, err
 	}
 	topic, err := c.Describe(ctx, spec.Name)
 	if err == nil {
-		c.logDifferences(ctx, spec, topic)
+		c.logDifferences(ctx, spec, topic, len(brokers))
 	}
 	if !IsMissingTopic(err) {
 		return topic, err
@@ -78,10 +79,10 @@ func (c *Cluster) EnsureTopic(ctx context.Context, spec TopicSpec) (Topic, error
 	return c.awaitPartitions(ctx, spec.Name, 1)
 }
 
-func (c *Cluster) create(ctx context.Context, spec TopicSpec, brokers int) error {
-	replication := c.config.Replication
-	if replication == 0 {
-		replication = min(3, brokers)
+func (c *Cluster) create(ctx context.Context, spec TopicSpec, brokers []ck.Node) error {
+	replication, err := c.replication(ctx, brokers)
+	if err != nil {
+		return err
 	}
 	config := spec.config()
 	config["min.insync.replicas"] = strconv.Itoa(max(1, min(2, replication-1)))
@@ -116,8 +117,13 @@ func (c *Cluster) awaitPartitions(ctx context.Context, name string, atLeast int3
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(10*time.Millisecond)), backoff.WithMaxElapsedTime(adminTimeout))
 }
 
-func (c *Cluster) logDifferences(ctx context.Context, spec TopicSpec, topic Topic) {
+func (c *Cluster) logDifferences(ctx context.Context, spec TopicSpec, topic Topic, brokers int) {
 	var differences []string
+	if wanted := cmp.Or(c.config.Replication, min(defaultReplication, brokers)); wanted > 1 {
+		if replicas, err := c.FewestReplicas(spec.Name); err == nil && replicas < wanted {
+			differences = append(differences, fmt.Sprintf("replication %d, not %d (kafka-reassign-partitions.sh adds copies)", replicas, wanted))
+		}
+	}
 	if topic.Partitions != spec.Partitions {
 		differences = append(differences, fmt.Sprintf("%d partitions, not %d", topic.Partitions, spec.Partitions))
 	}
@@ -182,13 +188,20 @@ func IsMissingTopic(err error) bool { return hasCode(err, ck.ErrUnknownTopicOrPa
 
 // TopicSettings returns a topic's configuration.
 func (c *Cluster) TopicSettings(ctx context.Context, name string) (map[string]string, error) {
-	results, err := c.admin.DescribeConfigs(ctx, []ck.ConfigResource{{Type: ck.ResourceTopic, Name: name}},
-		ck.SetAdminRequestTimeout(adminTimeout))
+	settings, err := c.settings(ctx, ck.ConfigResource{Type: ck.ResourceTopic, Name: name})
+	if err != nil {
+		return nil, fmt.Errorf("reading the settings of topic %s: %w", name, err)
+	}
+	return settings, nil
+}
+
+func (c *Cluster) settings(ctx context.Context, resource ck.ConfigResource) (map[string]string, error) {
+	results, err := c.admin.DescribeConfigs(ctx, []ck.ConfigResource{resource}, ck.SetAdminRequestTimeout(adminTimeout))
 	if err == nil {
 		err = asError(results[0].Error)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading the settings of topic %s: %w", name, err)
+		return nil, err
 	}
 	settings := map[string]string{}
 	for key, entry := range results[0].Config {

@@ -3,14 +3,21 @@ package state
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"unsafe"
 
 	"github.com/redis/go-redis/v9"
 )
 
-// The stamp lives in the same hash as the values, so that neither can be lost without the other.
-const stampField = "!stamp"
+const (
+	// The stamp lives in the same hash as the values, so that neither can be lost without the other.
+	stampField = "!stamp"
+	// Each write ends by noting how many entries the hash and the sorted set have, and each read compares.
+	// That shows a field or a key which something else has deleted.
+	sizeField  = "!size"
+	sizeScript = `return redis.call('hset', KEYS[1], ARGV[1], redis.call('hlen', KEYS[1]) .. ' ' .. redis.call('zcard', KEYS[2]))`
+)
 
 // Lists of arguments are allocated at this length, so that none is copied as it grows.
 const argumentsPerCommand = 512
@@ -20,34 +27,55 @@ type redisStore struct {
 	values, listed string
 }
 
+// queueStampRead returns the function that gives the stamp once the pipeline has run.
+func (s *redisStore) queueStampRead(ctx context.Context, pipeline redis.Pipeliner) func() (Stamp, error) {
+	fields := pipeline.HMGet(ctx, s.values, stampField, sizeField)
+	values, listed := pipeline.HLen(ctx, s.values), pipeline.ZCard(ctx, s.listed)
+	return func() (Stamp, error) {
+		text, _ := fields.Val()[0].(string)
+		size, _ := fields.Val()[1].(string)
+		stamp, err := ParseStamp(text)
+		stamp.Damaged = text != "" && size != fmt.Sprint(values.Val(), listed.Val())
+		return stamp, err
+	}
+}
+
+// read runs commands in one transaction with a read of the stamp.
+func (s *redisStore) read(ctx context.Context, queue func(redis.Pipeliner)) (Stamp, error) {
+	tx := s.redis.client.TxPipeline()
+	queue(tx)
+	stamp := s.queueStampRead(ctx, tx)
+	if commands, err := tx.Exec(ctx); err != nil {
+		return Stamp{}, s.redis.failed(causeOf(err, commands))
+	}
+	return stamp()
+}
+
 func (s *redisStore) Get(ctx context.Context, keys []string) ([][]byte, Stamp, error) {
-	args := append(make([]any, 0, len(keys)+3), "hmget", s.values)
+	args := append(make([]any, 0, len(keys)+2), "hmget", s.values)
 	for i := range keys {
 		args = append(args, &keys[i])
 	}
-	read := redis.NewSliceCmd(ctx, append(args, stampField)...)
-	if err := s.redis.client.Process(ctx, read); err != nil {
-		return nil, Stamp{}, s.redis.failed(err)
-	}
-	values := make([][]byte, len(read.Val()))
-	for i, reply := range read.Val() {
+	replies := redis.NewSliceCmd(ctx, args...)
+	stamp, err := s.read(ctx, func(tx redis.Pipeliner) {
+		if len(keys) > 0 {
+			_ = tx.Process(ctx, replies) // it only queues
+		}
+	})
+	values := make([][]byte, len(keys))
+	for i, reply := range replies.Val() {
 		if text, ok := reply.(string); ok {
 			values[i] = unsafe.Slice(unsafe.StringData(text), len(text)) // nothing else has the text
 		}
 	}
-	stamp, err := ParseStamp(string(values[len(keys)]))
-	return values[:len(keys)], stamp, err
+	return values, stamp, err
 }
 
 func (s *redisStore) List(ctx context.Context, after string, limit int) ([]string, Stamp, error) {
-	tx := s.redis.client.TxPipeline()
-	keys := tx.ZRangeArgs(ctx, redis.ZRangeArgs{Key: s.listed, Start: "(" + after, Stop: "+", ByLex: true, Count: int64(limit)})
-	stampReply := tx.HMGet(ctx, s.values, stampField)
-	if _, err := tx.Exec(ctx); err != nil {
-		return nil, Stamp{}, s.redis.failed(err)
-	}
-	text, _ := stampReply.Val()[0].(string)
-	stamp, err := ParseStamp(text)
+	var keys *redis.StringSliceCmd
+	stamp, err := s.read(ctx, func(tx redis.Pipeliner) {
+		keys = tx.ZRangeArgs(ctx, redis.ZRangeArgs{Key: s.listed, Start: "(" + after, Stop: "+", ByLex: true, Count: int64(limit)})
+	})
 	return keys.Val(), stamp, err
 }
 
@@ -95,18 +123,19 @@ func (s *redisStore) Clear(ctx context.Context, expect, next Stamp) error {
 	return s.write(ctx, expect, next, func(tx redis.Pipeliner) { tx.Unlink(ctx, s.values, s.listed) })
 }
 
-// write is a transaction that fails if the hash has changed since its stamp was
-// read. A script would save round trips, but costs Redis a copy of every argument.
+// write is a transaction that fails if the store has changed since its stamp was
+// read. One script for all of it would save round trips, but costs Redis a copy of every argument.
 func (s *redisStore) write(ctx context.Context, expect, next Stamp, queue func(redis.Pipeliner)) error {
 	var refusal error
 	err := s.redis.client.Watch(ctx, func(watching *redis.Tx) error {
-		text, err := watching.HGet(ctx, s.values, stampField).Result()
-		if err != nil && !errors.Is(err, redis.Nil) {
+		pipeline := watching.Pipeline()
+		stamp := s.queueStampRead(ctx, pipeline)
+		if _, err := pipeline.Exec(ctx); err != nil {
 			return err
 		}
 		var current Stamp
 		var admitted bool
-		if current, refusal = ParseStamp(text); refusal == nil {
+		if current, refusal = stamp(); refusal == nil {
 			admitted, refusal = admit(current, expect, next)
 		}
 		if !admitted {
@@ -114,11 +143,12 @@ func (s *redisStore) write(ctx context.Context, expect, next Stamp, queue func(r
 		}
 		commands, err := watching.TxPipelined(ctx, func(tx redis.Pipeliner) error {
 			queue(tx)
-			tx.HSet(ctx, s.values, stampField, next.String())
+			tx.HSet(ctx, s.values, stampField, next.String(), sizeField, "")
+			tx.Eval(ctx, sizeScript, []string{s.values, s.listed}, sizeField)
 			return nil
 		})
 		return causeOf(err, commands)
-	}, s.values)
+	}, s.values, s.listed)
 	switch {
 	case errors.Is(err, redis.TxFailedErr):
 		return ErrStampMismatch

@@ -22,10 +22,12 @@ type Stamp struct {
 	TimeMs int64
 	// Restoring means that the store is between commits, and must not be queried.
 	Restoring bool
+	// Damaged means that something else has deleted or added keys, so the store must be cleared. It is found out, never stored.
+	Damaged bool
 }
 
 // Whole reports whether the store reflects a commit exactly.
-func (s Stamp) Whole() bool { return s.Journal != "" && !s.Restoring }
+func (s Stamp) Whole() bool { return s.Journal != "" && !s.Restoring && !s.Damaged }
 
 // String is the form in which a stamp is stored.
 func (s Stamp) String() string {
@@ -59,8 +61,8 @@ type Change struct {
 }
 
 // ErrStampMismatch means that the store is not at the commit that the caller
-// expected: it was emptied or rolled back, or another owner wrote to it.
-var ErrStampMismatch = errors.New("the working copy of the state was emptied, rolled back or taken over")
+// expected: it was emptied, rolled back or damaged, or another owner wrote to it.
+var ErrStampMismatch = errors.New("the working copy of the state was emptied, rolled back, damaged or taken over")
 
 // Store is the working copy of one task's state. Reads return the stamp under
 // which they were made. Writes are atomic, and apply only on top of the stamp

@@ -62,12 +62,15 @@ func (t *Task[T]) restore(ctx context.Context) error {
 		return err // before any write
 	}
 	t.stamp = stamp
-	if t.stamp.Journal == id {
+	switch {
+	case t.stamp.Journal == id && t.stamp.Damaged:
+		t.Log.Warn("the working copy is not known to have all of its keys, so it is rebuilt")
+	case t.stamp.Journal == id:
 		if err := t.replay(ctx); !errors.Is(err, ErrGap) {
 			return err
 		}
 		t.Log.Warn("the working copy cannot be caught up from the changelog, so it is rebuilt", "stamp", t.stamp)
-	} else if t.stamp.Journal != "" {
+	case t.stamp.Journal != "":
 		t.notify(fmt.Sprintf("the working copy of partition %d came from another changelog and was dropped; "+
 			"either the changelog was deleted, or two Kafka clusters share this Redis and group name", t.Partition))
 	}

@@ -4,6 +4,7 @@ import (
 	"net"
 	"os/exec"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -17,13 +18,14 @@ type Broker struct {
 
 	t                     testing.TB
 	dir, port, controller string
+	settings              []string
 	stop                  func()
 }
 
-// NewBroker returns a broker that is not started yet.
-func NewBroker(t testing.TB) *Broker {
+// NewBroker returns a broker that is not started yet. It takes settings as "name=value".
+func NewBroker(t testing.TB, settings ...string) *Broker {
 	t.Helper()
-	b := &Broker{Address: FreeAddress(t), t: t, dir: t.TempDir(), stop: func() {}}
+	b := &Broker{Address: FreeAddress(t), t: t, dir: t.TempDir(), settings: settings, stop: func() {}}
 	_, b.port, _ = net.SplitHostPort(b.Address)
 	_, b.controller, _ = net.SplitHostPort(FreeAddress(t))
 	t.Cleanup(b.Stop)
@@ -35,12 +37,17 @@ func (b *Broker) Start() {
 	b.t.Helper()
 	if !OnRealServers() {
 		port, _ := strconv.Atoi(b.port)
-		cluster, err := kfake.NewCluster(kfake.Ports(port), kfake.DataDir(b.dir), kfake.GroupMinSessionTimeout(0))
+		settings := map[string]string{}
+		for _, setting := range b.settings {
+			name, value, _ := strings.Cut(setting, "=")
+			settings[name] = value
+		}
+		cluster, err := kfake.NewCluster(kfake.Ports(port), kfake.DataDir(b.dir), kfake.GroupMinSessionTimeout(0), kfake.BrokerConfigs(settings))
 		Must(b.t, err)
 		b.stop = cluster.Close
 		return
 	}
-	server := exec.Command(Path("scripts/servers"), "broker", b.dir, b.port, b.controller)
+	server := exec.Command(Path("scripts/servers"), append([]string{"broker", b.dir, b.port, b.controller}, b.settings...)...)
 	server.Stderr = b.t.Output()
 	Must(b.t, server.Start())
 	b.stop = func() {
