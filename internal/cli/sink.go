@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/embedded"
+	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/ops"
 	"github.com/rekap/rekap/internal/server"
@@ -64,12 +66,20 @@ func (f *sinkFlags) configure(p *process, config *sink.Config, connectors []conn
 	return err
 }
 
+// admitTable refuses a table of summaries that is not the job's.
+func admitTable(ctx context.Context, history sink.Config, job *engine.Config) error {
+	return sink.Admit(ctx, history, func(ctx context.Context) (kafka.Owner, error) {
+		state, err := job.Journals.StateID(ctx, job)
+		return kafka.Owner{Job: job.Group, State: cmp.Or(state, "new")}, err
+	})
+}
+
 // service also returns the sink's settings.
 func (f *sinkFlags) service(
 	p *process, pipeline *pipelineFlags, cluster *kafka.Cluster, window time.Duration, data string,
 ) (server.Service, sink.Config, error) {
 	config := sink.Config{
-		Kafka: cluster, Summaries: pipeline.summaries(), Window: window, TakeOver: pipeline.TakeOver,
+		Kafka: cluster, Summaries: pipeline.summaries(), Window: window, TakeOver: pipeline.TakeOver, SessionTimeout: pipeline.SessionTimeout.Duration,
 		SetAsideRetention: pipeline.SetAsideRetention.Duration, Log: p.log.With("service", "sink"),
 	}
 	if err := f.configure(p, &config, p.connectors, data); err != nil {

@@ -109,6 +109,9 @@ func (cmd *upCommand) services(ctx context.Context, p *process) ([]server.Servic
 	}
 	system := &ops.System{Perekap: replayConfig(journals, cmd.Perekap.config(&cmd.Pipeline, runtime)), Sink: history, SinkRuns: new(true)}
 	system.Joins = cmd.Joiner.Join
+	if err := admitTable(ctx, history, &system.Perekap.Engine); err != nil {
+		return nil, err
+	}
 	p.companions = append(p.companions, ops.OnDemand(cmd.Limits.limits(upSinkPatience), system))
 
 	perekam, err := cmd.Perekam.service(p, &cmd.Pipeline, runtime.Kafka)

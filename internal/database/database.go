@@ -155,7 +155,7 @@ func (db *DB) CreateIfMissing(ctx context.Context) (created bool, err error) {
 
 // Update runs work in a transaction that commits if work returns nil.
 func (db *DB) Update(ctx context.Context, work func(*sql.Tx) error) error {
-	return db.Explain(transact(ctx, db.Write, nil, work))
+	return db.Explain(db.transact(ctx, db.Write, nil, work))
 }
 
 // View runs work on one snapshot of the database.
@@ -164,15 +164,21 @@ func (db *DB) View(ctx context.Context, work func(*sql.Tx) error) error {
 	if db.IsPostgres() {
 		options.Isolation = sql.LevelRepeatableRead
 	}
-	return db.Explain(transact(ctx, db.Read, options, work))
+	return db.Explain(db.transact(ctx, db.Read, options, work))
 }
 
-func transact(ctx context.Context, pool *sql.DB, options *sql.TxOptions, work func(*sql.Tx) error) error {
+func (db *DB) transact(ctx context.Context, pool *sql.DB, options *sql.TxOptions, work func(*sql.Tx) error) error {
 	tx, err := pool.BeginTx(ctx, options)
 	if err != nil {
 		return err
 	}
-	if err := work(tx); err != nil {
+	if db.IsPostgres() {
+		_, err = tx.ExecContext(ctx, postgresTimeouts)
+	}
+	if err == nil {
+		err = work(tx)
+	}
+	if err != nil {
 		_ = tx.Rollback() // the first error is the cause
 		return err
 	}

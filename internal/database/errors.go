@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"modernc.org/sqlite"
@@ -65,6 +66,17 @@ func IsDataError(err error) bool {
 		return slices.Contains([]string{repeatedKey, badData, brokenConstraint, tooLarge, raisedByTrigger}, code[:2])
 	}
 	return slices.Contains([]int{sqlitecodes.SQLITE_CONSTRAINT, sqlitecodes.SQLITE_MISMATCH, sqlitecodes.SQLITE_TOOBIG}, sqliteCode(err))
+}
+
+// IsNotRowID reports whether SQLite refused a value for an INTEGER PRIMARY KEY.
+func IsNotRowID(err error) bool { return sqliteCode(err) == sqlitecodes.SQLITE_MISMATCH }
+
+// IsMissingSchema reports whether a statement named a PostgreSQL schema that does not exist.
+func IsMissingSchema(err error) bool { return postgresCode(err) == "3F000" }
+
+// IsMissingUniqueKey reports whether ON CONFLICT named columns that have no unique index.
+func IsMissingUniqueKey(err error) bool {
+	return postgresCode(err) == "42P10" || sqliteCode(err) == sqlitecodes.SQLITE_ERROR && strings.Contains(err.Error(), "ON CONFLICT clause does not match")
 }
 
 // postgresCode returns the SQLSTATE, or "" for an error that is not the server's.

@@ -11,7 +11,6 @@ import (
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/rekap/rekap/internal/database"
-	"github.com/rekap/rekap/internal/embedded"
 	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/internal/testenv"
 	"github.com/rekap/rekap/pkg/event"
@@ -76,14 +75,7 @@ func (s *system) configure(topic string, settings ...string) {
 // editRows runs SQL in which TABLE stands for the table of summaries.
 func (s *system) editRows(statement string) {
 	s.t.Helper()
-	address := s.setting("REKAP_DB")
-	if address == "" {
-		address = "sqlite:" + embedded.HistoryPath(s.setting("REKAP_DATA"))
-	}
-	db, err := database.Open(address)
-	testenv.Must(s.t, err)
-	defer db.Close()
-	result, err := db.Write.ExecContext(s.t.Context(), strings.ReplaceAll(statement, "TABLE", database.Quote(s.summaries)))
+	result, err := s.openHistory().Write.ExecContext(s.t.Context(), strings.ReplaceAll(statement, "TABLE", database.Quote(s.summaries)))
 	testenv.Must(s.t, err)
 	if changed, _ := result.RowsAffected(); changed == 0 {
 		s.t.Fatalf("%s changed no row", statement)

@@ -58,6 +58,11 @@ func (o *Outbox) Prepare(_ context.Context, config *engine.Config, topology engi
 	return &journals{Outbox: o, config: config, outputs: topology.Outputs}, nil
 }
 
+// StateID implements engine.Journals.
+func (o *Outbox) StateID(_ context.Context, config *engine.Config) (string, error) {
+	return (&journals{Outbox: o, config: config}).StateID(), nil
+}
+
 type journals struct {
 	*Outbox
 	config  *engine.Config

@@ -49,6 +49,15 @@ func (Changelog) Prepare(ctx context.Context, config *Config, topology Topology)
 	return &changelogs{config: config, topic: topic, topology: topology, lead: topology.Inputs[0].Topic, tombstoneMs: tombstoneMs}, nil
 }
 
+// StateID implements Journals.
+func (Changelog) StateID(ctx context.Context, config *Config) (string, error) {
+	topic, err := config.Kafka.Describe(ctx, ChangelogTopic(config.Group))
+	if kafka.IsMissingTopic(err) {
+		return "", nil
+	}
+	return topic.ID, err
+}
+
 type changelogs struct {
 	config      *Config
 	topology    Topology

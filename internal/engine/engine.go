@@ -56,6 +56,8 @@ type Journals interface {
 	// Prepare creates whatever the tasks' journals need.
 	Prepare(ctx context.Context, config *Config, topology Topology) (JournalSet, error)
 	Inspect(config *Config) Inspector
+	// StateID is that of the JournalSet, or "" if Prepare has yet to create the state.
+	StateID(ctx context.Context, config *Config) (string, error)
 }
 
 // JournalSet is the journals of one job.

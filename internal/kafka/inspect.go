@@ -91,17 +91,6 @@ func (c *Cluster) ExtentsSince(ctx context.Context, topic Topic, since time.Time
 
 // Members counts a group's members. One that has crashed counts until its session times out.
 func (c *Cluster) Members(ctx context.Context, group string) (int, error) {
-	result, err := c.admin.DescribeConsumerGroups(ctx, []string{group}, ck.SetAdminRequestTimeout(adminTimeout))
-	if err == nil && len(result.ConsumerGroupDescriptions) != 1 {
-		err = errors.New("the broker did not describe it")
-	}
-	if err == nil {
-		err = asError(result.ConsumerGroupDescriptions[0].Error)
-	}
-	if hasCode(err, ck.ErrGroupIDNotFound) {
-		return 0, nil
-	} else if err != nil {
-		return 0, fmt.Errorf("group %s: %w", group, err)
-	}
-	return len(result.ConsumerGroupDescriptions[0].Members), nil
+	description, err := c.describeGroup(ctx, group)
+	return len(description.Members), err
 }

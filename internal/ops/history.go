@@ -15,11 +15,16 @@ import (
 
 func (r *round) history(ctx context.Context, result *rekapv1.Check) error {
 	table, err := sink.OpenHistory(ctx, r.Sink)
-	if errors.Is(err, sink.ErrNoTable) {
+	switch {
+	case errors.Is(err, sink.ErrNoTable):
 		result.Measured = "no table"
 		decide(result, err.Error())
 		return nil
-	} else if err != nil {
+	case errors.Is(err, sink.ErrForeignTable):
+		result.Measured = "the table of another job or state"
+		decide(result, err.Error())
+		return nil
+	case err != nil:
 		return err
 	}
 	finding, nextStep, err := r.judgeHistory(ctx, table)
@@ -44,8 +49,12 @@ func (r *round) judgeHistory(ctx context.Context, table *sink.History) (finding,
 	if err != nil {
 		return "", "", err
 	}
-	if behind, err := table.Await(ctx, extents, r.SinkPatience); err != nil || behind > 0 {
-		return fmt.Sprintf(", and the sink is %s behind", plural(behind, "offset")), "`rekap status` says what holds the sink up", err
+	if behind, holding, err := table.Lag(ctx, r.SinkPatience); err != nil || behind > 0 {
+		nextStep = "`rekap status` says what holds the sink up"
+		if holding != nil {
+			nextStep = holding.String()
+		}
+		return fmt.Sprintf(", and the sink is %s behind", plural(behind, "offset")), nextStep, err
 	}
 	unverified := slices.Clone(extents)
 	for i, extent := range unverified {

@@ -29,7 +29,7 @@ func differenceKey(s *event.Summary) string {
 
 // compare goes through the windows of the recount and of the state together, and stores the differences.
 func (r *replayer) compare(ctx context.Context, audit *window.Audit) (err error) {
-	if r.result.SinkBehind, err = r.History.Await(ctx, r.summariesBefore, r.SinkPatience); err != nil {
+	if r.result.SinkBehind, err = r.History.Await(ctx, r.SinkPatience); err != nil {
 		return err
 	}
 	rows, err := r.History.Rows(ctx)

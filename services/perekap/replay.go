@@ -20,8 +20,8 @@ import (
 // History is the table with which a replay compares.
 type History interface {
 	Rows(ctx context.Context) (int64, error)
-	// Await returns how far the table is behind the extents, once it has caught up or stands still.
-	Await(ctx context.Context, extents []stream.Extent, patience time.Duration) (behind int64, err error)
+	// Await returns how far the table is behind the summary topic, once it has caught up or stands still.
+	Await(ctx context.Context, patience time.Duration) (behind int64, err error)
 	// Find returns the row for each summary's window, or nil.
 	Find(ctx context.Context, wanted []event.Summary) ([]*event.Summary, error)
 	// Correct writes records of the summary topic.

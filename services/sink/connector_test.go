@@ -200,10 +200,10 @@ func TestPostgresTypesOfAnEarlierTableAreKept(t *testing.T) {
 	f := newConnectorFixture(t, 1)
 	f.exec(`CREATE SCHEMA s; CREATE TABLE s.t (id INT PRIMARY KEY, at TIMESTAMP, tags TEXT[], code VARCHAR(2))`)
 	f.run("table.name.format=s.t insert.mode=upsert pk.mode=record_value pk.fields=id auto.evolve=true")
-	f.write(`a={"id":1,"at":"2026-11-07T15:00:00+07:00","tags":["a,b","c"],"code":"ok"}`, `b={"id":2,"tags":null}`, `c={"id":"02","tags":[]}`,
+	f.write(`a={"id":1,"at":"2026-11-07T15:00:00+07:00","tags":["a,b","c"],"code":"ok"}`, `b={"id":2,"tags":null}`, `c={"id":2.0,"tags":[]}`,
 		`fraction={"id":3.5}`, `long={"id":4,"code":"long"}`, `system={"id":5,"xmin":1}`, `nul={"id":6,"code":"\u0000"}`)
 	f.expectRows(`SELECT * FROM s.t ORDER BY id`, `1|2026-11-07T08:00:00Z|{"a,b",c}|ok 2||{}|`)
-	f.expectSetAside(map[string]string{"fraction": "integer", "long": "too long", "system": "xmin", "nul": "refused"})
+	f.expectSetAside(map[string]string{"fraction": "integer", "long": "too long", "system": "xmin", "nul": "U+0000"})
 }
 
 func TestItGoesOnWhereConnectStopped(t *testing.T) {

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rekap/rekap/internal/api"
 	"github.com/rekap/rekap/internal/connect"
@@ -33,20 +36,42 @@ func (r *route) groupName() string { return stream.SinkGroupPrefix + r.source.Co
 // copier follows a route, with a writer for each partition that this instance owns.
 type copier struct {
 	route
-	kafka *kafka.Cluster
-	db    *database.DB
-	log   *slog.Logger
-	group *engine.Group
+	kafka          *kafka.Cluster
+	db             *database.DB
+	log            *slog.Logger
+	group          *engine.Group
+	admission      admission
+	sessionTimeout time.Duration
+	// rivalSince is when a sink that writes another table was first seen in the group.
+	rivalSince time.Time
+	// setbacks has a setback for each partition whose writer has ended in the middle of one.
+	setbacks sync.Map
 	// table is set once it is prepared.
 	table atomic.Pointer[table.Table]
 }
 
 func (s *service) newCopier(r route, db *database.DB) *copier {
 	log := s.Log.With("connector", r.source.Connector)
-	return &copier{route: r, kafka: s.Kafka, db: db, log: log, group: engine.NewGroup(s.Kafka, r.groupName(), log)}
+	return &copier{
+		route: r, kafka: s.Kafka, db: db, log: log, group: engine.NewGroup(s.Kafka, r.groupName(), log),
+		admission: s.newAdmission(r, log), sessionTimeout: s.SessionTimeout,
+	}
 }
 
-func (c *copier) run(ctx context.Context) error { return c.group.Run(ctx, c.prepare) }
+func (c *copier) run(ctx context.Context) error {
+	return c.group.Run(ctx, func(ctx context.Context) (engine.Plan, error) {
+		plan, err := c.prepare(ctx)
+		return plan, c.explain(ctx, err)
+	})
+}
+
+// explain adds what the sink knows about a failure of its database.
+func (c *copier) explain(ctx context.Context, err error) error {
+	if errors.Is(err, database.ErrDamaged) {
+		return fmt.Errorf("%w. Without a backup, start on a new database, which is filled from what %s still holds", err, c.source.Topic)
+	}
+	return c.db.NameLockHolder(ctx, err, c.spec.Identifier(), "rekap_offsets", "rekap_tables")
+}
 
 // prepare starts with the table, so that history can be read while Kafka is down.
 func (c *copier) prepare(ctx context.Context) (engine.Plan, error) {
@@ -62,10 +87,23 @@ func (c *copier) prepare(ctx context.Context) (engine.Plan, error) {
 	} else if err = c.kafka.Ping(ctx); err == nil {
 		topic, err = c.kafka.Describe(ctx, c.source.Topic)
 	}
+	if err != nil {
+		return engine.Plan{}, err
+	}
+	// A sink that is refused must not have joined the group, where it would take partitions from one that runs.
+	if err := c.refuseRivals(ctx, t, topic); err != nil {
+		return engine.Plan{}, err
+	}
+	if _, err := c.admission.admit(ctx, t, topic); err != nil {
+		return engine.Plan{}, err
+	}
 	return engine.Plan{
 		Topics: []kafka.Topic{topic},
-		Work:   func(ctx context.Context, lease engine.Lease) error { return c.write(ctx, topic, lease, inherits) },
-	}, err
+		Watch:  func(ctx context.Context) error { return c.watchRivals(ctx, t, topic) },
+		Work: func(ctx context.Context, lease engine.Lease) error {
+			return c.explain(ctx, c.write(ctx, topic, lease, inherits))
+		},
+	}, nil
 }
 
 func (c *copier) ensureTable(ctx context.Context) (*table.Table, error) {
@@ -112,8 +150,13 @@ func (c *copier) report(ctx context.Context) (inputs []*rekapv1.InputProgress, w
 		p := progress[extent.Partition]
 		inputs = append(inputs, api.Progress(p.Position, extent))
 		setAside += p.SetAside
-		if p.LastLoss != "" {
+		if isRecent(p.LastLoss) {
 			warnings = append(warnings, p.LastLoss)
+		}
+	}
+	if t := c.table.Load(); t != nil {
+		if loss, _ := t.LastLoss(ctx); isRecent(loss) { // the warning about the progress tells of an outage
+			warnings = append(warnings, loss)
 		}
 	}
 	if setAside > 0 {
@@ -121,6 +164,16 @@ func (c *copier) report(ctx context.Context) (inputs []*rekapv1.InputProgress, w
 			c.source.Topic, setAside, c.setAsideTopic.Name, stream.HeaderDetail))
 	}
 	return inputs, warnings
+}
+
+// dated starts a warning with the present time.
+func dated(warning string) string { return time.Now().UTC().Format(time.RFC3339) + ": " + warning }
+
+// isRecent reports whether status should still show a dated warning.
+func isRecent(warning string) bool {
+	date, _, _ := strings.Cut(warning, ": ")
+	at, err := time.Parse(time.RFC3339, date)
+	return err == nil && engine.IsRecent(at.UnixMilli())
 }
 
 func (c *copier) progress(ctx context.Context) (map[int32]table.Progress, []stream.Extent, error) {

@@ -1,40 +1,95 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/rekap/rekap/internal/api"
+	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/pkg/event"
 	"github.com/rekap/rekap/services/sink/internal/history"
 	"github.com/rekap/rekap/services/sink/internal/table"
 )
 
+// Admit holds up a start for no longer than this.
+const admitTimeout = 5 * time.Second
+
 // ErrNoTable is wrapped by the error of OpenHistory if the database answers, but lacks the table.
 var ErrNoTable = table.ErrMissing
 
 // History is the table of summaries as checks and replays see it, with or without a running sink.
 type History struct {
-	config Config
-	route  route
-	table  *table.Table
+	config    Config
+	route     route
+	admission admission
+	table     *table.Table
 }
 
-// OpenHistory creates nothing.
+// OpenHistory creates nothing. Its error wraps ErrForeignTable if the summary topic may not feed the table.
 func OpenHistory(ctx context.Context, config Config) (*History, error) {
-	if config.DB == nil {
-		return nil, errors.New("the database is not known; give --db, or --data if it is embedded")
+	h, state, err := openTable(ctx, config)
+	if err != nil {
+		return nil, err
 	}
-	h := &History{config: config, route: (&service{Config: config}).historyRoute()}
+	source, err := h.readTopic(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return h, source.conflict(h.table, state)
+}
+
+// Admit lets a process that runs both a job and the sink refuse a table before it takes any event. It is given the
+// job that is about to claim the summary topic. It changes nothing, and leaves all that it cannot tell now to the sink.
+func Admit(ctx context.Context, config Config, job func(context.Context) (kafka.Owner, error)) error {
+	ctx, cancel := context.WithTimeout(ctx, admitTimeout)
+	defer cancel()
+	if config.TakeOver {
+		return nil
+	}
+	h, state, err := openTable(ctx, config)
+	if err != nil || state.Found != table.Filled || config.Kafka.Ping(ctx) != nil {
+		return nil
+	}
+	source, topicErr := h.readTopic(ctx)
+	owner, jobErr := job(ctx)
+	if topicErr != nil || jobErr != nil || source.isClaimed() && source.owner != owner { // then the job is refused first
+		return nil
+	}
+	source.owner = owner
+	return source.conflict(h.table, state)
+}
+
+func openTable(ctx context.Context, config Config) (*History, table.State, error) {
+	if config.DB == nil {
+		return nil, table.State{}, errors.New("the database is not known; give --db, or --data if it is embedded")
+	}
+	s := &service{Config: config}
+	h := &History{config: config, route: s.historyRoute()}
+	h.admission = s.newAdmission(h.route, config.Log)
 	var err error
-	h.table, err = table.Open(ctx, config.DB, h.route.spec)
-	return h, err
+	if h.table, err = table.Open(ctx, config.DB, h.route.spec); err != nil {
+		return nil, table.State{}, err
+	}
+	state, err := h.table.State(ctx)
+	return h, state, err
+}
+
+func (h *History) readTopic(ctx context.Context) (summaryTopic, error) {
+	if err := h.config.Kafka.Ping(ctx); err != nil {
+		return summaryTopic{}, err
+	}
+	topic, err := h.config.Kafka.Describe(ctx, h.route.source.Topic)
+	if err != nil && !kafka.IsMissingTopic(err) {
+		return summaryTopic{}, err
+	}
+	topic.Name = h.route.source.Topic
+	return h.admission.readTopic(ctx, topic)
 }
 
 // Group is the sink's consumer group.
@@ -47,14 +102,28 @@ func (h *History) Rows(ctx context.Context) (rows int64, err error) {
 	})
 }
 
-// Await waits for the table to have all of the summary topic's extents. It gives up when the
-// sink has not moved for as long as patience, and returns how many records it still lacks.
-func (h *History) Await(ctx context.Context, extents []stream.Extent, patience time.Duration) (behind int64, err error) {
+// Await waits for the table to have all that the summary topic holds now, also behind an open transaction. It gives
+// up when the sink has not moved for as long as patience, and returns how many offsets the table still lacks.
+func (h *History) Await(ctx context.Context, patience time.Duration) (behind int64, err error) {
+	behind, _, err = h.Lag(ctx, patience)
+	return behind, err
+}
+
+// Lag is Await that also returns the transaction which holds the sink up, if one does.
+func (h *History) Lag(ctx context.Context, patience time.Duration) (behind int64, holding *kafka.OpenTransaction, err error) {
+	topic, err := h.config.Kafka.Describe(ctx, h.route.source.Topic)
+	if err != nil {
+		return 0, nil, err
+	}
+	extents, err := h.config.Kafka.Extents(ctx, topic)
+	if err != nil {
+		return 0, nil, err
+	}
 	var lacking []stream.Extent
 	for movedAt := time.Now(); ; time.Sleep(50 * time.Millisecond) {
 		progress, err := h.table.Progress(ctx, h.route.source)
 		if err != nil {
-			return 0, fmt.Errorf("reading the sink's offsets from %s: %w", h.config.DB.Name, err)
+			return 0, nil, err
 		}
 		was := lacking
 		lacking = nil
@@ -72,15 +141,30 @@ func (h *History) Await(ctx context.Context, extents []stream.Extent, patience t
 			break
 		}
 	}
-	for _, extent := range lacking { // transaction markers alone are no lag
-		records, err := h.config.Kafka.FirstRecords(ctx, h.Group(), extent)
+	for _, extent := range lacking {
+		lags, open, err := h.holdsRecords(ctx, extent)
 		if err != nil {
-			return 0, err
-		} else if len(records) > 0 {
-			behind += extent.End - extent.Start
+			return 0, nil, err
+		}
+		if lags {
+			behind, holding = behind+extent.End-extent.Start, cmp.Or(holding, open)
 		}
 	}
-	return behind, nil
+	return behind, holding, nil
+}
+
+// holdsRecords is false for an extent of transaction markers and aborted records alone.
+func (h *History) holdsRecords(ctx context.Context, extent stream.Extent) (bool, *kafka.OpenTransaction, error) {
+	stable, err := h.config.Kafka.StablePart(ctx, extent)
+	if err != nil {
+		return false, nil, err
+	}
+	records, err := h.config.Kafka.FirstRecords(ctx, h.Group(), stable)
+	if err != nil || len(records) > 0 || stable.End == extent.End {
+		return len(records) > 0, nil, err
+	}
+	open, err := h.config.Kafka.OpenTransaction(ctx, h.Group(), extent)
+	return true, open, err
 }
 
 type rowKey struct {
@@ -97,7 +181,7 @@ func (h *History) Find(ctx context.Context, wanted []event.Summary) ([]*event.Su
 		some := wanted[:closeTogether(wanted)]
 		rows, err := h.findRange(ctx, some)
 		if err != nil {
-			return nil, fmt.Errorf("reading %s from %s: %w", h.table.Name(), h.config.DB.Name, err)
+			return nil, h.config.DB.Wrap("reading "+h.table.Name()+" from", err)
 		}
 		for i := range some {
 			found = append(found, rows[keyOf(&some[i])])
@@ -149,5 +233,19 @@ func (h *History) Correct(ctx context.Context, records []stream.Record) (err err
 			return err
 		}
 	}
-	return h.table.Put(ctx, rows)
+	spec := h.route.spec
+	spec.View = ""
+	target, err := table.Ensure(ctx, h.config.DB, spec)
+	if err != nil {
+		return err
+	}
+	topic, err := h.config.Kafka.Describe(ctx, h.route.source.Topic)
+	if err != nil {
+		return err
+	}
+	owner, err := h.admission.admit(ctx, target, topic)
+	if err != nil {
+		return err
+	}
+	return target.Put(ctx, owner, rows)
 }

@@ -139,5 +139,5 @@ func (s *service) ListDevices(ctx context.Context, request *rekapv1.ListDevicesR
 }
 
 func readFailed(t *table.Table, err error) error {
-	return api.Unavailable(fmt.Errorf("reading from %s: %w", t.DB().Name, err))
+	return api.Unavailable(t.DB().Wrap("reading from", err))
 }

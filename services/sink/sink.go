@@ -37,7 +37,9 @@ type Config struct {
 	SetAsideRetention time.Duration
 	// TakeOver lets the sink start on a table that holds the results of another job.
 	TakeOver bool
-	Log      *slog.Logger
+	// SessionTimeout is how long a sink that has crashed stays in its group.
+	SessionTimeout time.Duration
+	Log            *slog.Logger
 
 	// The rest is set if TakeFile found a file.
 	fromFile, tableMustExist bool
@@ -48,7 +50,8 @@ type service struct {
 	rekapv1.UnimplementedHistoryServiceServer
 	Config
 	// own fills DB with the summaries, and is nil without one.
-	own *copier
+	own       *copier
+	takeOvers takeOvers
 
 	mu sync.Mutex
 	// histories are the running copiers of summaries. The first answers for the history.
@@ -60,7 +63,7 @@ var errNoHistory = errors.New("this sink keeps no history; give it --db, or a co
 // New returns the service, ready to be run by a server, and the plugin for its connectors.
 func New(config Config) (server.Service, connect.Plugin) {
 	config.Table = cmp.Or(config.Table, config.Summaries.Name)
-	s := &service{Config: config}
+	s := &service{Config: config, takeOvers: takeOvers{given: config.TakeOver}}
 	shell := server.Service{
 		Name: "sink", Group: stream.SinkGroupPrefix + config.Name, API: &rekapv1.HistoryService_ServiceDesc, Handler: s,
 		Run:    awaitEnd,

@@ -1,8 +1,11 @@
 package sink
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rekap/rekap/internal/engine"
@@ -19,11 +22,9 @@ const (
 	// Outside a preset each row may take a statement of its own, or several to find that it is at fault.
 	maxUnevenRecords = 1000
 	writeTimeout     = time.Minute
-	// This often the writer checks its offset, to notice a restored database even
-	// when idle, and copies it to the consumer group.
+	// This often the writer checks its table and its offset, to notice a dropped table or a
+	// restored database even when idle, and copies the offset to the consumer group.
 	verifyInterval = 2 * time.Second
-	// ownOffset marks the group's offsets that are such copies.
-	ownOffset = "rekap"
 	// A database's message can quote a whole value.
 	maxCauseRunes = 1000
 )
@@ -32,7 +33,13 @@ const (
 type writer struct {
 	*copier
 	target *table.Table
+	topic  kafka.Topic
 	lease  engine.Lease
+	// owner is the job under which the table was admitted.
+	owner   kafka.Owner
+	setback setback
+	// metadata goes with the offsets in the group.
+	metadata string
 	// stored is the position in the database, and published the offset in the group.
 	stored    stream.Position
 	published int64
@@ -43,24 +50,30 @@ type writer struct {
 }
 
 func (c *copier) write(ctx context.Context, topic kafka.Topic, lease engine.Lease, inherits bool) error {
-	w := &writer{copier: c, lease: lease, published: -1}
+	w := &writer{copier: c, topic: topic, lease: lease, published: -1}
+	if earlier, ok := c.setbacks.LoadAndDelete(lease.Partition); ok {
+		w.setback, _ = earlier.(setback)
+	}
 	defer w.close()
-	if err := w.resume(ctx, topic, inherits); err != nil {
+	if err := w.resume(ctx, inherits); err != nil {
 		return err
 	}
+	w.publish()
 	feed := engine.NewFeed(ctx, c.kafka, c.groupName())
 	defer feed.Close()
 	feed.Add(w.stored.Topic, lease.Partition, w.stored.Offset)
-	lease.Ready()
-	lease.Recovered()
+	if w.setback.passed(w.stored) {
+		lease.Ready()
+	}
 
 	for verifyAt := time.Now().Add(verifyInterval); feed.Err() == nil; {
 		if batch := w.gather(feed); batch.To == w.stored {
 			feed.Wait(verifyAt)
-		} else if err := w.store(ctx, batch); err != nil {
+		} else if err := w.copy(ctx, batch); err != nil {
+			w.setback.noteFailure(batch)
 			return err
 		}
-		if time.Now().After(verifyAt) {
+		if time.Now().After(verifyAt) && feed.Err() == nil {
 			if err := w.verify(ctx); err != nil {
 				return err
 			}
@@ -71,39 +84,66 @@ func (c *copier) write(ctx context.Context, topic kafka.Topic, lease engine.Leas
 	return feed.Err()
 }
 
-func (w *writer) resume(ctx context.Context, topic kafka.Topic, inherits bool) (err error) {
+// noteProgress clears the error of an earlier attempt, unless the batch that failed then is still to come.
+func (w *writer) noteProgress() {
+	if w.setback.passed(w.stored) {
+		w.lease.Recovered()
+	}
+}
+
+func (w *writer) resume(ctx context.Context, inherits bool) (err error) {
 	// The table may have been dropped since the service started.
 	if w.target, err = w.ensureTable(ctx); err != nil {
+		return err
+	}
+	if err := w.admit(ctx); err != nil {
+		return err
+	}
+	if w.metadata, err = offsetMetadata(ctx, w.target); err != nil {
 		return err
 	}
 	progress, err := w.target.Progress(ctx, w.source)
 	if err != nil {
 		return err
 	}
-	extent, err := w.kafka.Extent(ctx, topic, w.lease.Partition)
+	extent, err := w.kafka.Extent(ctx, w.topic, w.lease.Partition)
 	if err != nil {
 		return err
 	}
 	w.stored = progress[w.lease.Partition].Position
 	start := w.stored
 	if inherits && start == (stream.Position{}) {
-		if start, err = w.connectsPosition(ctx, topic); err != nil {
+		if start, err = w.connectsPosition(ctx); err != nil {
 			return err
 		}
 	}
 	first := w.newBatch()
 	if first.To, first.Loss = start.Resume(extent); first.Loss != "" {
 		w.lease.Log.Error(first.Loss)
-		first.Loss = time.Now().UTC().Format(time.RFC3339) + ": " + first.Loss
+		first.Loss = dated(first.Loss)
 	}
 	return w.store(ctx, first)
 }
 
+func (w *writer) admit(ctx context.Context) (err error) {
+	w.owner, err = w.admission.admit(ctx, w.target, w.topic)
+	return err
+}
+
+// topicOwner is zero for a table that has no owner.
+func (w *writer) topicOwner(ctx context.Context) (kafka.Owner, error) {
+	if w.admission.ownership == nil {
+		return kafka.Owner{}, nil
+	}
+	return w.admission.ownership.Owner(ctx)
+}
+
 // connectsPosition is where Kafka Connect stopped, if it ran this connector. Reading from the start would insert its rows again.
-func (w *writer) connectsPosition(ctx context.Context, topic kafka.Topic) (stream.Position, error) {
+func (w *writer) connectsPosition(ctx context.Context) (stream.Position, error) {
+	topic := w.topic
 	offsets, err := w.kafka.GroupOffsets(ctx, w.groupName(), topic.Name, w.lease.Partition)
 	offset, committed := offsets[w.lease.Partition]
-	if !committed || offset.Metadata == ownOffset {
+	if !committed || isOwn(offset) {
 		return stream.Position{}, err
 	}
 	w.lease.Log.Info("going on where Kafka Connect stopped", "group", w.groupName(), "offset", offset.Offset)
@@ -139,18 +179,46 @@ func (w *writer) gather(feed *engine.Feed) *table.Batch {
 	return batch
 }
 
+// copy asks for the topic's owner only now that the batch is read, so that no record of a later job passes for an earlier one's.
+func (w *writer) copy(ctx context.Context, batch *table.Batch) (err error) {
+	if batch.Owner, err = w.topicOwner(ctx); err != nil {
+		return err
+	}
+	err = table.ErrChanged
+	if batch.Owner == w.owner {
+		err = w.store(ctx, batch)
+	}
+	if errors.Is(err, table.ErrChanged) {
+		if err := w.admit(ctx); err != nil {
+			return err
+		}
+		batch.Owner = w.owner
+		err = w.store(ctx, batch)
+	}
+	if err == nil {
+		w.noteProgress()
+	}
+	return err
+}
+
 // store finishes even if ctx ends meanwhile.
 func (w *writer) store(ctx context.Context, batch *table.Batch) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
 	ctx, observed := w.observeWrite(ctx, batch)
 	rejected := 0
+	var notSetAside error
 	err := w.target.Write(ctx, batch, func(rejections []table.Rejection) error {
-		rejected = len(rejections)
-		return w.setAside(ctx, rejections)
+		rejected, notSetAside = len(rejections), w.setAside(ctx, rejections)
+		return notSetAside
 	})
-	if err = observed(rejected, err); err != nil {
-		return fmt.Errorf("writing to %s: %w", w.db.Name, err)
+	switch err := observed(rejected, err); {
+	case notSetAside != nil:
+		return fmt.Errorf("setting records of %s aside: %w", w.source.Topic, notSetAside)
+	case err != nil && ctx.Err() != nil:
+		return fmt.Errorf("%s did not finish a write within %s; check its load and its locks: %w", w.db.Name, writeTimeout, err)
+	case err != nil:
+		return w.db.Wrap("writing to", err)
 	}
 	w.stored = batch.To
 	return nil
@@ -158,6 +226,10 @@ func (w *writer) store(ctx context.Context, batch *table.Batch) error {
 
 // setAside comes before the SQL commit, so a crash can repeat a record but never lose it.
 func (w *writer) setAside(ctx context.Context, rejections []table.Rejection) (err error) {
+	rejections = slices.DeleteFunc(slices.Clone(rejections), func(r table.Rejection) bool { return w.setback.setAside[r.Record.Offset] })
+	if len(rejections) == 0 {
+		return nil
+	}
 	topic := w.setAsideTopic
 	if w.producer == nil {
 		if _, err := w.kafka.EnsureTopic(ctx, topic); err != nil {
@@ -172,32 +244,62 @@ func (w *writer) setAside(ctx context.Context, rejections []table.Rejection) (er
 		records[i] = stream.SetAside(r.Record, r.Record.Origin(), topic.Name, "invalid", fmt.Sprintf("%.*s", maxCauseRunes, r.Cause))
 	}
 	w.lease.Log.WarnContext(ctx, "setting records aside", "topic", topic.Name, "count", len(records), "first_cause", fmt.Sprintf("%.*s", maxCauseRunes, rejections[0].Cause))
-	return w.producer.Write(records)
+	var refusal error
+	for i, receipt := range w.producer.Send(records).Receipts() {
+		if receipt.Err == nil {
+			w.setback.noteSetAside(rejections[i].Record.Offset)
+		} else if err = cmp.Or(err, receipt.Err); kafka.IsRefusal(receipt.Err) { // the records after it may fail with other words
+			refusal = receipt.Err
+		}
+	}
+	if err == nil {
+		return nil
+	}
+	return w.kafka.ExplainRefusal(fmt.Errorf("writing to %s: %w", topic.Name, cmp.Or(refusal, err)), slices.Values(records))
 }
 
 func (w *writer) verify(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
+	state, err := w.target.State(ctx)
+	if err != nil {
+		return err
+	}
+	if state.Found != state.Record.Contents || w.spec.HoldsSummaries() && (state.Record.Owner != w.owner || w.topicHasOtherOwner(ctx)) {
+		if err := w.admit(ctx); err != nil {
+			return err
+		}
+	}
 	progress, err := w.target.Progress(ctx, w.source)
 	if err != nil {
-		return fmt.Errorf("reading from %s: %w", w.db.Name, err)
+		return err
 	}
 	if progress[w.lease.Partition].Position != w.stored {
 		return table.ErrMoved
 	}
 	w.publish()
+	w.noteProgress()
 	return nil
 }
 
-// publish is for Kafka's lag tools. Nothing depends on it, and a failure is made up for next time.
+// topicHasOtherOwner is false while Kafka does not answer. Health tells of that, and no batch is written meanwhile.
+func (w *writer) topicHasOtherOwner(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, verifyInterval)
+	defer cancel()
+	owner, err := w.topicOwner(ctx)
+	return err == nil && owner != w.owner
+}
+
+// publish is for Kafka's lag tools and for other sinks. No row depends on it, and a failure is made up for next time.
 func (w *writer) publish() {
-	offset := kafka.GroupOffset{Topic: w.stored.Topic, Partition: w.lease.Partition, Offset: w.stored.Offset, Metadata: ownOffset}
+	offset := kafka.GroupOffset{Topic: w.stored.Topic, Partition: w.lease.Partition, Offset: w.stored.Offset, Metadata: w.metadata}
 	if w.published != offset.Offset && w.lease.Assignment.CommitOffsets(offset) == nil {
 		w.published = offset.Offset
 	}
 }
 
 func (w *writer) close() {
+	w.setbacks.Store(w.lease.Partition, w.setback)
 	if w.producer != nil {
 		w.producer.Close()
 	}

@@ -23,7 +23,7 @@ func (s *Settings) Row(r *stream.Record) (table.Row, error) {
 			return row, fmt.Errorf("the value %w", err)
 		}
 		if row.Delete = value.isNull(); !row.Delete {
-			if values, err = value.fields(s.delimiter); err != nil {
+			if values, err = value.fields(s.delimiter, s.valueDefaults); err != nil {
 				return row, fmt.Errorf("the value %w", err)
 			}
 			row.Replaces = value.replaces(s.delimiter)
@@ -100,9 +100,12 @@ func (s *Settings) jsonKey(key value) ([]table.Field, error) {
 			return nil, errors.New("its key is a single value, so pk.fields must name one column")
 		}
 		field, err := key.field(s.keyFields[0])
-		return []table.Field{field}, err
+		if err != nil {
+			return nil, fmt.Errorf("the key %w", err)
+		}
+		return []table.Field{field}, nil
 	}
-	fields, err := key.fields("")
+	fields, err := key.fields("", s.keyDefaults)
 	if err != nil {
 		return nil, fmt.Errorf("the key %w", err)
 	}

@@ -24,6 +24,8 @@ const (
 	stringConverter = "org.apache.kafka.connect.storage.StringConverter"
 	flattenValue    = "org.apache.kafka.connect.transforms.Flatten$Value"
 
+	replaceNull = "replace.null.with.default"
+
 	maxTopics = 16
 )
 
@@ -62,6 +64,8 @@ type Settings struct {
 	// delimiter is Flatten's, and empty without that transform.
 	delimiter            string
 	plainKey, plainValue bool
+	// These mean that a schema's default replaces an optional field's null.
+	keyDefaults, valueDefaults bool
 }
 
 // reader notes which settings were asked for, so that all others can be refused.
@@ -112,6 +116,8 @@ func Read(c connect.Connector) (*Settings, error) {
 		plainKey:        r.choice("key.converter.schemas.enable", "true", "false") == "false",
 		plainValue:      r.choice("value.converter.schemas.enable", "true", "false") == "false",
 	}
+	inBoth := r.enabled(replaceNull)
+	s.keyDefaults, s.valueDefaults = r.enabled("key.converter."+replaceNull) || inBoth, r.enabled("value.converter."+replaceNull) || inBoth
 	if r.text("key.converter") != "" {
 		s.keyConverter = r.choice("key.converter", stringConverter, jsonConverter)
 	}
@@ -155,6 +161,7 @@ func (s *Settings) readTransforms(r *reader) {
 		prefix := "transforms." + alias
 		kind := strings.TrimSpace(r.text(prefix + ".type"))
 		r.require(kind == flattenValue, "%s.type: %.200q is not supported; the only transform is %s", prefix, kind, flattenValue)
+		s.valueDefaults = r.enabled(prefix+"."+replaceNull) || s.valueDefaults
 		// A second Flatten finds nothing left to do.
 		s.delimiter = cmp.Or(s.delimiter, r.text(prefix+".delimiter"), ".")
 	}
@@ -184,7 +191,7 @@ func (s *Settings) Spec(topic string, in database.Location) (table.Spec, error) 
 	if err := cmp.Or(badSchema, table.CheckName(spec.Name)); err != nil {
 		return spec, fmt.Errorf("table.name.format: %w", err)
 	}
-	for _, reserved := range []string{"rekap_offsets", "rekap_schema", "sqlite_", "pg_"} {
+	for _, reserved := range []string{"rekap_offsets", "rekap_schema", "rekap_tables", "sqlite_", "pg_"} {
 		if strings.HasPrefix(strings.ToLower(spec.Name), reserved) || strings.HasPrefix(spec.Schema, reserved) {
 			return spec, fmt.Errorf("table.name.format: names that start with %s are reserved; choose another", reserved)
 		}

@@ -23,47 +23,68 @@ const (
 )
 
 var (
-	plainKinds = map[gjson.Type]table.Kind{
-		gjson.String: table.Text, gjson.Number: table.Number, gjson.True: table.Boolean, gjson.False: table.Boolean, gjson.JSON: table.JSON,
-	}
-	// schemaKinds is by a schema's logical name, or else its type.
 	schemaKinds = map[string]table.Kind{
 		"int8": table.Int32, "int16": table.Int32, "int32": table.Int32, "int64": table.Integer,
 		"float": table.Float32, "float32": table.Float32, "double": table.Float64, "float64": table.Float64,
 		"boolean": table.Boolean, "string": table.Text, "bytes": table.Bytes,
 		"array": table.JSON, "map": table.JSON, "struct": table.JSON,
-		logicalPrefix + "Decimal": table.Number, logicalPrefix + "Timestamp": table.Timestamp,
-		logicalPrefix + "Date": table.Date, logicalPrefix + "Time": table.TimeOfDay,
+	}
+	// logicalKinds are the logical types that are known, by name and plain type. Debezium's are those whose text is their meaning.
+	logicalKinds = map[[2]string]table.Kind{
+		{logicalPrefix + "Decimal", "bytes"}: table.Number, {logicalPrefix + "Timestamp", "int64"}: table.Timestamp,
+		{logicalPrefix + "Date", "int32"}: table.Date, {logicalPrefix + "Time", "int32"}: table.TimeOfDay,
+
+		{"io.debezium.data.Uuid", "string"}: table.Text, {"io.debezium.data.Json", "string"}: table.Text,
+		{"io.debezium.data.Enum", "string"}: table.Text, {"io.debezium.data.EnumSet", "string"}: table.Text,
+		{"io.debezium.data.Xml", "string"}: table.Text, {"io.debezium.data.Ltree", "string"}: table.Text,
+		{"io.debezium.time.ZonedTimestamp", "string"}: table.Text, {"io.debezium.time.ZonedTime", "string"}: table.Text,
+		{"io.debezium.time.Interval", "string"}: table.Text,
 	}
 )
 
-// field keeps a number's digits as they are written.
-func (v value) field(name string) (table.Field, error) {
-	field := table.Field{Name: name, Kind: plainKinds[v.json.Type], Text: strings.TrimSpace(v.json.Raw), Null: v.isNull()}
-	if v.json.Type == gjson.String {
-		field.Text = v.json.Str
+// logicalType returns "" for a plain type. A struct's name is that of its record, but Debezium also has types that are structs.
+func (v value) logicalType() string {
+	name := v.schema.Get("name").Str
+	if v.hasStructSchema() && !strings.HasPrefix(name, "io.debezium.data.") {
+		return ""
 	}
+	return name
+}
+
+func (v value) field(name string) (field table.Field, err error) {
+	field = table.JSONField(v.json)
+	field.Name = name
 	if !v.schema.IsObject() {
 		return field, nil
 	}
-	typeName := v.schema.Get("type").Str
-	if field.Kind = cmp.Or(schemaKinds[v.schema.Get("name").Str], schemaKinds[typeName]); field.Kind == table.Unknown {
+	typeName, logical := v.schema.Get("type").Str, v.logicalType()
+	if field.Kind = schemaKinds[typeName]; field.Kind == table.Unknown {
 		return field, fmt.Errorf("gives %.100q the unknown type %.100q", name, typeName)
 	}
-	if field.Null {
-		return field, nil
+	if logical != "" {
+		field.Kind = logicalKinds[[2]string{logical, typeName}]
 	}
-	var ok bool
-	if field.Text, ok = v.decode(field.Kind, field.Text); !ok {
-		return field, fmt.Errorf("has in %.100q what is not the %.100s of its schema", name, cmp.Or(v.schema.Get("name").Str, typeName))
+	ok := true
+	switch {
+	case field.Null:
+	case field.Kind == table.Unknown:
+		return field, fmt.Errorf("gives the column %.100q the logical type %.100q, which rekap does not know, and its %s could be misread; "+
+			"have the source write a plain type, or Kafka Connect's Decimal, Date, Time or Timestamp", name, logical, typeName)
+	case field.Kind == table.JSON && v.json.Type == gjson.JSON:
+		field.Text, err = v.decodeNested(name)
+	default:
+		field.Text, ok = v.decode(field.Kind, field.Text)
 	}
-	return field, nil
+	if !ok {
+		return field, fmt.Errorf("has in %.100q what is not the %.100s of its schema", name, cmp.Or(logical, typeName))
+	}
+	return field, err
 }
 
 // decode undoes what Kafka Connect's JsonConverter does to a value of a kind.
 func (v value) decode(kind table.Kind, text string) (decoded string, ok bool) {
 	whole, err := strconv.ParseInt(text, 10, 64)
-	isWhole := err == nil
+	isWhole := err == nil && text == strconv.FormatInt(whole, 10)
 	switch kind {
 	case table.Int32, table.Integer:
 		return text, isWhole
@@ -83,18 +104,20 @@ func (v value) decode(kind table.Kind, text string) (decoded string, ok bool) {
 		return hex.EncodeToString(bytes), err == nil && v.json.Type == gjson.String
 	case table.Number:
 		if v.json.Type == gjson.String {
-			return decodeDecimal(text, v.schema.Get("parameters.scale").Int())
+			return decodeDecimal(text, v.schema.Get("parameters.scale").String())
 		}
 		return text, v.json.Type == gjson.Number
-	case table.JSON:
-		return text, v.json.Type == gjson.JSON
 	default:
-		return text, true
+		return text, kind == table.Text
 	}
 }
 
 // decodeDecimal reads the base64 of an unscaled integer in two's complement.
-func decodeDecimal(text string, scale int64) (decimal string, ok bool) {
+func decodeDecimal(text, scaleText string) (decimal string, ok bool) {
+	scale, err := strconv.Atoi(scaleText)
+	if err != nil {
+		return "", false
+	}
 	bytes, err := base64.StdEncoding.DecodeString(text)
 	if err != nil || len(bytes) == 0 || len(bytes) > maxDecimalBytes || scale < -maxDecimalScale || scale > maxDecimalScale {
 		return "", false
@@ -107,5 +130,5 @@ func decodeDecimal(text string, scale int64) (decimal string, ok bool) {
 	if !ok {
 		return "", false
 	}
-	return number.FloatString(int(max(scale, 0))), true
+	return number.FloatString(max(scale, 0)), true
 }

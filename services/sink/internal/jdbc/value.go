@@ -20,6 +20,10 @@ type value struct{ json, schema gjson.Result }
 
 // parse takes off the wrapper {"schema": …, "payload": …}, unless the text is known to be plain.
 func parse(text string, plain bool) (value, error) {
+	const registryFrameBytes = 5
+	if len(text) > registryFrameBytes && text[0] == 0 {
+		return value{}, errors.New("is not JSON, and starts as Schema Registry's framing does; have it written as plain JSON or by JsonConverter")
+	}
 	if !jsontext.Value(text).IsValid() {
 		return value{}, errors.New("is not JSON, or has a field twice")
 	}
@@ -40,7 +44,7 @@ func Flatten(text string) ([]table.Field, error) {
 	if err != nil {
 		return nil, err
 	}
-	return v.fields(".")
+	return v.fields(".", false)
 }
 
 func (v value) isNull() bool { return v.json.Type == gjson.Null }
@@ -48,11 +52,11 @@ func (v value) isNull() bool { return v.json.Type == gjson.Null }
 func (v value) hasStructSchema() bool { return v.schema.Get("type").Str == "struct" }
 
 // fields returns an object's members. With a delimiter, those of nested objects take their parents' place.
-func (v value) fields(delimiter string) ([]table.Field, error) {
+func (v value) fields(delimiter string, defaultsReplaceNull bool) ([]table.Field, error) {
 	if !v.json.IsObject() {
 		return nil, errors.New("is not a JSON object")
 	}
-	f := flattener{delimiter: delimiter}
+	f := flattener{delimiter: delimiter, defaultsReplaceNull: defaultsReplaceNull}
 	err := f.addMembers(v, "", 1)
 	return f.fields, err
 }
@@ -73,7 +77,9 @@ func (v value) replaces(delimiter string) (prefixes []string) {
 
 type flattener struct {
 	delimiter string
-	fields    []table.Field
+	// defaultsReplaceNull is replace.null.with.default. Otherwise a default serves only where a field is absent, or may not be null.
+	defaultsReplaceNull bool
+	fields              []table.Field
 }
 
 func (f *flattener) addMembers(object value, prefix string, depth int) error {
@@ -92,7 +98,8 @@ func (f *flattener) addMembers(object value, prefix string, depth int) error {
 	for _, schema := range object.schema.Get("fields").Array() {
 		name := schema.Get("field").Str
 		member := value{members[name], schema}
-		if member.isNull() && !object.isNull() {
+		keepsNull := member.json.Exists() && schema.Get("optional").Bool() && !f.defaultsReplaceNull
+		if member.isNull() && !object.isNull() && !keepsNull {
 			member.json = schema.Get("default")
 		}
 		delete(members, name)
@@ -107,7 +114,7 @@ func (f *flattener) addMembers(object value, prefix string, depth int) error {
 }
 
 func (f *flattener) add(v value, name string, depth int) error {
-	nested := v.json.IsObject() && !v.schema.Exists() || v.hasStructSchema() && (v.json.IsObject() || v.isNull())
+	nested := v.json.IsObject() && !v.schema.Exists() || v.hasStructSchema() && v.logicalType() == "" && (v.json.IsObject() || v.isNull())
 	if nested && f.delimiter != "" {
 		return f.addMembers(v, name+f.delimiter, depth+1)
 	}

@@ -70,7 +70,7 @@ func (t *Table) fit(ctx context.Context, tx *sql.Tx, row Row) (Row, error) {
 	if len(row.Fields) == 0 && !row.Delete {
 		return row, misfitf("it has no value for any column")
 	}
-	return row, nil
+	return row, t.convert(row)
 }
 
 func (t *Table) checkFields(row Row) error {
@@ -111,6 +111,12 @@ func (t *Table) missing(row Row) (columns []Column) {
 
 func (t *Table) makeRoom(ctx context.Context, tx *sql.Tx, row Row) error {
 	columns := t.missing(row)
+	for _, column := range columns {
+		isTwin := func(name string) bool { return strings.EqualFold(name, column.Name) && !t.among(row.Fields, name) }
+		if i := slices.IndexFunc(t.names, isTwin); i >= 0 {
+			return misfitf("the table has no column %.100q, but has %q, which differs only in case; rename that, or add this one by hand", column.Name, t.names[i])
+		}
+	}
 	switch {
 	case len(columns) == 0:
 		return nil
@@ -136,7 +142,7 @@ func (t *Table) makeRoom(ctx context.Context, tx *sql.Tx, row Row) error {
 func (t *Table) replacedColumns(row Row) (nulls []Field) {
 	for _, column := range t.names {
 		covers := func(prefix string) bool { return strings.HasPrefix(t.fold(column), t.fold(prefix)) }
-		if slices.ContainsFunc(row.Replaces, covers) && !t.among(row.Fields, column) {
+		if slices.ContainsFunc(row.Replaces, covers) && !t.among(row.Fields, column) && !t.types[t.fold(column)].generated {
 			nulls = append(nulls, Field{Name: column, Null: true})
 		}
 	}

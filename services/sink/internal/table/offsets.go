@@ -4,12 +4,14 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/stream"
 )
 
-const offsetsTable = `CREATE TABLE rekap_offsets (
+const offsetsTable = `CREATE TABLE IF NOT EXISTS rekap_offsets (
 	connector   TEXT NOT NULL,
 	table_name  TEXT NOT NULL,
 	topic       TEXT NOT NULL,
@@ -36,12 +38,12 @@ type Progress struct {
 }
 
 // ErrMoved means that the stored offset is not the expected one, so the writer must read it again.
-var ErrMoved = errors.New("the offset in the database has changed: another instance wrote, or the database was restored")
+var ErrMoved = errors.New("the offset in the database has changed: another instance wrote, the table is to be filled again, or the database was restored")
 
 // Progress returns the stored offsets, by partition.
 func (t *Table) Progress(ctx context.Context, source Source) (map[int32]Progress, error) {
 	progress := map[int32]Progress{}
-	return progress, t.db.View(ctx, func(tx *sql.Tx) error {
+	return progress, t.db.Wrap("reading from", t.db.View(ctx, func(tx *sql.Tx) error {
 		const query = `SELECT partition, topic_id, next_offset, set_aside, last_loss FROM rekap_offsets
 			WHERE connector = $1 AND table_name = $2 AND topic = $3`
 		return database.Each(ctx, tx, query, []any{source.Connector, t.offsetsName(), source.Topic}, func(rows *sql.Rows) error {
@@ -51,7 +53,12 @@ func (t *Table) Progress(ctx context.Context, source Source) (map[int32]Progress
 			progress[partition] = p
 			return err
 		})
-	})
+	}))
+}
+
+// RefillStatement is the SQL that makes the writers read their topics again from the start, for advice.
+func (t *Table) RefillStatement() string {
+	return fmt.Sprintf("DELETE FROM rekap_offsets WHERE table_name = '%s'", strings.ReplaceAll(t.offsetsName(), "'", "''"))
 }
 
 // advance moves the offset only from where the writer expects it, as a stamp

@@ -1,12 +1,19 @@
 // Package table writes rows into any SQL table, together with the Kafka offsets that they came from.
 package table
 
-import "github.com/rekap/rekap/internal/stream"
+import (
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/rekap/rekap/internal/database"
+	"github.com/rekap/rekap/internal/stream"
+)
 
 // Kind is what a value is. It decides the type of a column that is created for it.
 type Kind int
 
-// The kinds. Values of all of them are written as text.
+// The kinds. A Field holds a value of any of them as text.
 const (
 	// Unknown is the kind of a null without a schema. No column is created for it.
 	Unknown Kind = iota
@@ -32,12 +39,13 @@ const (
 )
 
 // Text sorts by bytes in both databases, so that lists come in one order everywhere.
+// A Number has no type in SQLite, since only such a column keeps as text what 64 bits cannot hold.
 var columnTypes = map[Kind]struct{ postgres, sqlite string }{
 	Text:      {`TEXT COLLATE "C"`, "TEXT"},
 	Integer:   {"BIGINT", "INTEGER"},
 	Int32:     {"INT", "INTEGER"},
 	Decimal:   {"NUMERIC", "REAL"},
-	Number:    {"NUMERIC", "NUMERIC"},
+	Number:    {"NUMERIC", ""},
 	Float32:   {"REAL", "REAL"},
 	Float64:   {"DOUBLE PRECISION", "REAL"},
 	Boolean:   {"BOOLEAN", "INTEGER"},
@@ -81,14 +89,40 @@ type Spec struct {
 	View string
 }
 
+// Identifier is the table's name in SQL.
+func (s *Spec) Identifier() string { return s.qualify(s.Name) }
+
+func (s *Spec) qualify(name string) string {
+	if s.Schema == "" {
+		return database.Quote(name)
+	}
+	return database.Quote(s.Schema) + "." + database.Quote(name)
+}
+
 // IsPreset reports whether the columns are fixed.
 func (s *Spec) IsPreset() bool { return len(s.Columns) > 0 }
+
+// HoldsSummaries reports whether the table belongs to one job, whose counts only rise.
+func (s *Spec) HoldsSummaries() bool { return s.Rising != "" }
 
 // Field is the value for one column.
 type Field struct {
 	Name, Text string
 	Kind       Kind
 	Null       bool
+	// stored is what the database is given. The table sets it.
+	stored any
+}
+
+var jsonKinds = map[gjson.Type]Kind{gjson.String: Text, gjson.Number: Number, gjson.True: Boolean, gjson.False: Boolean, gjson.JSON: JSON}
+
+// JSONField is a value that has no schema. A number keeps its digits as they are written.
+func JSONField(value gjson.Result) Field {
+	field := Field{Kind: jsonKinds[value.Type], Text: strings.TrimSpace(value.Raw), Null: value.Type == gjson.Null}
+	if value.Type == gjson.String {
+		field.Text = value.Str
+	}
+	return field
 }
 
 // Row is one record. Columns that it does not name keep their values or defaults.

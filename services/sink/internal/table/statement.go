@@ -3,10 +3,8 @@ package table
 import (
 	"context"
 	"database/sql"
-	"encoding/hex"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -14,17 +12,18 @@ import (
 )
 
 // execute writes rows of one shape. Names go into the statement quoted, and values only as parameters.
-func (t *Table) execute(ctx context.Context, tx *sql.Tx, rows []Row) error {
+func (t *Table) execute(ctx context.Context, tx *sql.Tx, rows []Row) (err error) {
 	if len(rows) == 0 {
 		return nil
 	}
+	defer func() { err = t.explainFailure(err, rows[0].Fields[:rows[0].Keys]) }()
 	statement, args := t.statement(rows[0]), make([]any, len(rows[0].Fields))
 	if t.db.IsPostgres() {
 		// One array for each column makes one statement of any number of rows.
-		for i, field := range rows[0].Fields {
-			values, typeName := make(pgtype.FlatArray[pgtype.Text], len(rows)), t.types[field.Name]
+		for i := range args {
+			values := make(pgtype.FlatArray[pgtype.Text], len(rows))
 			for j, row := range rows {
-				values[j] = postgresValue(row.Fields[i], typeName)
+				values[j].String, values[j].Valid = row.Fields[i].stored.(string)
 			}
 			args[i] = values
 		}
@@ -38,38 +37,13 @@ func (t *Table) execute(ctx context.Context, tx *sql.Tx, rows []Row) error {
 	defer prepared.Close()
 	for _, row := range rows {
 		for i, field := range row.Fields {
-			args[i] = sqliteValue(field)
+			args[i] = field.stored
 		}
 		if _, err := prepared.Exec(args...); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func postgresValue(field Field, typeName string) pgtype.Text {
-	if field.Kind == Bytes {
-		field.Text = `\x` + field.Text
-	} else if typeName == "timestamp without time zone" { // the cast would drop an offset, not apply it
-		if at, err := time.Parse(time.RFC3339, field.Text); err == nil {
-			field.Text = at.UTC().Format(time.RFC3339Nano)
-		}
-	}
-	return pgtype.Text{String: field.Text, Valid: !field.Null}
-}
-
-func sqliteValue(field Field) any {
-	switch {
-	case field.Null:
-		return nil
-	case field.Kind == Boolean:
-		return field.Text == "true"
-	case field.Kind == Bytes:
-		bytes, _ := hex.DecodeString(field.Text) // that kind is always hexadecimal
-		return bytes
-	default:
-		return field.Text
-	}
 }
 
 // statement takes one parameter for each of the row's fields.
@@ -98,6 +72,9 @@ func (t *Table) statement(shape Row) string {
 			return fmt.Sprintf("DELETE FROM %s WHERE (%s) = %s", t.Name(), key, source)
 		}
 		return fmt.Sprintf("DELETE FROM %s WHERE (%s) IN (%s)", t.Name(), key, source)
+	}
+	if t.db.IsPostgres() { // an identity column takes the record's value too
+		source = "OVERRIDING SYSTEM VALUE " + source
 	}
 	insert := fmt.Sprintf("INSERT INTO %s AS stored (%s) %s", t.Name(), strings.Join(names, ", "), source)
 	switch {

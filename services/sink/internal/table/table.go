@@ -17,24 +17,22 @@ import (
 type Table struct {
 	db   *database.DB
 	spec Spec
+	// recordName is the one spelling of its name under which rekap_tables knows it.
+	recordName string
 	layout
 }
 
-// layout is what the database says of a table. It is replaced whole, never changed.
-type layout struct {
-	names, key []string
-	// types are by folded name.
-	types map[string]string
-}
+// migrations make the sink's own tables. Each can be repeated, which brings back one that was dropped.
+var migrations = []string{offsetsTable, recordsTable}
 
 // Ensure creates a preset's table and view if they are missing, and alters nothing that exists.
 func Ensure(ctx context.Context, db *database.DB, spec Spec) (*Table, error) {
-	if err := db.Migrate(ctx, "sink", offsetsTable); err != nil {
-		return nil, fmt.Errorf("preparing %s: %w", db.Name, err)
+	if err := db.Migrate(ctx, "sink", migrations...); err != nil {
+		return nil, db.Wrap("preparing", err)
 	}
 	t := &Table{db: db, spec: spec}
 	if err := db.Update(ctx, func(tx *sql.Tx) error { return t.ensure(ctx, tx) }); err != nil {
-		return nil, fmt.Errorf("preparing table %s: %w", t.Name(), err)
+		return nil, db.Wrap("preparing table "+t.Name()+" of", err)
 	}
 	return t, nil
 }
@@ -45,8 +43,8 @@ func Open(ctx context.Context, db *database.DB, spec Spec) (*Table, error) {
 		return nil, err
 	}
 	t := &Table{db: db, spec: spec}
-	if err := db.View(ctx, func(tx *sql.Tx) error { return t.reload(ctx, tx) }); err != nil {
-		return nil, fmt.Errorf("reading %s: %w", db.Name, err)
+	if err := db.View(ctx, func(tx *sql.Tx) error { return t.load(ctx, tx) }); err != nil {
+		return nil, db.Wrap("reading", err)
 	}
 	if !t.Exists() {
 		return nil, fmt.Errorf("%s has no table %s: %w", db.Name, t.Name(), ErrMissing)
@@ -61,7 +59,14 @@ func (t *Table) ensure(ctx context.Context, tx *sql.Tx) error {
 	if err := t.db.LockSchema(ctx, tx); err != nil {
 		return err
 	}
-	if err := t.reload(ctx, tx); err != nil || !t.spec.IsPreset() {
+	own, err := t.ownTables(ctx, tx)
+	if err == nil && len(own) < len(migrations) {
+		_, err = tx.ExecContext(ctx, strings.Join(migrations, ";"))
+	}
+	if err != nil {
+		return err
+	}
+	if err := t.load(ctx, tx); err != nil || !t.spec.IsPreset() {
 		return err
 	}
 	if !t.Exists() {
@@ -69,7 +74,7 @@ func (t *Table) ensure(ctx context.Context, tx *sql.Tx) error {
 			return err
 		}
 		// Offsets that outlived their table would keep the new one from being filled.
-		if _, err := tx.ExecContext(ctx, `DELETE FROM rekap_offsets WHERE table_name = $1`, t.offsetsName()); err != nil {
+		if _, err := tx.ExecContext(ctx, `DELETE FROM rekap_offsets WHERE `+t.anySpelling(), t.recordName); err != nil {
 			return err
 		}
 	}
@@ -81,35 +86,19 @@ func (t *Table) ensure(ctx context.Context, tx *sql.Tx) error {
 	return t.ensureView(ctx, tx)
 }
 
-func (t *Table) reload(ctx context.Context, tx *sql.Tx) (err error) {
-	t.layout, err = t.describe(ctx, tx, t.spec.Name)
-	if err == nil && !t.Exists() && t.spec.MustExist {
-		return fmt.Errorf("there is no table %s; create it, or set auto.create to true", t.Name())
-	}
-	return err
-}
-
-func (t *Table) describe(ctx context.Context, tx *sql.Tx, name string) (layout, error) {
-	query := `SELECT name, type, pk > 0 FROM pragma_table_info($1)`
+// ownTables returns those of the sink's own tables that exist.
+func (t *Table) ownTables(ctx context.Context, tx *sql.Tx) (map[string]bool, error) {
+	query := `SELECT name FROM sqlite_schema WHERE name IN ('rekap_offsets', 'rekap_tables')`
 	if t.db.IsPostgres() {
-		// Without its length, a cast cannot cut a value short; the insert refuses it instead.
-		query = `SELECT attname, format_type(atttypid, -1), COALESCE(attnum = ANY (indkey), FALSE)
-			FROM pg_attribute LEFT JOIN pg_index ON indrelid = attrelid AND indisprimary
-			WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum`
-		name = t.qualify(name)
+		query = `SELECT name FROM unnest(ARRAY['rekap_offsets', 'rekap_tables']) AS name WHERE to_regclass(name) IS NOT NULL`
 	}
-	found := layout{types: map[string]string{}}
-	err := database.Each(ctx, tx, query, []any{name}, func(rows *sql.Rows) error {
-		var column, typeName string
-		var inKey bool
-		err := rows.Scan(&column, &typeName, &inKey)
-		found.names, found.types[t.fold(column)] = append(found.names, column), typeName
-		if inKey {
-			found.key = append(found.key, column)
-		}
+	own := map[string]bool{}
+	return own, database.Each(ctx, tx, query, nil, func(rows *sql.Rows) error {
+		var name string
+		err := rows.Scan(&name)
+		own[name] = true
 		return err
 	})
-	return found, err
 }
 
 func (t *Table) create(ctx context.Context, tx *sql.Tx, columns []Column, keyColumns int) error {
@@ -136,7 +125,7 @@ func (t *Table) create(ctx context.Context, tx *sql.Tx, columns []Column, keyCol
 		statement += fmt.Sprintf("; CREATE INDEX %s ON %s (%s)", name, t.Name(), quotedList(t.spec.Index))
 	}
 	if _, err := tx.ExecContext(ctx, statement); err != nil {
-		return err
+		return t.explainFailure(err, nil)
 	}
 	return t.reload(ctx, tx)
 }
@@ -158,7 +147,7 @@ func (t *Table) define(column Column) string {
 	if !column.Optional {
 		typeName += " NOT NULL"
 	}
-	return database.Quote(column.Name) + " " + typeName
+	return strings.TrimSpace(database.Quote(column.Name) + " " + typeName)
 }
 
 func (t *Table) ensureView(ctx context.Context, tx *sql.Tx) error {
@@ -174,19 +163,12 @@ func (t *Table) ensureView(ctx context.Context, tx *sql.Tx) error {
 			columns = append(columns, database.Quote(column.Name)+" AS "+database.Quote(column.Alias))
 		}
 	}
-	_, err := tx.ExecContext(ctx, fmt.Sprintf("CREATE VIEW %s AS SELECT %s FROM %s", t.qualify(t.spec.View), strings.Join(columns, ", "), t.Name()))
+	_, err := tx.ExecContext(ctx, fmt.Sprintf("CREATE VIEW %s AS SELECT %s FROM %s", t.spec.qualify(t.spec.View), strings.Join(columns, ", "), t.Name()))
 	return err
 }
 
 // Name is the table's name as an SQL identifier.
-func (t *Table) Name() string { return t.qualify(t.spec.Name) }
-
-func (t *Table) qualify(name string) string {
-	if t.spec.Schema == "" {
-		return database.Quote(name)
-	}
-	return database.Quote(t.spec.Schema) + "." + database.Quote(name)
-}
+func (t *Table) Name() string { return t.spec.Identifier() }
 
 // offsetsName is the table's name in rekap_offsets.
 func (t *Table) offsetsName() string {
@@ -194,6 +176,12 @@ func (t *Table) offsetsName() string {
 		return t.spec.Name
 	}
 	return t.spec.Schema + "." + t.spec.Name
+}
+
+// Identity tells the table from any other, in any database.
+func (t *Table) Identity(ctx context.Context) (string, error) {
+	identity, err := t.db.Identity(ctx)
+	return identity + "/" + t.recordName, err
 }
 
 // DB is the table's database.
@@ -224,14 +212,10 @@ func (t *Table) fold(name string) string {
 // Cast turns an SQL expression of text into one of a column's type. Values travel
 // as text, so a table that another program created keeps its own types.
 func (t *Table) Cast(expression, column string) string {
-	switch typeName := t.types[column]; {
-	case !t.db.IsPostgres():
+	if !t.db.IsPostgres() {
 		return expression // SQLite converts by the column's affinity
-	case strings.HasSuffix(typeName, "[]"): // Kafka Connect makes such a column for a JSON array
-		return fmt.Sprintf("CASE WHEN %[1]s IS NOT NULL THEN CAST(ARRAY(SELECT jsonb_array_elements_text(%[1]s::jsonb)) AS %[2]s) END", expression, typeName)
-	default:
-		return fmt.Sprintf("CAST(%s::text AS %s)", expression, typeName)
 	}
+	return fmt.Sprintf("CAST(%s::text AS %s)", expression, t.types[column].cast)
 }
 
 func quotedList(names []string) string {

@@ -4,12 +4,12 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/rekap/rekap/internal/database"
+	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/stream"
 )
 
@@ -25,7 +25,9 @@ type Batch struct {
 	Partition int32
 	// From is the stored position, or zero if there is none.
 	From, To stream.Position
-	Rows     []Row
+	// Owner is the job whose results the rows are, if the table holds summaries.
+	Owner kafka.Owner
+	Rows  []Row
 	// Unreadable are the records that the caller could not make rows of.
 	Unreadable []Rejection
 	// Loss, if set, says why the batch does not start at From.
@@ -34,20 +36,25 @@ type Batch struct {
 
 // Write stores a batch's rows and its offset in one transaction. Rows that the
 // database refuses go to setAside, with the unreadable ones, before it commits.
+// It fails with ErrChanged until SetRecord has recorded the owner and any loss of rows.
 func (t *Table) Write(ctx context.Context, b *Batch, setAside func([]Rejection) error) error {
 	return t.db.Update(ctx, func(tx *sql.Tx) error {
 		if err := t.prepareFor(ctx, tx, b.Rows); err != nil {
 			return err
 		}
-		if err := t.advance(ctx, tx, b); err != nil {
-			return err
-		}
-		if t.db.IsPostgres() { // at the commit it is too late to find the row at fault
-			if _, err := tx.ExecContext(ctx, "SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
+		var refused []Rejection
+		err := t.guarded(ctx, tx, b.Owner, b.Rows, func() (err error) {
+			if err := t.advance(ctx, tx, b); err != nil {
 				return err
 			}
-		}
-		refused, err := t.applyOrSplit(ctx, tx, b.Rows)
+			if t.db.IsPostgres() { // at the commit it is too late to find the row at fault
+				if _, err := tx.ExecContext(ctx, "SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
+					return err
+				}
+			}
+			refused, err = t.applyOrSplit(ctx, tx, b.Rows)
+			return err
+		})
 		rejections := slices.Concat(b.Unreadable, refused)
 		if err != nil || len(rejections) == 0 {
 			return err
@@ -59,9 +66,11 @@ func (t *Table) Write(ctx context.Context, b *Batch, setAside func([]Rejection) 
 	})
 }
 
-// Put stores rows that a writer will come to as well, so it moves no offset.
-func (t *Table) Put(ctx context.Context, rows []Row) error {
-	return t.db.Update(ctx, func(tx *sql.Tx) error { return t.apply(ctx, tx, rows) })
+// Put is Write for rows that a writer will come to as well, so it moves no offset.
+func (t *Table) Put(ctx context.Context, owner kafka.Owner, rows []Row) error {
+	return t.db.Update(ctx, func(tx *sql.Tx) error {
+		return t.guarded(ctx, tx, owner, rows, func() error { return t.apply(ctx, tx, rows) })
+	})
 }
 
 // applyOrSplit halves a batch that fails for its data, until the rows at fault
@@ -74,15 +83,13 @@ func (t *Table) applyOrSplit(ctx context.Context, tx *sql.Tx, rows []Row) ([]Rej
 		return nil, err
 	}
 	columnsBefore := len(t.names)
-	fault := t.apply(ctx, tx, rows)
+	cause := t.apply(ctx, tx, rows)
 	switch {
-	case fault == nil:
+	case cause == nil:
 		_, err := tx.ExecContext(ctx, "RELEASE attempt")
 		return nil, err
-	case database.IsDataError(fault):
-		fault = fmt.Errorf("the database refused it: %w", fault)
-	case !errors.As(fault, new(misfit)):
-		return nil, fault
+	case !database.IsDataError(cause) && !errors.As(cause, new(misfit)):
+		return nil, cause
 	}
 	if _, err := tx.ExecContext(ctx, "ROLLBACK TO attempt; RELEASE attempt"); err != nil {
 		return nil, err
@@ -93,7 +100,11 @@ func (t *Table) applyOrSplit(ctx context.Context, tx *sql.Tx, rows []Row) ([]Rej
 		}
 	}
 	if len(rows) == 1 {
-		return []Rejection{{rows[0].Record, fault}}, nil
+		var err error
+		if database.IsDataError(cause) {
+			cause, err = t.explainRefusal(ctx, tx, rows[0], cause)
+		}
+		return []Rejection{{rows[0].Record, cause}}, err
 	}
 	first, err := t.applyOrSplit(ctx, tx, rows[:len(rows)/2])
 	if err != nil {
@@ -134,7 +145,8 @@ func sameShape(a, b Row) bool {
 // turn: one statement may not touch a row twice. They come sorted, so that two
 // writers lock rows in the same order.
 func (t *Table) winners(run []Row) []Row {
-	if t.spec.InsertOnly || len(run) == 0 {
+	// SQLite takes one row at a time, and it alone knows which keys are equal: 1 and 1.0 may be, and 1 and "1" may not.
+	if t.spec.InsertOnly || len(run) == 0 || !t.db.IsPostgres() && !t.spec.IsPreset() {
 		return run
 	}
 	compareKeys := func(a, b Row) int {
@@ -153,7 +165,11 @@ func (t *Table) winners(run []Row) []Row {
 	for _, row := range run {
 		key = key[:0]
 		for _, field := range row.Fields[:row.Keys] {
-			key = append(append(key, field.Text...), 0xff) // a byte that UTF-8 lacks
+			text, isText := field.stored.(string)
+			if !isText {
+				text = field.Text
+			}
+			key = append(append(key, text...), 0xff) // a byte that UTF-8 lacks
 		}
 		if place, seen := places[string(key)]; !seen {
 			places[string(key)] = len(winners)

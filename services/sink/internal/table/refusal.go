@@ -1,0 +1,64 @@
+package table
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+
+	"github.com/rekap/rekap/internal/database"
+)
+
+// explainRefusal names the column of a value that the database refused, where the database's own message may not.
+func (t *Table) explainRefusal(ctx context.Context, tx *sql.Tx, row Row, refusal error) (explained, err error) {
+	column := ""
+	if t.db.IsPostgres() {
+		column, err = t.findUncastable(ctx, tx, row)
+	} else if database.IsNotRowID(refusal) {
+		column = t.firstKey
+	}
+	if column == "" {
+		return fmt.Errorf("the database refused it: %w", refusal), err
+	}
+	return fmt.Errorf("the database refused its value for the column %q (%s): %w; change the column's type or the field",
+		column, t.types[t.fold(column)].declared, refusal), err
+}
+
+// findUncastable returns "" if each value is one of its column's type, so that a constraint is the cause.
+func (t *Table) findUncastable(ctx context.Context, tx *sql.Tx, row Row) (name string, err error) {
+	if _, err := tx.ExecContext(ctx, "SAVEPOINT probe"); err != nil {
+		return "", err
+	}
+	for _, field := range row.Fields {
+		// A column that the row itself added is gone again.
+		column, exists := t.types[field.Name]
+		if !exists || field.Null || column.declared == "text" {
+			continue
+		}
+		text, _ := postgresValue(field, column, false) // the row has passed this check
+		if _, err := tx.ExecContext(ctx, "SELECT CAST($1::text AS "+column.declared+")", text); database.IsDataError(err) {
+			name = field.Name
+			break
+		} else if err != nil {
+			return "", err
+		}
+	}
+	_, err = tx.ExecContext(ctx, "ROLLBACK TO probe; RELEASE probe")
+	return name, err
+}
+
+// explainFailure adds the cure to an error that no row can get past.
+func (t *Table) explainFailure(err error, key []Field) error {
+	switch {
+	case database.IsMissingSchema(err):
+		return fmt.Errorf("what stands before the first dot of the table's name is its schema; create that, or set table.name.format: %w", err)
+	case database.IsMissingUniqueKey(err):
+		var names []string
+		for _, field := range key {
+			names = append(names, field.Name)
+		}
+		return fmt.Errorf("an upsert needs a unique key on (%s) of table %s; run `CREATE UNIQUE INDEX %s ON %[2]s (%[1]s)`, or change pk.fields: %[4]w",
+			quotedList(names), t.Name(), database.Quote(t.spec.Name+"_key"), err)
+	default:
+		return err
+	}
+}
