@@ -10,12 +10,13 @@ import (
 )
 
 func (p *process) claimFolder(data string) (err error) {
-	if p.folder, err = embedded.OpenFolder(data); err == nil {
+	if p.folder, err = embedded.OpenFolder(data, p.log); err == nil {
 		p.atExit(p.folder.Close)
 	}
 	return err
 }
 
+// openOutbox is for a folder that another process holds.
 func (p *process) openOutbox(ctx context.Context, data string) (*embedded.Outbox, error) {
 	db, err := database.OpenSQLite(embedded.StatePath(data))
 	if err != nil {
@@ -30,16 +31,18 @@ func (p *process) openOutbox(ctx context.Context, data string) (*embedded.Outbox
 }
 
 // embedKafka starts the broker of the claimed folder, points config at it, and also returns the way to commit that is safe on it.
-func (p *process) embedKafka(ctx context.Context, data, address string, config *kafka.Config) (*embedded.Outbox, *embedded.Broker, error) {
-	outbox, err := p.openOutbox(ctx, data)
+func (p *process) embedKafka(ctx context.Context, address string, takeOver bool, config *kafka.Config) (*embedded.Outbox, *embedded.Broker, error) {
+	ctx = context.WithoutCancel(ctx)
+	outbox, err := p.folder.OpenOutbox(ctx, takeOver)
 	if err != nil {
 		return nil, nil, err
 	}
+	p.atExit(outbox.Close)
 	listener, err := p.listen("--kafka-listen", address, defaultKafkaAddress, anyLoopbackPort)
 	if err != nil {
 		return nil, nil, err
 	}
-	broker, err := p.folder.StartBroker(listener)
+	broker, err := p.folder.StartBroker(ctx, listener, outbox)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -132,6 +132,7 @@ func (f *inspectFlags) dataFolder() (string, error) {
 }
 
 func (i *inspection) reachEmbedded(ctx context.Context, p *process, data string, config *kafka.Config) error {
+	i.Data = data
 	address, running, err := embedded.RunningBroker(data)
 	if err != nil {
 		return err
@@ -147,6 +148,6 @@ func (i *inspection) reachEmbedded(ctx context.Context, p *process, data string,
 	if err := p.claimFolder(data); err != nil {
 		return err
 	}
-	i.journals, _, err = p.embedKafka(ctx, data, "", config)
+	i.journals, _, err = p.embedKafka(ctx, "", false, config)
 	return err
 }

@@ -52,6 +52,9 @@ func (f *perekamFlags) service(p *process, pipeline *pipelineFlags, cluster *kaf
 		QueueBytes: int64(f.QueueMB) << 20, DeliveryTimeout: f.DeliveryTimeout.Duration, Log: p.log.With("service", "perekam"),
 		SpoolDir: spoolDir, SpoolBytes: int64(f.SpoolMB) << 20,
 	}
+	if p.folder != nil && p.folder.Broker() != nil {
+		config.Embedded = p.folder.Broker()
+	}
 	service, err := perekam.New(config)
 	if err != nil {
 		return service, err

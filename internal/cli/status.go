@@ -77,16 +77,17 @@ type serviceReport struct {
 }
 
 type spoolReport struct {
-	SizeBytes  int64 `json:"size_bytes"`
-	LimitBytes int64 `json:"limit_bytes"`
-	AgeSeconds int64 `json:"age_seconds"`
+	SizeBytes    int64 `json:"size_bytes"`
+	LimitBytes   int64 `json:"limit_bytes"`
+	AgeSeconds   int64 `json:"age_seconds"`
+	RefusedBytes int64 `json:"refused_bytes"`
 }
 
 func newSpoolReport(spool *rekapv1.Spool) *spoolReport {
 	if spool == nil {
 		return nil
 	}
-	r := &spoolReport{SizeBytes: spool.GetSizeBytes(), LimitBytes: spool.GetLimitBytes()}
+	r := &spoolReport{SizeBytes: spool.GetSizeBytes(), LimitBytes: spool.GetLimitBytes(), RefusedBytes: spool.GetRefusedBytes()}
 	if since := spool.GetOldestSpoolTime(); since != nil {
 		r.AgeSeconds = max(0, int64(time.Since(since.AsTime()).Seconds()))
 	}

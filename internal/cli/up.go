@@ -112,6 +112,9 @@ func (cmd *upCommand) services(ctx context.Context, p *process) ([]server.Servic
 	if err := admitTable(ctx, history, &system.Perekap.Engine); err != nil {
 		return nil, err
 	}
+	if cmd.Kafka == "" {
+		system.Data = data
+	}
 	p.companions = append(p.companions, ops.OnDemand(cmd.Limits.limits(upSinkPatience), system))
 
 	perekam, err := cmd.Perekam.service(p, &cmd.Pipeline, runtime.Kafka)
@@ -128,7 +131,7 @@ func (cmd *upCommand) runtime(ctx context.Context, p *process) (runtime engine.C
 	var outbox *embedded.Outbox
 	var broker *embedded.Broker
 	if cmd.Kafka == "" {
-		if outbox, broker, err = p.embedKafka(ctx, cmd.Data, cmd.KafkaListen, &config); err != nil {
+		if outbox, broker, err = p.embedKafka(ctx, cmd.KafkaListen, cmd.Pipeline.TakeOver, &config); err != nil {
 			return runtime, nil, err
 		}
 		p.log.Info("running an embedded broker", "kafka", config.Brokers, "data", cmd.Data)

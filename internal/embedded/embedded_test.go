@@ -72,14 +72,14 @@ func TestRestartAppendsOnlyTheOutputsThatATopicLacks(t *testing.T) {
 
 func TestFolderAdmitsOneProcessAndOnlyItsOwnFormat(t *testing.T) {
 	dir := t.TempDir()
-	folder, err := OpenFolder(dir)
+	folder, err := OpenFolder(dir, testenv.Log(t))
 	testenv.Must(t, err)
-	if _, err := OpenFolder(dir); err == nil || !strings.Contains(err.Error(), "another rekap is using") {
+	if _, err := OpenFolder(dir, testenv.Log(t)); err == nil || !strings.Contains(err.Error(), "another rekap is using") {
 		t.Errorf("a second open: %v", err)
 	}
 	testenv.Must(t, folder.Close())
 	testenv.Must(t, os.WriteFile(filepath.Join(dir, "format"), []byte("rekap data folder, format 2\n"), 0o600))
-	if _, err := OpenFolder(dir); err == nil || !strings.Contains(err.Error(), "run the newer rekap") {
+	if _, err := OpenFolder(dir, testenv.Log(t)); err == nil || !strings.Contains(err.Error(), "run the newer rekap") {
 		t.Errorf("a later format: %v", err)
 	}
 }

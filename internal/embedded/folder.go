@@ -4,6 +4,9 @@ package embedded
 
 import (
 	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
 	"path/filepath"
 
 	"github.com/rekap/rekap/internal/folder"
@@ -14,23 +17,51 @@ var dataFolder = folder.Kind{
 	IfTaken: "send it files with `rekap import`, stop it",
 }
 
+// A disk with less room than this counts as full. It is the size of the largest batch that a topic takes by default.
+const roomBytes = 1 << 20
+
 // Folder is a data folder that this process has to itself.
 type Folder struct {
 	path    string
+	log     *slog.Logger
 	release func() error
+	losses  *folder.Losses
+	// closedCleanly means that the broker saved everything when it last stopped.
+	closedCleanly bool
+	broker        *Broker // nil until it is started
 }
 
 // OpenFolder creates the folder if need be, and locks it.
-func OpenFolder(path string) (*Folder, error) {
+func OpenFolder(path string, log *slog.Logger) (*Folder, error) {
 	release, err := dataFolder.Claim(path)
 	if err != nil {
 		return nil, err
 	}
-	f := &Folder{path: path, release: release}
+	f := &Folder{path: path, log: log, release: release, losses: folder.NewLosses(path, log)}
+	// The broker writes that file last, and removes it when it starts.
+	f.closedCleanly = !exists(runningMark(path)) && exists(filepath.Join(f.brokerDir(), "session_state.json"))
 	if err := f.forgetBrokerAddress(); err != nil {
-		return nil, errors.Join(err, release())
+		return nil, errors.Join(dataFolder.Explain(path, err), release())
 	}
 	return f, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+func (f *Folder) brokerDir() string { return filepath.Join(f.path, "kafka") }
+
+// Broker returns nil unless one has been started.
+func (f *Folder) Broker() *Broker { return f.broker }
+
+// CheckRoom fails if a data folder, which another process may hold, is on a full disk.
+func CheckRoom(path string) error {
+	if err := dataFolder.Disk(path, roomBytes, slog.New(slog.DiscardHandler)).Probe(); folder.IsNoRoom(err) {
+		return err
+	}
+	return nil
 }
 
 // HistoryPath is the SQLite file of the summaries in a data folder, which another process may hold.

@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -26,8 +27,8 @@ type journal struct {
 	stamp     state.Stamp
 }
 
-func (j *journal) Claim(ctx context.Context) (string, error) {
-	var err error
+func (j *journal) Claim(ctx context.Context) (_ string, err error) {
+	defer func() { err = j.explain(err) }()
 	if j.producer, err = j.config.Kafka.NewProducer(ctx, "task", 30*time.Second, kafka.Names(j.outputs...)...); err != nil {
 		return "", err
 	}
@@ -81,7 +82,8 @@ func (j *journal) Replay(ctx context.Context, from state.Stamp, apply func([]sta
 	}
 }
 
-func (j *journal) Commit(ctx context.Context, c *task.Commit) (state.Stamp, error) {
+func (j *journal) Commit(ctx context.Context, c *task.Commit) (_ state.Stamp, err error) {
+	defer func() { err = j.explain(err) }()
 	p := &pending{sequence: c.Sequence, timeMs: c.TimeMs, changes: c.Changes, outputs: slices.Clone(c.Outputs)}
 	if len(p.outputs) > 0 {
 		if err := j.address(ctx, p); err != nil {
@@ -91,8 +93,16 @@ func (j *journal) Commit(ctx context.Context, c *task.Commit) (state.Stamp, erro
 			return state.Stamp{}, err
 		}
 	}
-	err := j.finish(ctx, p)
+	err = j.finish(ctx, p)
 	return j.stamp, err
+}
+
+// explain puts the cause in place of the unknown error that the broker answers when it cannot write.
+func (j *journal) explain(err error) error {
+	if err == nil || stream.IsFatal(err) || j.folder == nil || j.folder.broker == nil {
+		return err
+	}
+	return cmp.Or(j.folder.broker.Err(), err)
 }
 
 // address gives each output its partition and a mark of its own, and notes where
@@ -156,6 +166,9 @@ func (j *journal) dropAppended(ctx context.Context, p *pending) error {
 }
 
 func (j *journal) finish(ctx context.Context, p *pending) error {
+	if len(p.outputs) > 0 && j.lastOutput != nil {
+		j.lastOutput.Raise(commitID{Outbox: j.id, Store: j.config.StoreName(), Partition: j.partition, Sequence: p.sequence})
+	}
 	if err := j.producer.Write(p.outputs); err != nil {
 		return err
 	}

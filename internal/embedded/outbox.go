@@ -7,6 +7,7 @@ import (
 
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/engine"
+	"github.com/rekap/rekap/internal/folder"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/state"
 )
@@ -29,6 +30,9 @@ type Outbox struct {
 	db    *database.DB
 	state *state.SQLite
 	id    string
+	// These are set if the process holds the data folder.
+	folder     *Folder
+	lastOutput *folder.Mark[commitID]
 }
 
 // NewOutbox creates the tables if they are missing.

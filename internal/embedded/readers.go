@@ -92,3 +92,19 @@ func sinksOf(ctx context.Context, cluster *kafka.Cluster, topic kafka.Topic) (si
 	}
 	return sinks, err
 }
+
+// furthestPositions returns, by partition, an offset that the topic has reached for certain.
+func (o *Outbox) furthestPositions(ctx context.Context, topic kafka.Topic) map[int32]int64 {
+	readers, _ := o.readersOf(ctx, topic) // a job says so itself if its state cannot be read
+	furthest := map[int32]int64{}
+	for _, r := range readers {
+		for partition, positions := range r.positions {
+			for _, p := range positions {
+				if p.TopicID == topic.ID {
+					furthest[partition] = max(furthest[partition], p.Offset)
+				}
+			}
+		}
+	}
+	return furthest
+}

@@ -8,10 +8,10 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
-	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/state"
@@ -25,23 +25,23 @@ type box struct {
 	testenv.Cluster
 	t      *testing.T
 	dir    string
+	close  func()
 	broker *Broker
 	outbox *Outbox
 }
 
 func openBox(t *testing.T, dir string) *box {
-	folder, err := OpenFolder(dir)
+	folder, err := OpenFolder(dir, testenv.Log(t))
 	testenv.Must(t, err)
-	db, err := database.OpenSQLite(StatePath(dir))
-	testenv.Must(t, err)
-	outbox, err := NewOutbox(t.Context(), db)
+	outbox, err := folder.OpenOutbox(t.Context(), false)
 	testenv.Must(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
-	broker, err := folder.StartBroker(listener)
+	broker, err := folder.StartBroker(t.Context(), listener, outbox)
 	testenv.Must(t, err)
-	t.Cleanup(func() { _, _, _ = broker.Close(), db.Close(), folder.Close() })
-	return &box{Cluster: testenv.Connect(t, broker.Address()), t: t, dir: dir, broker: broker, outbox: outbox}
+	closeAll := sync.OnceFunc(func() { _, _, _ = broker.Close(), outbox.Close(), folder.Close() })
+	t.Cleanup(closeAll)
+	return &box{Cluster: testenv.Connect(t, broker.Address()), t: t, dir: dir, close: closeAll, broker: broker, outbox: outbox}
 }
 
 // crash opens a copy of the folder as it is now, which is what a kill would leave.

@@ -23,13 +23,16 @@ func TestBrokerIsFoundOnlyWhileItsFolderIsHeld(t *testing.T) {
 
 	testenv.Must(t, os.WriteFile(runningMark(dir), []byte("127.0.0.1:1"), 0o600))
 	expect("after a crash", "", false)
-	folder, err := OpenFolder(dir)
+	folder, err := OpenFolder(dir, testenv.Log(t))
 	testenv.Must(t, err)
 	expect("while starting", "", true)
 
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
-	broker, err := folder.StartBroker(listener)
+	outbox, err := folder.OpenOutbox(t.Context(), false)
+	testenv.Must(t, err)
+	defer outbox.Close()
+	broker, err := folder.StartBroker(t.Context(), listener, outbox)
 	testenv.Must(t, err)
 	expect("while serving", listener.Addr().String(), true)
 

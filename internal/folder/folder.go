@@ -1,4 +1,4 @@
-// Package folder gives one process a folder of a known format to itself.
+// Package folder gives one process a folder of a known format to itself, and tells when its disk is full or its files are damaged.
 package folder
 
 import (
@@ -19,7 +19,7 @@ import (
 type Kind struct {
 	// Name is as in "the data folder", and Flag is the one that chooses it.
 	Name, Flag string
-	// Format is the content of the folder's "format" file.
+	// Format is the content of the folder's "format" file. It ends with the version's number.
 	Format string
 	// IfTaken is the advice when another process has the folder.
 	IfTaken string
@@ -28,7 +28,7 @@ type Kind struct {
 // Claim creates the folder if need be, and locks it until release is called or the process ends.
 func (k Kind) Claim(path string) (release func() error, err error) {
 	if err := os.MkdirAll(path, 0o750); err != nil {
-		return nil, fmt.Errorf("cannot use the %s; choose another with %s: %w", k.Name, k.Flag, err)
+		return nil, fmt.Errorf("cannot use the %s: %w", k.Name, k.Explain(path, err))
 	}
 	lock := flock.New(filepath.Join(path, "lock"))
 	// Taken holds the lock for a moment, which must not look like another rekap.
@@ -36,12 +36,12 @@ func (k Kind) Claim(path string) (release func() error, err error) {
 	defer cancel()
 	locked, err := lock.TryLockContext(ctx, 20*time.Millisecond)
 	if err != nil && ctx.Err() == nil {
-		return nil, fmt.Errorf("cannot lock the %s; choose another with %s: %w", k.Name, k.Flag, err)
+		return nil, fmt.Errorf("cannot lock the %s: %w", k.Name, k.Explain(path, err))
 	}
 	if !locked {
 		return nil, fmt.Errorf("another rekap is using %s; %s, or choose another %s", path, k.IfTaken, k.Flag)
 	}
-	if err := k.checkFormat(filepath.Join(path, "format")); err != nil {
+	if err := k.checkFormat(path); err != nil {
 		return nil, errors.Join(err, lock.Unlock())
 	}
 	return lock.Unlock, nil
@@ -63,16 +63,23 @@ func (k Kind) Taken(path string) (bool, error) {
 	}
 }
 
-func (k Kind) checkFormat(name string) error {
+// checkFormat writes the file anew if it says nothing, as after a power cut.
+func (k Kind) checkFormat(path string) error {
+	name := filepath.Join(path, "format")
 	content, err := os.ReadFile(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return maybe.WriteFile(name, []byte(k.Format+"\n"), 0o640)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return k.Explain(path, err)
 	}
-	if err != nil {
-		return err
-	}
-	if format := strings.TrimSpace(string(content)); format != k.Format {
+	const digits = "0123456789"
+	switch format := strings.Trim(string(content), " \r\n\x00"); {
+	case format == k.Format:
+		return nil
+	case format == "":
+		return k.Explain(path, maybe.WriteFile(name, []byte(k.Format+"\n"), 0o640))
+	case strings.TrimRight(format, digits) == strings.TrimRight(k.Format, digits):
 		return fmt.Errorf("%s says %.60q, and this rekap knows only %q; run the newer rekap, or choose another %s", name, format, k.Format, k.Flag)
+	default:
+		return fmt.Errorf("%s says %.60q instead of %q; if this is a %s, that file is damaged, so delete it; otherwise choose another %s",
+			name, format, k.Format, k.Name, k.Flag)
 	}
-	return nil
 }

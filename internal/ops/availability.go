@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rekap/rekap/internal/embedded"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/perekam"
 )
@@ -23,6 +24,12 @@ func (r *round) availability(ctx context.Context, result *rekapv1.Check) error {
 	}
 	if err := r.warnOfOneCopy(ctx, replicas, result); err != nil {
 		return err
+	}
+	// The reports of the writes that fail on a full disk cannot be written there either.
+	if full := r.fullDisk(); full != nil {
+		result.Measured = "no room for a write"
+		decide(result, full.Error())
+		return nil
 	}
 	since := time.Now().UTC().Truncate(24*time.Hour).AddDate(0, 0, 1-r.Days)
 	days, foreign, err := perekam.WritesSince(ctx, config.Kafka, config.Group, events, since)
@@ -51,6 +58,13 @@ func (r *round) availability(ctx context.Context, result *rekapv1.Check) error {
 	return nil
 }
 
+func (r *round) fullDisk() error {
+	if r.Data == "" {
+		return nil
+	}
+	return embedded.CheckRoom(r.Data)
+}
+
 // adviseOnWrites names each cause with its cure, the most frequent first.
 func (r *round) adviseOnWrites(day perekam.Writes, replicas int) string {
 	causes := slices.SortedFunc(maps.Keys(day.Causes), func(a, b perekam.Cause) int {
@@ -66,7 +80,7 @@ func (r *round) adviseOnWrites(day perekam.Writes, replicas int) string {
 func (r *round) explain(cause perekam.Cause, replicas int) string {
 	const seeLog = "perekam's log of that day says why"
 	outageCure := seeLog
-	if embedded := r.SinkRuns != nil; !embedded && replicas < 3 {
+	if r.Data == "" && replicas < 3 {
 		outageCure += ". Give Kafka three brokers and the topic replication 3, so that one can be down"
 	}
 	switch cause {
@@ -79,7 +93,7 @@ func (r *round) explain(cause perekam.Cause, replicas int) string {
 	case perekam.CauseBrokerError:
 		return "or went to the spool, as a broker answered with an error; perekam's log of that day has it. Check the topic's ACLs, and the brokers' logs and disks"
 	case perekam.CauseDisk:
-		return "or went to the spool, as the data folder's disk was full or faulty; free room there, or move the folder to a larger disk"
+		return "or went to the spool, as the data folder's disk was full or failing; free room there, or move the folder to a larger disk"
 	case perekam.CauseQueueFull:
 		return "with QUEUE_FULL or HTTP 429, as events came faster than Kafka took them; raise --queue-mb, or have senders use StreamEvents, which waits for room"
 	case perekam.CauseRequests:

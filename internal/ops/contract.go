@@ -38,6 +38,8 @@ type System struct {
 	Joins []string
 	// SinkRuns is set if the broker is embedded, where the sink joins no group.
 	SinkRuns *bool
+	// Data is the folder of an embedded broker.
+	Data string
 }
 
 // round is one run of some checks.

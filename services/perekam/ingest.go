@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rekap/rekap/internal/api"
+	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/internal/telemetry"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
@@ -104,6 +106,13 @@ func (s *service) submit(ctx context.Context, events []*rekapv1.Event, heldBack,
 	return b, nil
 }
 
+// write is for the records that are no live events. It returns their receipts.
+func (s *service) write(records []stream.Record) []kafka.Receipt {
+	s.sending.RLock()
+	defer s.sending.RUnlock()
+	return s.writer.Load().send(records)()
+}
+
 // refuseRequest lists a request that is invalid as a whole, under the device of its first event.
 func (s *service) refuseRequest(ctx context.Context, events []*rekapv1.Event, cause error) {
 	var device string
@@ -146,11 +155,11 @@ func (s *service) hand(ctx context.Context, b *batch) error {
 		return api.Error(codes.ResourceExhausted, "QUEUE_FULL",
 			"Kafka is taking events more slowly than they arrive; nothing of this batch was stored, so send it again after a pause")
 	}
-	delivery := s.producer.Load().Send(b.records)
+	receipts := s.writer.Load().send(b.records)
 	// The room is freed when Kafka answers, even if the caller has gone by then.
 	go func() {
 		defer s.queue.Release(weight)
-		s.await(b, delivery)
+		s.await(b, receipts)
 	}()
 	return nil
 }

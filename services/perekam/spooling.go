@@ -19,17 +19,10 @@ import (
 	"github.com/rekap/rekap/services/perekam/internal/spool"
 )
 
-// How often a batch that waits for Kafka looks whether an outage has been noticed.
-const outageCheckInterval = 200 * time.Millisecond
-
 // divert spools a whole batch, or returns the error for its caller.
 func (s *service) divert(b *batch, outage error) error {
 	err := s.spoolBatch(b, outage)
-	if status.Code(err) == codes.ResourceExhausted {
-		s.writes.fail(CauseSpoolFull, len(b.records))
-	} else {
-		s.writes.fail(CauseOutage, len(b.records))
-	}
+	s.writes.fail(s.causeOfOutage(status.Code(err) == codes.ResourceExhausted), len(b.records))
 	return err
 }
 
@@ -57,64 +50,6 @@ func (s *service) spoolRecords(records []stream.Record) error {
 	return s.spool.Append(envelopes)
 }
 
-// await settles a batch that was handed to Kafka, and returns when Kafka is done with it.
-func (s *service) await(b *batch, delivery *kafka.Delivery) {
-	if s.spool == nil {
-		s.settle(b, delivery.Receipts())
-		return
-	}
-	answer := make(chan []kafka.Receipt, 1)
-	go func() { answer <- delivery.Receipts() }()
-	for {
-		select {
-		case receipts := <-answer:
-			s.settle(b, receipts)
-			return
-		case <-time.After(outageCheckInterval):
-		}
-		// The caller need not sit out the delivery timeout. If both copies arrive, one is a duplicate.
-		if outage := s.outage(); outage != nil && s.spoolBatch(b, outage) == nil {
-			s.writes.fail(CauseOutage, len(b.records))
-			<-answer
-			return
-		}
-	}
-}
-
-// settle spools what Kafka did not acknowledge, if it can.
-func (s *service) settle(b *batch, receipts []kafka.Receipt) {
-	maySpool := func(err error) bool { return err != nil && s.spool != nil && !kafka.IsRefusal(err) }
-	var unanswered []stream.Record
-	succeeded := 0
-	for i, receipt := range receipts {
-		if receipt.Err == nil {
-			succeeded++
-		} else if maySpool(receipt.Err) {
-			unanswered = append(unanswered, b.records[i])
-		}
-	}
-	s.writes.succeed(succeeded)
-	if succeeded < len(receipts) {
-		s.writes.fail(CauseOutage, len(receipts)-succeeded)
-	}
-	var spoolErr error
-	if len(unanswered) > 0 {
-		spoolErr = s.spoolRecords(unanswered)
-	}
-	b.settle(func(i int) *rekapv1.EventResult {
-		switch err := receipts[i].Err; {
-		case err == nil:
-			return stored
-		case !maySpool(err):
-			return failure(err)
-		case spoolErr != nil:
-			return failure(fmt.Errorf("%w; and %w", err, spoolErr))
-		default:
-			return spooled
-		}
-	})
-}
-
 // drain empties the spool whenever it has events and Kafka answers.
 func (s *service) drain(ctx context.Context) error {
 	for s.spool.Await(ctx) {
@@ -128,42 +63,60 @@ func (s *service) drain(ctx context.Context) error {
 			return err
 		}
 		s.notDraining.Set(nil)
-		s.Log.Info("the spool is drained")
+		if s.spool.State().RefusedBytes == 0 {
+			s.spoolRefused.Set(nil)
+			s.Log.Info("the spool is drained")
+		}
 	}
 	return nil
 }
 
-// heldBackRecord takes any line. One that is no event goes without a key, for perekap to set aside and book.
+// heldBackRecord takes any line, for perekap to set aside if it is no event. One that names no device has
+// an empty key, since a compacted topic refuses a record without any.
 func heldBackRecord(topic string, line []byte) stream.Record {
-	record := stream.Record{Topic: topic, Partition: stream.ByKey, Value: line, Headers: heldBackHeaders}
-	if e, err := event.Parse(record.Text()); err == nil && event.ValidateDevice(e.Device) == nil {
+	record := stream.Record{Topic: topic, Partition: stream.ByKey, Key: []byte{}, Value: line, Headers: heldBackHeaders}
+	if e, _ := event.Parse(record.Text()); event.ValidateDevice(e.Device) == nil {
 		record.Key = []byte(e.Device)
 	}
 	return record
 }
 
-func (s *service) sendSpooled(lines [][]byte) error {
+func (s *service) sendSpooled(lines [][]byte) (refused [][]byte, _ error) {
 	records := make([]stream.Record, len(lines))
 	for i, line := range lines {
 		records[i] = heldBackRecord(s.Events.Name, line)
 	}
-	err := s.producer.Load().Write(records)
-	if kafka.IsRefusal(err) {
-		return fmt.Errorf("%w; check the topic's max.message.bytes and cleanup.policy", err)
+	for i, receipt := range s.write(records) {
+		if kafka.IsRefusal(receipt.Err) {
+			refused = append(refused, lines[i])
+			s.noteSpoolRefusal(receipt.Err)
+		} else if receipt.Err != nil {
+			return nil, s.explainFailure(receipt.Err)
+		}
 	}
-	s.notDraining.Set(err)
-	return err
+	if len(refused) == 0 { // otherwise the spool may yet fail to put them aside
+		s.notDraining.Set(nil)
+	}
+	s.failures.note(len(refused) < len(lines), nil, time.Now())
+	return refused, nil
 }
 
-// unlessSpooling forgives a fault of Kafka while the spool takes events in its place.
+func (s *service) noteSpoolRefusal(cause error) {
+	if s.spoolRefused.Err() == nil {
+		s.Log.Warn("spooled events wait until the topic takes them, and the others go on", "cause", cause)
+	}
+	s.spoolRefused.Set(cause)
+}
+
+// unlessSpooling forgives an error of Kafka while the spool takes events in its place.
 func (s *service) unlessSpooling(probe func(context.Context) error) func(context.Context) error {
 	return func(ctx context.Context) error {
 		err := probe(ctx)
-		if err == nil || s.spool == nil || errors.Is(err, errStarting) {
+		if err == nil || s.spool == nil || errors.Is(err, errStarting) || kafka.IsRefusal(err) {
 			return err
 		}
-		if fault := s.spool.State().Fault; fault != nil {
-			return fmt.Errorf("%w; and %w", err, fault)
+		if spoolErr := s.spool.Probe(); spoolErr != nil {
+			return fmt.Errorf("%w; and %w", err, spoolErr)
 		}
 		return nil
 	}
@@ -171,13 +124,25 @@ func (s *service) unlessSpooling(probe func(context.Context) error) func(context
 
 func (s *service) reportSpool(status *rekapv1.ServiceStatus) {
 	state := s.spool.State()
-	status.Spool = &rekapv1.Spool{SizeBytes: state.WaitingBytes, LimitBytes: state.LimitBytes, DrainedBytes: state.DrainedBytes}
+	status.Spool = &rekapv1.Spool{SizeBytes: state.WaitingBytes, LimitBytes: state.LimitBytes, DrainedBytes: state.DrainedBytes, RefusedBytes: state.RefusedBytes}
 	if !state.Since.IsZero() {
 		status.Spool.OldestSpoolTime = timestamppb.New(state.Since)
 	}
-	if err := s.outage(); err != nil {
-		status.Warnings = append(status.Warnings, fmt.Sprintf("events go to the spool until Kafka takes them again: %v", err))
-	} else if err := s.notDraining.Err(); err != nil {
-		status.Warnings = append(status.Warnings, fmt.Sprintf("the spool is not draining: %v", err))
+	warn := func(format string, args ...any) {
+		status.Warnings = append(status.Warnings, fmt.Sprintf(format, args...))
 	}
+	outage := s.outage()
+	switch {
+	case outage != nil && state.Err == nil:
+		warn("events go to the spool until Kafka takes them again: %v", outage)
+	case outage == nil && state.Err != nil:
+		warn("events would be turned away if Kafka went down: %v", state.Err)
+	}
+	if err := s.notDraining.Err(); err != nil && outage == nil {
+		warn("the spool is not draining: %v", err)
+	}
+	if err := s.spoolRefused.Err(); err != nil {
+		warn("some spooled events wait until the topic takes them, and the others go on: %v", err)
+	}
+	status.Warnings = append(status.Warnings, s.spool.Losses()...)
 }

@@ -26,8 +26,8 @@ const (
 // WritesTopic names the topic on which the instances report how their writes to an events topic went.
 func WritesTopic(events string) string { return events + "-rekap-writes" }
 
-// reportWrites runs as long as the producer does. Nothing that goes wrong here holds up an event.
-func (s *service) reportWrites(ctx context.Context, producer *kafka.Producer) {
+// reportWrites runs as long as there is a writer. Nothing that goes wrong here holds up an event.
+func (s *service) reportWrites(ctx context.Context) {
 	lasting, cutOff := context.WithCancel(context.WithoutCancel(ctx))
 	defer cutOff()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastReportTimeout, cutOff) })()
@@ -36,18 +36,19 @@ func (s *service) reportWrites(ctx context.Context, producer *kafka.Producer) {
 		defer close(done)
 		for ending := false; !ending; {
 			ending = ctx.Err() != nil
-			if s.unreachable.Err() == nil {
-				s.notReporting.Set(s.sendCounts(lasting, producer))
+			reachable := s.unreachable.Err() == nil && s.brokerErr() == nil
+			if reachable {
+				s.notReporting.Set(s.sendCounts(lasting))
 			}
 			await(ctx, reportInterval, nil)
-			if s.unreachable.Err() == nil && s.notReporting.Err() == nil {
+			if reachable && s.notReporting.Err() == nil {
 				await(ctx, reportHeartbeat, s.writes.changed)
 			}
 		}
 	}()
 	select {
 	case <-done:
-	case <-lasting.Done(): // closing the producer ends its write
+	case <-lasting.Done(): // closing the writer ends its write
 	}
 }
 
@@ -59,7 +60,7 @@ func await(ctx context.Context, atMost time.Duration, signal <-chan struct{}) {
 	}
 }
 
-func (s *service) sendCounts(ctx context.Context, producer *kafka.Producer) error {
+func (s *service) sendCounts(ctx context.Context) error {
 	topic := WritesTopic(s.Events.Name)
 	if s.notReporting.Err() != nil {
 		if _, err := s.Kafka.EnsureTopic(ctx, kafka.TopicSpec{Name: topic, Partitions: 1, Retention: WritesRetention}); err != nil {
@@ -72,8 +73,10 @@ func (s *service) sendCounts(ctx context.Context, producer *kafka.Producer) erro
 		value, _ := json.Marshal(count) // it has only strings and numbers
 		records[i] = stream.Record{Topic: topic, Partition: stream.ByKey, Key: []byte(count.Day + "/" + count.Run), Value: value}
 	}
-	if err := producer.Write(records); err != nil {
-		return err
+	for _, receipt := range s.write(records) {
+		if receipt.Err != nil {
+			return fmt.Errorf("writing to %s: %w", topic, receipt.Err)
+		}
 	}
 	s.writes.reported(counts)
 	return nil

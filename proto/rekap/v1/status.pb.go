@@ -392,7 +392,9 @@ type Spool struct {
 	// No waiting event was spooled before this. Unset if none waits.
 	OldestSpoolTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=oldest_spool_time,json=oldestSpoolTime,proto3" json:"oldest_spool_time,omitempty"`
 	// How much has gone to Kafka since the process started.
-	DrainedBytes  int64 `protobuf:"varint,4,opt,name=drained_bytes,json=drainedBytes,proto3" json:"drained_bytes,omitempty"`
+	DrainedBytes int64 `protobuf:"varint,4,opt,name=drained_bytes,json=drainedBytes,proto3" json:"drained_bytes,omitempty"`
+	// The part of size_bytes that the topic has refused. It holds up no other event, and a warning gives the cure.
+	RefusedBytes  int64 `protobuf:"varint,5,opt,name=refused_bytes,json=refusedBytes,proto3" json:"refused_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -451,6 +453,13 @@ func (x *Spool) GetOldestSpoolTime() *timestamppb.Timestamp {
 func (x *Spool) GetDrainedBytes() int64 {
 	if x != nil {
 		return x.DrainedBytes
+	}
+	return 0
+}
+
+func (x *Spool) GetRefusedBytes() int64 {
+	if x != nil {
+		return x.RefusedBytes
 	}
 	return 0
 }
@@ -689,14 +698,15 @@ const file_rekap_v1_status_proto_rawDesc = "" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05count\x18\x04 \x01(\x03R\x05count\x12F\n" +
 	"\x11first_refuse_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0ffirstRefuseTime\x12D\n" +
-	"\x10last_refuse_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x0elastRefuseTime\"\xb4\x01\n" +
+	"\x10last_refuse_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x0elastRefuseTime\"\xd9\x01\n" +
 	"\x05Spool\x12\x1d\n" +
 	"\n" +
 	"size_bytes\x18\x01 \x01(\x03R\tsizeBytes\x12\x1f\n" +
 	"\vlimit_bytes\x18\x02 \x01(\x03R\n" +
 	"limitBytes\x12F\n" +
 	"\x11oldest_spool_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x0foldestSpoolTime\x12#\n" +
-	"\rdrained_bytes\x18\x04 \x01(\x03R\fdrainedBytes\":\n" +
+	"\rdrained_bytes\x18\x04 \x01(\x03R\fdrainedBytes\x12#\n" +
+	"\rrefused_bytes\x18\x05 \x01(\x03R\frefusedBytes\":\n" +
 	"\n" +
 	"Dependency\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +

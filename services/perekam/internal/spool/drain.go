@@ -19,11 +19,22 @@ const (
 	chunkLines = 5000
 )
 
+// Send hands lines to Kafka, and returns those that the topic refuses. After an error, it gets all of them again.
+type Send func(lines [][]byte) (refused [][]byte, _ error)
+
+// RetryRefused lets Drain have the refused lines once more, as Open does.
+func (s *Spool) RetryRefused() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.retryRefused = s.refused.bytes > 0 || len(s.sealed) > 0 // a line may be on its way to the refused ones
+	s.wake()
+}
+
 // Await returns true once there is something to drain, or false when ctx ends.
 func (s *Spool) Await(ctx context.Context) bool {
-	for s.State().Since.IsZero() {
+	for !s.hasWork() {
 		select {
-		case <-s.appended:
+		case <-s.woken:
 		case <-ctx.Done():
 			return false
 		}
@@ -31,62 +42,95 @@ func (s *Spool) Await(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
-// Drain hands lines to send, oldest first, until none is left. Those for which
-// send returns nil are done with; after an error, the next Drain has them again.
-func (s *Spool) Drain(ctx context.Context, send func(lines [][]byte) error) error {
+func (s *Spool) hasWork() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.sealed) > 0 || s.active.bytes > 0 || s.retryRefused && s.refused.bytes > 0
+}
+
+// Drain hands lines to send, oldest first, until only refused ones are left.
+func (s *Spool) Drain(ctx context.Context, send Send) error {
 	for {
 		oldest, sent, err := s.oldest()
 		if err != nil || oldest == nil {
-			return err
+			return spoolFolder.Explain(s.dir, err)
 		}
 		if err := s.drainFile(ctx, *oldest, sent, send); err != nil {
 			return err
 		}
 		if err := s.deleteOldest(); err != nil {
-			return err
+			return spoolFolder.Explain(s.dir, err)
 		}
 	}
 }
 
-// oldest returns nil if the spool is empty.
+// oldest returns nil if there is nothing to drain.
 func (s *Spool) oldest() (_ *segment, sent int64, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.sealed) == 0 && s.active.bytes == 0 {
-		return nil, 0, nil
+	if len(s.sealed) == 0 && s.retryRefused {
+		if err := s.seal(&s.refused); err != nil {
+			return nil, 0, err
+		}
+		s.retryRefused = false
 	}
 	if len(s.sealed) == 0 {
-		if err := s.seal(); err != nil {
+		if err := s.seal(&s.active); err != nil || len(s.sealed) == 0 {
 			return nil, 0, err
 		}
 	}
 	return new(s.sealed[0]), s.sentOfOldest, nil
 }
 
-func (s *Spool) drainFile(ctx context.Context, sealed segment, from int64, send func([][]byte) error) error {
+// drainFile returns nil once all that is left of the file is done with.
+func (s *Spool) drainFile(ctx context.Context, sealed segment, from int64, send Send) error {
+	if len(s.unmoved) > 0 {
+		if err := s.sendChunk(sealed, s.unmoved, 0, send); err != nil {
+			return err
+		}
+	}
 	file, err := os.Open(s.sealedPath(sealed))
 	if errors.Is(err, fs.ErrNotExist) {
-		return errors.Join(fmt.Errorf("a file was taken out of the spool, so its events are not sent: %w", err), s.deleteOldest())
+		return nil
 	}
 	if err != nil {
-		return err
+		return spoolFolder.Explain(s.dir, err)
 	}
 	defer file.Close()
 	reader := bufio.NewReaderSize(io.NewSectionReader(file, from, sealed.bytes-from), event.MaxBytes+2)
 	for ctx.Err() == nil {
 		lines, size, err := readChunk(reader)
 		if err != nil || size == 0 {
+			return spoolFolder.Explain(s.dir, err)
+		}
+		if err := s.sendChunk(sealed, lines, size, send); err != nil {
 			return err
 		}
-		if err := send(lines); err != nil {
-			return err
-		}
-		s.mu.Lock()
-		s.sentOfOldest += size
-		s.drainedBytes += size
-		s.mu.Unlock()
 	}
 	return ctx.Err()
+}
+
+// sendChunk moves on by size even if the refused lines cannot be moved yet, or each attempt would repeat the others.
+func (s *Spool) sendChunk(from segment, lines [][]byte, size int64, send Send) error {
+	refused, err := send(lines)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sentOfOldest += size
+	s.drainedBytes += size
+	s.unmoved = refused
+	if len(refused) == 0 {
+		return nil
+	}
+	moved := asLines(refused)
+	if err := s.appendTo(&s.refused, moved, from.since); err != nil {
+		return fmt.Errorf("the events that the topic refuses cannot be put aside: %w", err)
+	}
+	s.drainedBytes -= int64(len(moved))
+	s.unmoved = nil
+	return nil
 }
 
 // readChunk keeps only the start of a line that is too long to be an event.
@@ -111,10 +155,17 @@ func readChunk(reader *bufio.Reader) (lines [][]byte, size int64, err error) {
 func (s *Spool) deleteOldest() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := os.Remove(s.sealedPath(s.sealed[0])); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	oldest := s.sealed[0]
+	if missing := oldest.bytes - s.sentOfOldest; missing > 0 {
+		s.noteLoss(s.sealedPath(oldest), missing)
+		s.sentOfOldest = oldest.bytes
+	}
+	if err := s.size.Lower(s.diskBytes() - oldest.bytes); err != nil {
 		return err
 	}
-	s.diskBytes -= s.sealed[0].bytes
-	s.sealed, s.sentOfOldest, s.fault = s.sealed[1:], 0, nil
+	if err := os.Remove(s.sealedPath(oldest)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	s.sealed, s.sentOfOldest = s.sealed[1:], 0
 	return nil
 }

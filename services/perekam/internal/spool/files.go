@@ -1,30 +1,50 @@
 package spool
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"time"
-
-	"github.com/rekap/rekap/pkg/event"
 )
 
 const (
-	activeName = "suhu-tertahan.log"
+	activeName  = "suhu-tertahan.log"
+	refusedName = "suhu-tertahan.refused.log"
 	// sealedLayout names a sealed file by when it was begun, so that names sort oldest first.
 	sealedLayout = "suhu-tertahan.20060102T150405.000Z.log"
-	// sinceName is an empty file whose modification time is when the active file was begun.
-	sinceName = "since"
 )
 
-func (s *Spool) path(name string) string { return filepath.Join(s.dir, name) }
-
 func (s *Spool) sealedPath(sealed segment) string {
-	return s.path(sealed.since.UTC().Format(sealedLayout))
+	return filepath.Join(s.dir, sealed.since.UTC().Format(sealedLayout))
+}
+
+// recover finds what an earlier process left, and compares it with what that process had acknowledged.
+func (s *Spool) recover(log *slog.Logger) error {
+	if err := s.findSealed(); err != nil {
+		return err
+	}
+	var torn []byte
+	for _, f := range []*openFile{&s.refused, &s.active} {
+		cut, err := f.recover()
+		if err != nil {
+			return err
+		}
+		torn = append(torn, cut...)
+	}
+	if missing := s.size.Read() - s.diskBytes(); missing > 0 {
+		s.noteLoss(filepath.Join(s.dir, "suhu-tertahan*.log"), missing)
+	} else if len(torn) > 0 {
+		log.Warn("dropping the spool's torn last line, which was never acknowledged", "bytes", len(torn), "start", string(torn[:min(len(torn), 80)]))
+	}
+	return s.size.Lower(s.diskBytes())
+}
+
+func (s *Spool) noteLoss(path string, bytes int64) {
+	s.losses.Note(fmt.Sprintf("%d bytes of spooled events are lost, as %s was cut short or removed; "+
+		"send the events of Kafka's last outage again, which counts none twice", bytes, path))
 }
 
 func (s *Spool) findSealed() error {
@@ -39,92 +59,44 @@ func (s *Spool) findSealed() error {
 			return err
 		}
 		s.sealed = append(s.sealed, segment{since: since, bytes: info.Size()})
-		s.diskBytes += info.Size()
 	}
 	return err
 }
 
-// recoverActive cuts off a torn last line. Its sender was never told that it was spooled.
-func (s *Spool) recoverActive(log *slog.Logger) error {
-	file, err := os.OpenFile(s.path(activeName), os.O_RDWR, 0)
-	if errors.Is(err, fs.ErrNotExist) {
+// checkSize notices a file that was cut short or removed while the spool is open. Lines that were appended to a removed file would be lost too.
+func (s *Spool) checkSize(f *openFile) error {
+	info, err := os.Stat(f.path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	had := f.bytes
+	if err == nil && info.Size() >= had {
 		return nil
 	}
-	if err != nil {
+	_ = f.close() // its lines were synced
+	if _, err := f.recover(); err != nil || f.bytes >= had {
 		return err
 	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	s.active = segment{since: info.ModTime(), bytes: info.Size()}
-	if marker, err := os.Stat(s.path(sinceName)); err == nil {
-		s.active.since = marker.ModTime()
-	}
-	tail := make([]byte, min(info.Size(), event.MaxBytes+1))
-	if _, err := file.ReadAt(tail, info.Size()-int64(len(tail))); err != nil {
-		return err
-	}
-	last := tail[bytes.LastIndexByte(tail, '\n')+1:]
-	if s.unterminated = json.Valid(last) || len(last) > event.MaxBytes; !s.unterminated && len(last) > 0 {
-		log.Warn("dropping the spool's torn last line, which was never acknowledged", "bytes", len(last), "start", string(last[:min(len(last), 80)]))
-		s.active.bytes -= int64(len(last))
-		err = file.Truncate(s.active.bytes)
-	}
-	s.diskBytes += s.active.bytes
-	return err
+	s.noteLoss(f.path, had-f.bytes)
+	return s.size.Lower(s.diskBytes())
 }
 
-func (s *Spool) openActive() error {
-	if s.file != nil {
-		return nil
-	}
-	if s.active.bytes == 0 {
-		s.active.since = time.Now()
-		// Only the age that status shows after a restart depends on the marker.
-		_ = os.WriteFile(s.path(sinceName), nil, 0o640)
-		_ = os.Chtimes(s.path(sinceName), s.active.since, s.active.since)
-	}
-	file, err := os.OpenFile(s.path(activeName), os.O_WRONLY|os.O_CREATE, 0o640)
-	if err != nil {
+// seal needs no sync: the lines are safe under either name, and the folder is synced before the old name is used again.
+func (s *Spool) seal(f *openFile) error {
+	if err := s.checkSize(f); err != nil || f.bytes == 0 {
 		return err
 	}
-	if err := errors.Join(file.Truncate(s.active.bytes), syncFolder(s.dir)); err != nil {
-		return errors.Join(err, file.Close())
-	}
-	s.file = file
-	return nil
-}
-
-func (s *Spool) closeActive() (err error) {
-	if s.file != nil {
-		err, s.file = s.file.Close(), nil
-	}
-	return err
-}
-
-// seal needs no sync: the lines are safe under either name, and openActive syncs before the name is used again.
-func (s *Spool) seal() error {
-	sealed := segment{since: s.active.since.Truncate(time.Millisecond), bytes: s.active.bytes}
+	sealed := segment{since: f.since.Truncate(time.Millisecond), bytes: f.bytes, wasRefused: f == &s.refused}
 	// A clock that was set back must not reuse a name, or change the order.
 	if n := len(s.sealed); n > 0 && !sealed.since.After(s.sealed[n-1].since) {
 		sealed.since = s.sealed[n-1].since.Add(time.Millisecond)
 	}
-	if err := s.closeActive(); err != nil {
+	if err := f.close(); err != nil {
 		return err
 	}
-	if err := os.Rename(s.path(activeName), s.sealedPath(sealed)); err != nil {
+	if err := os.Rename(f.path, s.sealedPath(sealed)); err != nil {
 		return err
 	}
-	s.sealed, s.active, s.unterminated = append(s.sealed, sealed), segment{}, false
+	s.sealed, f.segment, f.unterminated = append(s.sealed, sealed), segment{}, false
 	return nil
-}
-
-func syncFolder(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

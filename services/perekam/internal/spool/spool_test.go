@@ -33,11 +33,11 @@ func add(s *Spool, envelopes ...string) error {
 func expectDrained(t *testing.T, s *Spool, want ...string) {
 	t.Helper()
 	var got []string
-	testenv.Must(t, s.Drain(t.Context(), func(lines [][]byte) error {
+	testenv.Must(t, s.Drain(t.Context(), func(lines [][]byte) ([][]byte, error) {
 		for _, line := range lines {
 			got = append(got, string(line))
 		}
-		return nil
+		return nil, nil
 	}))
 	if !slices.Equal(got, want) {
 		t.Errorf("drained %d lines, want %d: %.200s", len(got), len(want), fmt.Sprint(got))
@@ -78,12 +78,12 @@ func TestOnlyWhatWasAcknowledgedIsDeleted(t *testing.T) {
 		testenv.Must(t, add(s, all[i]))
 	}
 	outage, acknowledged := errors.New("outage"), 0
-	err := s.Drain(t.Context(), func(lines [][]byte) error {
+	err := s.Drain(t.Context(), func(lines [][]byte) ([][]byte, error) {
 		if acknowledged >= 20 {
-			return outage
+			return nil, outage
 		}
 		acknowledged += len(lines)
-		return nil
+		return nil, nil
 	})
 	before := s.State()
 	if want := int64(len(all[0])+1) * int64(len(all)-acknowledged); !errors.Is(err, outage) || before.WaitingBytes != want {
@@ -101,11 +101,11 @@ func TestOnlyWhatWasAcknowledgedIsDeleted(t *testing.T) {
 func TestTheLimitRefusesWholeBatchesUntilThereIsRoom(t *testing.T) {
 	s := open(t, t.TempDir(), 10)
 	testenv.Must(t, add(s, "1", "2"))
-	if err := add(s, "3", "44444"); !errors.Is(err, ErrFull) || s.State().Fault == nil {
+	if err := add(s, "3", "44444"); !errors.Is(err, ErrFull) || s.State().Err == nil {
 		t.Fatal(err)
 	}
 	expectDrained(t, s, "1", "2")
-	testenv.Must(t, s.State().Fault)
+	testenv.Must(t, s.State().Err)
 	testenv.Must(t, add(s, "3", "44444"))
 	expectDrained(t, s, "3", "44444")
 }
@@ -118,9 +118,9 @@ func TestAFullDiskKeepsWhatWasThere(t *testing.T) {
 		t.Skip("needs /dev/full")
 	}
 	// Part of a batch reaches the file, and then the disk has no more room.
-	_, err = s.file.WriteAt(bytes.Repeat([]byte("2"), 100), 2)
-	testenv.Must(t, errors.Join(err, s.file.Close()))
-	s.file = full
+	_, err = s.active.file.WriteAt(bytes.Repeat([]byte("2"), 100), 2)
+	testenv.Must(t, errors.Join(err, s.active.file.Close()))
+	s.active.file = full
 	if err := add(s, "2"); !errors.Is(err, ErrFull) {
 		t.Fatal(err)
 	}
@@ -137,5 +137,74 @@ func TestOneProcessAndOneFormat(t *testing.T) {
 	testenv.Must(t, errors.Join(s.Close(), os.WriteFile(filepath.Join(dir, "format"), []byte("rekap spool, format 2"), 0o600)))
 	if _, err := Open(dir, 10, testenv.Log(t)); !strings.Contains(fmt.Sprint(err), "run the newer rekap") {
 		t.Error(err)
+	}
+}
+
+// refusing returns a Send that refuses the lines with a text in them, and adds the others to sent.
+func refusing(text string, sent *[]string) Send {
+	return func(lines [][]byte) (refused [][]byte, _ error) {
+		for _, line := range lines {
+			if bytes.Contains(line, []byte(text)) {
+				refused = append(refused, line)
+			} else {
+				*sent = append(*sent, string(line))
+			}
+		}
+		return refused, nil
+	}
+}
+
+func TestRefusedLinesWaitWithoutHoldingUpOrRepeatingOthers(t *testing.T) {
+	s := open(t, t.TempDir(), 1<<30)
+	testenv.Must(t, add(s, "1", "large", "2", "larger"))
+	since := s.State().Since
+	// At first they cannot be put aside.
+	testenv.Must(t, os.Mkdir(s.refused.path, 0o700))
+	var sent []string
+	for range 2 {
+		if err := s.Drain(t.Context(), refusing("large", &sent)); !strings.Contains(fmt.Sprint(err), refusedName) {
+			t.Fatal(err)
+		}
+	}
+	testenv.Must(t, os.Remove(s.refused.path))
+	testenv.Must(t, errors.Join(add(s, "3"), s.Drain(t.Context(), refusing("large", &sent))))
+	if state := s.State(); state.WaitingBytes != 13 || state.RefusedBytes != 13 || state.DrainedBytes != 6 || s.hasWork() {
+		t.Errorf("%+v", state)
+	}
+	s.RetryRefused()
+	testenv.Must(t, errors.Join(s.Drain(t.Context(), refusing("larger", &sent)), s.Close()))
+
+	s = open(t, s.dir, 1<<30)
+	if state := s.State(); fmt.Sprint(sent) != "[1 2 3 large]" || state.Since.After(since) || len(s.Losses()) > 0 {
+		t.Errorf("sent %s; %+v; %q", sent, state, s.Losses())
+	}
+	expectDrained(t, s, "larger")
+}
+
+func TestFilesThatAreCutOrRemovedWhileOpenAreALossAndCostNothingMore(t *testing.T) {
+	s := open(t, t.TempDir(), 1<<30)
+	testenv.Must(t, errors.Join(add(s, "1"), os.Remove(s.active.path), add(s, "2", "3")))
+	expectDrained(t, s, "2", "3")
+	testenv.Must(t, errors.Join(add(s, "4", "5"), os.Truncate(s.active.path, 2)))
+	expectDrained(t, s, "4")
+	testenv.Must(t, errors.Join(add(s, "6", "7"), s.seal(&s.active), add(s, "8")))
+	testenv.Must(t, os.Truncate(s.sealedPath(s.sealed[0]), 2))
+	expectDrained(t, s, "6", "8")
+	testenv.Must(t, s.Close())
+
+	losses := open(t, s.dir, 1<<30).Losses()
+	if len(losses) != 3 || slices.ContainsFunc(losses, func(loss string) bool { return !strings.Contains(loss, ": 2 bytes of spooled events are lost") }) {
+		t.Errorf("the losses are %q", losses)
+	}
+}
+
+func TestASmallBatchThatStillFitsLeavesTheSpoolFull(t *testing.T) {
+	s := open(t, t.TempDir(), 10)
+	if err := add(s, "more than all of it"); !errors.Is(err, ErrFull) || s.State().Err != nil {
+		t.Error(err, s.State())
+	}
+	testenv.Must(t, add(s, "111"))
+	if err := add(s, "2222222"); !errors.Is(err, ErrFull) || add(s, "3") != nil || s.State().Err == nil {
+		t.Error(err, s.State())
 	}
 }
