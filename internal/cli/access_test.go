@@ -25,6 +25,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/internal/testenv"
 	"github.com/rekap/rekap/pkg/client"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -40,7 +41,7 @@ const (
 var promises = map[string]*regexp.Regexp{
 	"anyone": regexp.MustCompile(`^(/grpc\.health\.v1\.Health/.*|GET /(healthz|livez|assets/.*)?)$`),
 	"write":  regexp.MustCompile(`^(/grpc\.reflection\.|/rekap\.v1\.IngestService/|POST /v1/events$)`),
-	"read":   regexp.MustCompile(`^(/grpc\.reflection\.|/rekap\.v1\.(Summary|History|Join|Status|Check|SetAside)Service/|GET /v1/|GET /metrics$)`),
+	"read":   regexp.MustCompile(`^(/grpc\.reflection\.|/rekap\.v1\.(Summary|History|Join|Status|Check)Service/|/rekap\.v1\.SetAsideService/ListSetAside$|GET /v1/|GET /metrics$)`),
 }
 
 type caller struct {

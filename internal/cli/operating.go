@@ -3,6 +3,6 @@ package cli
 type operatingCommands struct {
 	Check    checkCommand    `cmd:"" help:"Check the pipeline's contract, once or on a schedule."`
 	Replay   replayCommand   `cmd:"" help:"Recompute summaries or a join from the log, and list or mend the differences."`
-	SetAside setAsideCommand `cmd:"" help:"List the records that were not counted, or send late ones again."`
+	SetAside setAsideCommand `cmd:"" help:"List the records that a job could not use, send them again, or clear them."`
 	Probe    probeCommand    `cmd:"" help:"Exit with 0 if a service is healthy; for a container's health check."`
 }

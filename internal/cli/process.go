@@ -179,6 +179,7 @@ func (p *process) connect(config kafka.Config) (*kafka.Cluster, error) {
 
 // serve runs services until ctx ends or one fails, and calls ready when they are first healthy.
 func (p *process) serve(ctx context.Context, ready func(context.Context) error, services ...server.Service) error {
+	setAside := p.hostSetAside(services)
 	shell := server.New(p.log, services...)
 	shell.Observe(p.observer)
 	shell.Guard(p.access, p.pipe)
@@ -195,6 +196,9 @@ func (p *process) serve(ctx context.Context, ready func(context.Context) error, 
 	go func() {
 		select {
 		case <-shell.Ready():
+			if setAside != nil {
+				setAside.MigrateRetention(ctx) // before the embedded broker's retention starts
+			}
 			outcome <- ready(ctx)
 		case <-ctx.Done():
 			outcome <- nil

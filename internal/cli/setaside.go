@@ -10,6 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/rekap/rekap/internal/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
@@ -20,10 +23,24 @@ const maxSetAsideGroups = 100_000
 type setAsideCommand struct {
 	List  setAsideListCommand  `cmd:"" default:"withargs" help:"Count the records that were set aside, by reason and device."`
 	Retry setAsideRetryCommand `cmd:"" help:"Send late or conflicting events again, so that they are counted."`
+	Clear setAsideClearCommand `cmd:"" help:"Delete a job's set-aside records for good. Needs the admin token, if tokens are set."`
+}
+
+type jobFlag struct {
+	Name string `env:"-" placeholder:"JOB" help:"A join or a connector, instead of the summaries."`
+}
+
+// explain adds the way to name a job to the error for an address without perekap.
+func (f jobFlag) explain(err error) error {
+	if f.Name == "" && status.Code(err) == codes.Unimplemented {
+		return fmt.Errorf("%s (perekap), or name a join or a connector with --name", plainMessage(err))
+	}
+	return err
 }
 
 type setAsideListCommand struct {
-	Reason  string      `default:"" enum:",invalid,late,retired,conflict" placeholder:"REASON" help:"Only this reason: invalid, late, retired or conflict."`
+	Job     jobFlag     `embed:""`
+	Reason  string      `default:"" enum:",invalid,late,retired,conflict,too-large,keyless,not-utf8" placeholder:"REASON" help:"Only this reason: invalid, late, retired or conflict; of a join also too-large, keyless or not-utf8."`
 	Devices deviceFlag  `embed:""`
 	Records bool        `help:"List each record, with its origin, its fault and its value."`
 	Client  clientFlags `embed:""`
@@ -34,7 +51,8 @@ func (cmd *setAsideListCommand) Help() string {
 	return `Examples:
 
     rekap set-aside
-    rekap set-aside --reason invalid --records --format json`
+    rekap set-aside --reason invalid --records --format json
+    rekap set-aside --name orders --records`
 }
 
 func (cmd *setAsideListCommand) Run(ctx context.Context, c *console) error {
@@ -43,31 +61,72 @@ func (cmd *setAsideListCommand) Run(ctx context.Context, c *console) error {
 		return err
 	}
 	defer r.Close()
-	request := &rekapv1.ListSetAsideRequest{Reason: cmd.Reason, DeviceIds: cmd.Devices.Device}
+	request := &rekapv1.ListSetAsideRequest{Name: cmd.Job.Name, Reason: cmd.Reason, DeviceIds: cmd.Devices.Device}
+	list := r.printSetAsideGroups
 	if cmd.Records {
-		out := newRowWriter(c.out, cmd.Output.Format, column{name: "reason"}, column{name: "device"}, column{name: "topic"},
-			column{name: "partition", numeric: true}, column{name: "offset", numeric: true}, column{name: "detail"}, column{name: "value"})
-		return r.eachSetAside(ctx, request, func(records []*rekapv1.SetAsideRecord) error { return out.write(setAsideRows(records)) })
+		list = r.printSetAsideRecords
 	}
-	groups := setAsideGroups{}
-	if err := r.eachSetAside(ctx, request, groups.add); err != nil {
-		return err
-	}
-	if len(groups) == 0 {
+	listed, err := list(ctx, request, cmd.Output.Format)
+	switch {
+	case err != nil:
+		return cmd.Job.explain(err)
+	case listed.records == 0 && !cmd.Records:
 		c.say("no record that matches is set aside")
+	case listed.records > 0 && listed.clearToken != "":
+		name := ""
+		if cmd.Job.Name != "" {
+			name = " --name " + cmd.Job.Name
+		}
+		c.say("to delete these and no later ones: rekap set-aside clear%s --through %s", name, listed.clearToken)
 	}
-	return newRowWriter(c.out, cmd.Output.Format, column{name: "reason"}, column{name: "device"}, column{name: "records", numeric: true},
-		column{name: "last_time"}, column{name: "last_detail"}).write(groups.rows())
+	return nil
+}
+
+// setAsideListing is what a whole list came to.
+type setAsideListing struct {
+	records    int
+	clearToken string
+}
+
+func (r *remote) listSetAside(
+	ctx context.Context, request *rekapv1.ListSetAsideRequest, visit func([]*rekapv1.SetAsideRecord) error,
+) (listed setAsideListing, err error) {
+	request.PageSize = api.MaxPageSize
+	err = eachPage(ctx, r, r.SetAside.ListSetAside, request, &request.PageToken, func(page *rekapv1.ListSetAsideResponse, _ bool) error {
+		listed.records, listed.clearToken = listed.records+len(page.GetRecords()), page.GetClearToken()
+		return visit(page.GetRecords())
+	})
+	return listed, err
 }
 
 func (r *remote) eachSetAside(ctx context.Context, request *rekapv1.ListSetAsideRequest, visit func([]*rekapv1.SetAsideRecord) error) error {
-	request.PageSize = api.MaxPageSize
-	return eachPage(ctx, r, r.SetAside.ListSetAside, request, &request.PageToken, func(page *rekapv1.ListSetAsideResponse, _ bool) error {
-		return visit(page.GetRecords())
-	})
+	_, err := r.listSetAside(ctx, request, visit)
+	return err
 }
 
-func setAsideRows(records []*rekapv1.SetAsideRecord) [][]string {
+func (r *remote) printSetAsideRecords(ctx context.Context, request *rekapv1.ListSetAsideRequest, format string) (setAsideListing, error) {
+	columns := []column{
+		{name: "reason"}, {name: "device"}, {name: "topic"}, {name: "partition", numeric: true}, {name: "offset", numeric: true}, {name: "detail"}, {name: "value"},
+	}
+	withKeys := request.GetName() != "" // an event names its device itself
+	if withKeys {
+		columns = append(columns, column{name: "key"})
+	}
+	out := newRowWriter(r.out, format, columns...)
+	return r.listSetAside(ctx, request, func(records []*rekapv1.SetAsideRecord) error { return out.write(setAsideRows(records, withKeys)) })
+}
+
+func (r *remote) printSetAsideGroups(ctx context.Context, request *rekapv1.ListSetAsideRequest, format string) (setAsideListing, error) {
+	groups := setAsideGroups{}
+	listed, err := r.listSetAside(ctx, request, groups.add)
+	if err != nil {
+		return listed, err
+	}
+	return listed, newRowWriter(r.out, format, column{name: "reason"}, column{name: "device"}, column{name: "records", numeric: true},
+		column{name: "last_time"}, column{name: "last_detail"}).write(groups.rows())
+}
+
+func setAsideRows(records []*rekapv1.SetAsideRecord, withKeys bool) [][]string {
 	rows := make([][]string, len(records))
 	for i, r := range records {
 		rows[i] = []string{
@@ -76,6 +135,9 @@ func setAsideRows(records []*rekapv1.SetAsideRecord) [][]string {
 		}
 		if r.GetValueTruncated() {
 			rows[i][6] += "… (cut short)"
+		}
+		if withKeys {
+			rows[i] = append(rows[i], string(r.GetKey()))
 		}
 	}
 	return rows

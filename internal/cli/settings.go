@@ -18,7 +18,7 @@ type pipelineFlags struct {
 	SummariesTopic      string      `default:"m8-suhu-rangkuman" help:"Topic of the summaries."`
 	SummariesPartitions int32       `default:"1" help:"Partitions of the summary topic, if it is created."`
 	SummariesRetention  duration    `default:"30d" help:"Retention of the summary topic, if it is created."`
-	SetAsideRetention   duration    `default:"30d" help:"Retention of the set-aside topics, if they are created."`
+	SetAsideRetention   duration    `default:"0" help:"Retention of the set-aside topics, if they are created; 0 keeps records until they are cleared."`
 	Replication         int         `placeholder:"N" help:"Replication of new topics (default: 3, or what a smaller cluster allows)."`
 	SessionTimeout      duration    `default:"10s" help:"How long a group waits for a silent instance. Brokers usually want at least 6s."`
 	ValidRange          event.Range `default:"-273.15..10000" help:"Lowest and highest valid temperature, in °C."`

@@ -6,6 +6,7 @@ package connect
 import (
 	"context"
 	"errors"
+	"github.com/rekap/rekap/internal/setaside"
 	"slices"
 )
 
@@ -52,6 +53,8 @@ type Task struct {
 	Check func(ctx context.Context) error
 	// Warnings, if set, adds to the service's status what deserves a look.
 	Warnings func(ctx context.Context) []string
+	// SetAside are the topics of the records that the task cannot use.
+	SetAside []*setaside.Topic
 }
 
 // ErrStarting is what Task.Check returns, or wraps, before the work has begun.

@@ -55,13 +55,14 @@ func (r *registry) refresh(ctx context.Context) error {
 		r.position, r.configs = stream.Position{TopicID: topic.ID}, map[string]Config{}
 	}
 	extent.Start = r.position.In(extent)
-	return r.kafka.ReadTo(ctx, r.topic, extent, func(batch stream.Batch) error {
+	err = r.kafka.ReadTo(ctx, r.topic, extent, func(batch stream.Batch) error {
 		for i := range batch.Records {
 			r.take(&batch.Records[i])
 		}
 		r.position.Offset = batch.Next
 		return nil
 	})
+	return r.kafka.ExplainStall(ctx, r.topic, extent, err)
 }
 
 func (r *registry) take(record *stream.Record) {

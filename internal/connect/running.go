@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/rekap/rekap/internal/retry"
+	"github.com/rekap/rekap/internal/setaside"
 )
 
 // running is one start of a connector.
@@ -57,6 +58,7 @@ func (r *running) warnings(ctx context.Context) (warnings []string) {
 	if r.failure.Err() == nil && r.task.Warnings != nil {
 		warnings = append(warnings, r.task.Warnings(ctx)...)
 	}
+	warnings = append(warnings, setaside.Warnings(ctx, r.task.SetAside)...)
 	for i, warning := range warnings {
 		warnings[i] = "connector " + r.Name + ": " + warning
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/retry"
+	"github.com/rekap/rekap/internal/setaside"
 )
 
 // This often a worker looks for connectors that were registered with another instance.
@@ -182,6 +183,14 @@ func (w *Worker) all() []*running {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return slices.SortedFunc(maps.Values(w.running), func(a, b *running) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// SetAsideTopics implements setaside.Jobs. It includes connectors that have failed.
+func (w *Worker) SetAsideTopics() (topics []*setaside.Topic) {
+	for _, r := range w.all() {
+		topics = append(topics, r.task.SetAside...)
+	}
+	return topics
 }
 
 // Warnings says what deserves a look in the connectors of one plugin.

@@ -183,7 +183,7 @@ func TestTopicsAreCreatedAndNeverAltered(t *testing.T) {
 	s.processes["sink"].AwaitLog(`exists with other settings.*2 partitions, not 1.*retention.ms=3600000, not 2592000000`)
 	for name, want := range map[string]string{
 		s.events: "3 delete 604800000", s.summaries: "2 delete 3600000", s.group + "-rekap-changelog": "3 compact -1",
-		s.group + "-rekap-repartition": "3 delete 604800000", s.group + "-rekap-set-aside": "1 delete 2592000000",
+		s.group + "-rekap-repartition": "3 delete 604800000", s.group + "-rekap-set-aside": "1 delete -1",
 	} {
 		topic, err := cluster.Describe(t.Context(), name)
 		testenv.Must(t, err)

@@ -38,6 +38,7 @@ type Cluster struct {
 	connection *Producer
 	admin      *ck.AdminClient
 	spares     spareClients
+	cleared    clearedEnds
 }
 
 // Connect returns at once; connections are made in the background.

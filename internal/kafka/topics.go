@@ -45,11 +45,6 @@ func RoomForAnyRecord() map[string]string {
 	return map[string]string{"max.message.bytes": strconv.Itoa(maxRecordBytes)}
 }
 
-// SetAsideTopic holds the records that a group could not use.
-func SetAsideTopic(group string, retention time.Duration) TopicSpec {
-	return TopicSpec{Name: group + "-rekap-set-aside", Partitions: 1, Retention: retention, Settings: RoomForAnyRecord()}
-}
-
 func (s TopicSpec) config() map[string]string {
 	config := map[string]string{"cleanup.policy": "delete", "retention.ms": "-1"}
 	if s.Retention > 0 {

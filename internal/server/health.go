@@ -115,8 +115,8 @@ func (m *monitor) publish(findings [][]*rekapv1.Dependency) (allServing bool) {
 	m.findings, allServing = findings, true
 	for i, service := range m.services {
 		serving := allWell(findings[i])
-		for _, description := range service.apis() {
-			m.set(description.ServiceName, serving)
+		if service.API != nil {
+			m.set(service.API.ServiceName, serving)
 		}
 		allServing = allServing && serving
 	}

@@ -3,6 +3,8 @@ package server
 import (
 	"net/http"
 	"strings"
+
+	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
 // Rights is a set of things that a caller may do. A call needs any one of those that the policy names for it.
@@ -31,20 +33,22 @@ func (r Rights) String() string {
 	return strings.Join(names, " or ")
 }
 
-// rpcPolicy is by service. One that is not listed needs Admin.
+// rpcPolicy is by service, or by method where they differ. One that is not listed needs Admin.
 var rpcPolicy = map[string]Rights{
 	"grpc.health.v1.Health": open,
 	// grpcurl asks for the schema before each call, also a sensor's.
 	"grpc.reflection.v1.ServerReflection":      Read | Write,
 	"grpc.reflection.v1alpha.ServerReflection": Read | Write,
 
-	"rekap.v1.IngestService":   Write,
-	"rekap.v1.CheckService":    Read,
-	"rekap.v1.HistoryService":  Read,
-	"rekap.v1.JoinService":     Read,
-	"rekap.v1.SetAsideService": Read,
-	"rekap.v1.StatusService":   Read,
-	"rekap.v1.SummaryService":  Read,
+	"rekap.v1.IngestService":  Write,
+	"rekap.v1.CheckService":   Read,
+	"rekap.v1.HistoryService": Read,
+	"rekap.v1.JoinService":    Read,
+	"rekap.v1.StatusService":  Read,
+	"rekap.v1.SummaryService": Read,
+
+	rekapv1.SetAsideService_ListSetAside_FullMethodName:  Read,
+	rekapv1.SetAsideService_ClearSetAside_FullMethodName: Admin,
 }
 
 // routePolicy is by ServeMux pattern. A request that matches none needs Admin.
@@ -71,7 +75,7 @@ var policyMatcher = func() *http.ServeMux {
 
 func neededForRPC(fullMethod string) Rights {
 	service, _, _ := strings.Cut(strings.TrimPrefix(fullMethod, "/"), "/")
-	return rpcPolicy[service] | Admin
+	return rpcPolicy[service] | rpcPolicy[fullMethod] | Admin
 }
 
 func neededForRoute(r *http.Request) Rights {

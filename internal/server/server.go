@@ -22,6 +22,7 @@ import (
 	"google.golang.org/grpc/stats"
 
 	"github.com/rekap/rekap/internal/api"
+	"github.com/rekap/rekap/internal/stream"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -40,8 +41,6 @@ type Service struct {
 	// API is the service's gRPC description, and Handler implements it.
 	API     *grpc.ServiceDesc
 	Handler any
-	// MoreAPIs are further ones that Handler implements. They share the service's health.
-	MoreAPIs []*grpc.ServiceDesc
 	// Routes, if set, adds the service's HTTP handlers.
 	Routes func(*http.ServeMux)
 	// Run works until ctx ends, which is after the last call has returned. It waits
@@ -56,13 +55,6 @@ type Service struct {
 	OverLimit func(ctx context.Context, call string, request any)
 }
 
-func (s *Service) apis() []*grpc.ServiceDesc {
-	if s.API == nil {
-		return s.MoreAPIs
-	}
-	return append([]*grpc.ServiceDesc{s.API}, s.MoreAPIs...)
-}
-
 // Companion is work that the services share. It lives as they do, but has no health or status of its own.
 type Companion struct {
 	// Each field may be unset.
@@ -70,6 +62,8 @@ type Companion struct {
 	Handler any
 	Routes  func(*http.ServeMux)
 	Run     func(ctx context.Context) error
+	// Unlisted leaves the API out of gRPC health, by which clients choose an address.
+	Unlisted bool
 }
 
 // Observer sees every call, before any guard does.
@@ -206,13 +200,15 @@ func (s *Server) newGRPCServer(serving context.Context) *grpc.Server {
 	}
 	rpc := grpc.NewServer(options...)
 	for _, service := range s.services {
-		for _, description := range service.apis() {
-			rpc.RegisterService(description, service.Handler)
+		if service.API != nil {
+			rpc.RegisterService(service.API, service.Handler)
 		}
 	}
 	for _, companion := range s.companions {
 		if companion.API != nil {
 			rpc.RegisterService(companion.API, companion.Handler)
+		}
+		if companion.API != nil && !companion.Unlisted {
 			s.health.set(companion.API.ServiceName, true)
 		}
 	}

@@ -148,6 +148,9 @@ func serviceOf(method string) string {
 }
 
 func (r router) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
+	if namesJob(method, request) {
+		return r.invokeAtJob(ctx, method, request, response, options...)
+	}
 	connection, err := r.locate(ctx, serviceOf(method))
 	if err == nil {
 		err = connection.Invoke(ctx, method, request, response, options...)

@@ -65,6 +65,7 @@ func (r *runner) snapshot(ctx context.Context) (s snapshot, err error) {
 	if overdue, ok := settings.Overdue(ledgers, nowMs); ok && r.caughtUp(ctx, s.checkpoints) {
 		s.findings = append(s.findings, overdue)
 	}
+	s.findings = r.adviseOnSetAside(ctx, s.findings)
 	for _, finding := range s.findings {
 		sum.Findings = append(sum.Findings, finding.Text)
 	}
@@ -75,6 +76,19 @@ func (r *runner) snapshot(ctx context.Context) (s snapshot, err error) {
 func (r *runner) caughtUp(ctx context.Context, checkpoints []task.Checkpoint) bool {
 	inputs, err := r.engine.Progress(ctx, checkpoints)
 	return err == nil && !slices.ContainsFunc(inputs, func(in *rekapv1.InputProgress) bool { return in.GetPosition() < in.GetEndOffset() })
+}
+
+// adviseOnSetAside names the commands for those records, and drops their finding once they are cleared.
+func (r *runner) adviseOnSetAside(ctx context.Context, findings []diagnose.Finding) []diagnose.Finding {
+	i := slices.IndexFunc(findings, func(f diagnose.Finding) bool { return f.Cause == "set-aside" })
+	if i < 0 {
+		return findings
+	}
+	if r.setAside.Held(ctx).IsEmpty() {
+		return slices.Delete(findings, i, i+1)
+	}
+	findings[i].Text += ". " + r.setAside.Advice()
+	return findings
 }
 
 func addFigures(sum *rekapv1.JoinSide, f join.Figures) {

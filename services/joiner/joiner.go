@@ -15,6 +15,7 @@ import (
 	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/setaside"
 	"github.com/rekap/rekap/internal/stream"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/joiner/internal/join"
@@ -44,8 +45,9 @@ type service struct {
 // runner runs one join.
 type runner struct {
 	*spec.Join
-	config Config
-	engine *engine.Engine
+	config   Config
+	engine   *engine.Engine
+	setAside *setaside.Topic
 	// settings are known once the topics exist.
 	settings atomic.Pointer[join.Settings]
 	limits   atomic.Pointer[outputLimits]
@@ -73,7 +75,16 @@ func New(config Config) (server.Service, error) {
 
 func newRunner(j *spec.Join, config Config) *runner {
 	config.Engine.Group, config.Engine.Store, config.Engine.Log = j.Name, "join", config.Engine.Log.With("join", j.Name)
-	return &runner{Join: j, config: config, engine: engine.New(config.Engine)}
+	setAside := setaside.New(config.Engine.Kafka, setaside.Job{Group: j.Name, Retention: config.SetAsideRetention})
+	return &runner{Join: j, config: config, engine: engine.New(config.Engine), setAside: setAside}
+}
+
+// SetAsideTopics implements setaside.Jobs.
+func (s *service) SetAsideTopics() (topics []*setaside.Topic) {
+	for _, r := range s.joins {
+		topics = append(topics, r.setAside)
+	}
+	return topics
 }
 
 func (s *service) find(name string) *runner {
@@ -99,7 +110,7 @@ func (r *runner) prepare(ctx context.Context) (job engine.Job[join.Entry], err e
 		return job, err
 	}
 	settings.Partitions = job.Inputs[spec.Left].Partitions
-	setAside, err := r.config.Engine.Kafka.EnsureTopic(ctx, kafka.SetAsideTopic(r.Name, r.config.SetAsideRetention))
+	setAside, err := r.setAside.Ensure(ctx)
 	if err != nil {
 		return job, err
 	}

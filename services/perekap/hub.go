@@ -60,7 +60,7 @@ func newHub(cluster *kafka.Cluster, group, topic string) *hub {
 // subscribe returns a watcher that gets every update which is committed from now on.
 func (h *hub) subscribe(ctx context.Context, devices []string) (*watcher, error) {
 	// This may go unused, but asking under the lock would hold up the other watchers.
-	fresh, err := newTail(ctx, h.kafka, h.topic)
+	fresh, err := newTail(ctx, h.kafka, h.group, h.topic)
 	if err != nil {
 		return nil, api.Unavailable(err)
 	}
@@ -72,7 +72,7 @@ func (h *hub) subscribe(ctx context.Context, devices []string) (*watcher, error)
 	}
 	if h.tail == nil {
 		h.tail = fresh
-		fresh.start(h.group, h.publish, h.dropAll)
+		fresh.start(h.publish, h.dropAll)
 	}
 	return h.add(devices), nil
 }

@@ -7,11 +7,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/setaside"
 	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -34,9 +33,9 @@ type Config struct {
 
 type service struct {
 	rekapv1.UnimplementedSummaryServiceServer
-	*setAside
-	config Config
-	engine *engine.Engine
+	setAside *setaside.Topic
+	config   Config
+	engine   *engine.Engine
 	// settings are known once the topics exist.
 	settings atomic.Pointer[window.Settings]
 	hub      *hub
@@ -44,11 +43,14 @@ type service struct {
 
 // New returns the service, ready to be run by a server.
 func New(config Config) server.Service {
-	s := &service{config: config, engine: engine.New(config.Engine), setAside: newSetAside(config.Engine.Kafka, config.Engine.Group)}
+	s := &service{config: config, engine: engine.New(config.Engine)}
+	s.setAside = setaside.New(config.Engine.Kafka, setaside.Job{
+		Group: config.Engine.Group, Default: true, Reasons: window.Reasons(), Retention: config.SetAsideRetention,
+		NewExceptions: func() setaside.Exceptions { return new(ClockJumps) },
+	})
 	s.hub = newHub(config.Engine.Kafka, config.Engine.Group, config.Summaries.Name)
 	return server.Service{
 		Name: "perekap", Group: config.Engine.Group, API: &rekapv1.SummaryService_ServiceDesc, Handler: s,
-		MoreAPIs: []*grpc.ServiceDesc{&rekapv1.SetAsideService_ServiceDesc},
 		Run: func(ctx context.Context) error {
 			return s.withSilentGauge(ctx, func() error { return engine.Run(ctx, s.engine, s.prepare) })
 		},
@@ -56,6 +58,9 @@ func New(config Config) server.Service {
 		Report: s.report,
 	}
 }
+
+// SetAsideTopics implements setaside.Jobs.
+func (s *service) SetAsideTopics() []*setaside.Topic { return []*setaside.Topic{s.setAside} }
 
 func (s *service) prepare(ctx context.Context) (job engine.Job[window.Reading], err error) {
 	c := &s.config
@@ -68,7 +73,9 @@ func (s *service) prepare(ctx context.Context) (job engine.Job[window.Reading], 
 	var t topics
 	t.events = ensure(c.Events)
 	t.summaries = ensure(c.Summaries)
-	t.setAside = ensure(kafka.SetAsideTopic(c.Engine.Group, c.SetAsideRetention))
+	if err == nil {
+		t.setAside, err = s.setAside.Ensure(ctx)
+	}
 	// This topic's partitions are the owners. It never grows, so a device never changes its owner.
 	t.repartition = ensure(kafka.TopicSpec{
 		Name: c.repartitionTopic(), Partitions: t.events.Partitions,

@@ -30,18 +30,19 @@ func (s *service) reportTasks(ctx context.Context, status *rekapv1.ServiceStatus
 	}
 	settings := s.settings.Load()
 	books := &rekapv1.Books{SetAside: map[string]int64{}}
-	var fastClocks []window.WrongClock
+	var fastClocks, jumpedClocks window.WrongClocks
 	for _, checkpoint := range checkpoints {
 		ledger, err := settings.ReadLedger(checkpoint.Logic)
 		if err != nil {
 			return err
 		}
 		addBooks(books, ledger.Books)
-		fastClocks = append(fastClocks, ledger.FastClocks...)
+		fastClocks, jumpedClocks = append(fastClocks, ledger.FastClocks...), append(jumpedClocks, ledger.JumpedClocks...)
 	}
 	status.Books = books
-	status.Warnings = slices.Concat(engine.LossWarnings(checkpoints), setAsideWarnings(books, settings), fastClockWarnings(fastClocks))
 	status.Inputs, err = s.engine.Progress(ctx, checkpoints)
+	status.Warnings = slices.Concat(engine.LossWarnings(checkpoints), s.setAsideWarnings(ctx, books),
+		clockWarnings(fastClocks, fastClockText), clockWarnings(jumpedClocks, jumpedClockText))
 	return err
 }
 
@@ -54,28 +55,47 @@ func addBooks(sum *rekapv1.Books, books window.Books) {
 	}
 }
 
-func setAsideWarnings(books *rekapv1.Books, settings *window.Settings) (warnings []string) {
-	for _, advice := range []struct{ reason, text string }{
-		{window.ReasonLate, "`rekap set-aside retry` sends them again as held back, which counts them. " +
-			"To count such events in future, raise --grace or use --late amend"},
-		{window.ReasonInvalid, "`rekap set-aside --reason invalid --records` shows each with its fault; they are on " + settings.SetAsideTopic},
-		{window.ReasonRetired, "Their windows were past the horizon, so they cannot be told from duplicates. `rekap set-aside` lists them"},
-		{window.ReasonConflict, "`rekap set-aside retry --reason conflict` counts them"},
-	} {
-		if count := books.GetSetAside()[advice.reason]; count > 0 {
-			warnings = append(warnings, fmt.Sprintf("%s set aside as %s. %s", events(count), advice.reason, advice.text))
+var setAsideAdvice = []struct{ reason, text string }{
+	{window.ReasonLate, "`rekap set-aside retry` sends them again as held back, which counts them until their windows are retired. " +
+		"To count such events in future, raise --grace or use --late amend"},
+	{window.ReasonConflict, "Each has the id of a counted event, but another time or temperature, as when a device's counter restarts. " +
+		"If they are readings of their own, `rekap set-aside retry --reason conflict` counts them; give the device ids that never repeat"},
+	{window.ReasonInvalid, "`rekap set-aside --reason invalid --records` shows each with its fault"},
+	{window.ReasonRetired, "Their windows were past the horizon, so they cannot be told from repeats; if they were sent before, nothing is missing. " +
+		"Sending them again does not count them, nor does a longer --horizon, which only spares other windows. " +
+		"While the events topic has lost no record, `rekap replay --apply` with a longer --horizon counts them"},
+}
+
+// setAsideWarnings are about the records that are not cleared.
+func (s *service) setAsideWarnings(ctx context.Context, books *rekapv1.Books) (warnings []string) {
+	if books.GetRead() == books.GetCounted()+books.GetDuplicate() {
+		return nil
+	}
+	const ending = ". `rekap set-aside clear` ends this warning"
+	held := s.setAside.Held(ctx)
+	for _, advice := range setAsideAdvice {
+		if count := held.Of(advice.reason, books.GetSetAside()[advice.reason]); count > 0 {
+			warnings = append(warnings, fmt.Sprintf("%s set aside as %s. %s%s", events(count), advice.reason, advice.text, ending))
 		}
+	}
+	for _, jump := range held.Exceptions {
+		warnings = append(warnings, jump+". They are set aside as late, and stay out of the history; set the clock"+ending)
 	}
 	return warnings
 }
 
-func fastClockWarnings(clocks []window.WrongClock) (warnings []string) {
+// These take a device, its events, and how wrong the last date was.
+const (
+	fastClockText   = "device %q dated %s in the future, the last by %s. They count in the windows of their dates; check the device's clock and zone"
+	jumpedClockText = "the clock of device %q jumped back, and dated %s in the past, the last by %s. " +
+		"With --late amend they count in the windows of their dates; set the clock"
+)
+
+func clockWarnings(clocks window.WrongClocks, text string) (warnings []string) {
 	slices.SortFunc(clocks, func(a, b window.WrongClock) int { return cmp.Compare(b.SeenMs, a.SeenMs) })
 	for _, c := range clocks[:min(len(clocks), maxNamedDevices)] {
 		if engine.IsRecent(c.SeenMs) {
-			warnings = append(warnings, fmt.Sprintf("device %q dated %s in the future, the last by %s. "+
-				"They count in the windows of their dates; check the device's clock and zone",
-				c.Device, events(c.Events), (time.Duration(c.LeadMs)*time.Millisecond).Round(time.Second)))
+			warnings = append(warnings, fmt.Sprintf(text, c.Device, events(c.Events), (time.Duration(c.LeadMs)*time.Millisecond).Abs().Round(time.Second)))
 		}
 	}
 	return warnings

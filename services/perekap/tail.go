@@ -18,13 +18,14 @@ import (
 // tail follows the end of the summary topic.
 type tail struct {
 	kafka     *kafka.Cluster
+	group     string
 	topic     kafka.Topic
 	positions []atomic.Int64
 	stop      context.CancelFunc
 }
 
 // newTail stands before any open transaction, whose records may yet be committed.
-func newTail(ctx context.Context, cluster *kafka.Cluster, name string) (*tail, error) {
+func newTail(ctx context.Context, cluster *kafka.Cluster, group, name string) (*tail, error) {
 	topic, err := cluster.Describe(ctx, name)
 	if err != nil {
 		return nil, err
@@ -33,14 +34,14 @@ func newTail(ctx context.Context, cluster *kafka.Cluster, name string) (*tail, e
 	if err != nil {
 		return nil, err
 	}
-	t := &tail{kafka: cluster, topic: topic, positions: make([]atomic.Int64, topic.Partitions)}
+	t := &tail{kafka: cluster, group: group, topic: topic, positions: make([]atomic.Int64, topic.Partitions)}
 	for partition, end := range ends {
 		t.positions[partition].Store(end)
 	}
 	return t, nil
 }
 
-func (t *tail) start(group string, publish func(*tail, []*rekapv1.Summary), fail func(*tail, error)) {
+func (t *tail) start(publish func(*tail, []*rekapv1.Summary), fail func(*tail, error)) {
 	var ctx context.Context
 	ctx, t.stop = context.WithCancel(context.Background())
 	readers, ctx := errgroup.WithContext(ctx)
@@ -48,7 +49,7 @@ func (t *tail) start(group string, publish func(*tail, []*rekapv1.Summary), fail
 	for partition := range t.topic.Partitions {
 		position := &t.positions[partition]
 		readers.Go(func() error {
-			return t.kafka.Read(ctx, group, t.topic.Name, partition, position.Load(), func(batch stream.Batch) bool {
+			return t.kafka.Read(ctx, t.group, t.topic.Name, partition, position.Load(), func(batch stream.Batch) bool {
 				publish(t, readSummaries(batch.Records))
 				position.Store(batch.Next)
 				return true
@@ -80,7 +81,7 @@ func (t *tail) catchUp(ctx context.Context) error {
 			select {
 			case <-time.After(5 * time.Millisecond):
 			case <-ctx.Done():
-				return fmt.Errorf("%s cannot be read to its end yet; try again shortly", t.topic.Name)
+				return t.kafka.ExplainStall(ctx, t.group, extent, fmt.Errorf("%s cannot be read to its end yet; try again shortly", t.topic.Name))
 			}
 		}
 	}

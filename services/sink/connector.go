@@ -13,7 +13,7 @@ import (
 
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/database"
-	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/setaside"
 	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/services/sink/internal/history"
 	"github.com/rekap/rekap/services/sink/internal/jdbc"
@@ -55,8 +55,7 @@ func (config *Config) isHistory(settings *jdbc.Settings, topic string) bool {
 
 func (s *service) newRoute(connector, topic string, spec table.Spec, row func(*stream.Record) (table.Row, error), deadLetterTopic string) route {
 	r := route{source: table.Source{Connector: connector, Topic: topic}, spec: spec, row: row}
-	r.setAsideTopic = kafka.SetAsideTopic(r.groupName(), s.SetAsideRetention)
-	r.setAsideTopic.Name = cmp.Or(deadLetterTopic, r.setAsideTopic.Name)
+	r.setAsideTopic = setaside.New(s.Kafka, setaside.Job{Group: r.groupName(), Alias: connector, Retention: s.SetAsideRetention, DeadLetterTopic: deadLetterTopic})
 	if topic == s.Summaries.Name {
 		r.create = &s.Summaries
 	}
@@ -92,7 +91,11 @@ func (s *service) prepare(c connect.Connector) (connect.Task, error) {
 			return connect.Task{}, err
 		}
 	}
-	return connect.Task{Run: task.run, Check: task.check, Warnings: task.warnings}, nil
+	var setAside []*setaside.Topic
+	for _, r := range task.routes {
+		setAside = append(setAside, r.setAsideTopic)
+	}
+	return connect.Task{Run: task.run, Check: task.check, Warnings: task.warnings, SetAside: setAside}, nil
 }
 
 func (c *connector) locate(settings *jdbc.Settings, remote, configuredOwn bool) error {

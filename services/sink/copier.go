@@ -15,6 +15,7 @@ import (
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/setaside"
 	"github.com/rekap/rekap/internal/stream"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/sink/internal/table"
@@ -27,7 +28,7 @@ type route struct {
 	row    func(*stream.Record) (table.Row, error)
 	// create is set if a missing topic is to be created. Another's topic is waited for, as only its writer knows what it needs.
 	create        *kafka.TopicSpec
-	setAsideTopic kafka.TopicSpec
+	setAsideTopic *setaside.Topic
 }
 
 // groupName is the one that Kafka Connect gives a connector.
@@ -160,8 +161,10 @@ func (c *copier) report(ctx context.Context) (inputs []*rekapv1.InputProgress, w
 		}
 	}
 	if setAside > 0 {
-		warnings = append(warnings, fmt.Sprintf("records of %s that did not become rows: %d. They are on %s, each with its fault in the header %s",
-			c.source.Topic, setAside, c.setAsideTopic.Name, stream.HeaderDetail))
+		setAside = c.setAsideTopic.Held(ctx).From(c.source.Topic, setAside)
+	}
+	if setAside > 0 {
+		warnings = append(warnings, fmt.Sprintf("records of %s that did not become rows: %d. %s", c.source.Topic, setAside, c.setAsideTopic.Advice()))
 	}
 	return inputs, warnings
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/setaside"
 	"github.com/rekap/rekap/internal/stream"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/sink/internal/history"
@@ -83,6 +84,14 @@ func (s *service) historyRoute() route {
 	spec := history.Spec(cmp.Or(s.Table, s.Summaries.Name), s.View)
 	spec.Schema, spec.MustExist = s.schema, s.tableMustExist
 	return s.newRoute(s.Name, s.Summaries.Name, spec, history.Row, s.deadLetterTopic)
+}
+
+// SetAsideTopics implements setaside.Jobs. Those of the connectors are their tasks'.
+func (s *service) SetAsideTopics() []*setaside.Topic {
+	if s.own == nil {
+		return nil
+	}
+	return []*setaside.Topic{s.own.setAsideTopic}
 }
 
 func awaitEnd(ctx context.Context) error {

@@ -230,9 +230,9 @@ func (w *writer) setAside(ctx context.Context, rejections []table.Rejection) (er
 	if len(rejections) == 0 {
 		return nil
 	}
-	topic := w.setAsideTopic
+	topic := w.setAsideTopic.Spec
 	if w.producer == nil {
-		if _, err := w.kafka.EnsureTopic(ctx, topic); err != nil {
+		if _, err := w.setAsideTopic.Ensure(ctx); err != nil {
 			return err
 		}
 		if w.producer, err = w.kafka.NewProducer(ctx, "sink", writeTimeout/2, topic.Name); err != nil {

@@ -24,7 +24,7 @@ const (
 
 type ListSetAsideRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "invalid", "late", "retired" or "conflict"; empty means all.
+	// One of SetAsideRecord's reasons; empty means all.
 	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	// At most 1,000 devices; none means all.
 	DeviceIds []string `protobuf:"bytes,2,rep,name=device_ids,json=deviceIds,proto3" json:"device_ids,omitempty"`
@@ -33,7 +33,10 @@ type ListSetAsideRequest struct {
 	// 1,000 if zero; at most 5,000 are returned.
 	PageSize int32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// From the previous response. The other fields must stay the same.
-	PageToken     string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// A join or a connector, by its name or its consumer group; empty means perekap's summaries.
+	// NOT_FOUND if the process does not run it.
+	Name          string `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -103,11 +106,20 @@ func (x *ListSetAsideRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListSetAsideRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 type ListSetAsideResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Records []*SetAsideRecord      `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// For ClearSetAside. Set on the last page of a list without reason, device_ids and tail.
+	ClearToken    string `protobuf:"bytes,3,opt,name=clear_token,json=clearToken,proto3" json:"clear_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -156,9 +168,107 @@ func (x *ListSetAsideResponse) GetNextPageToken() string {
 	return ""
 }
 
+func (x *ListSetAsideResponse) GetClearToken() string {
+	if x != nil {
+		return x.ClearToken
+	}
+	return ""
+}
+
+type ClearSetAsideRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in the list.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// From the list's last page.
+	ClearToken    string `protobuf:"bytes,2,opt,name=clear_token,json=clearToken,proto3" json:"clear_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClearSetAsideRequest) Reset() {
+	*x = ClearSetAsideRequest{}
+	mi := &file_rekap_v1_set_aside_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClearSetAsideRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClearSetAsideRequest) ProtoMessage() {}
+
+func (x *ClearSetAsideRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rekap_v1_set_aside_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClearSetAsideRequest.ProtoReflect.Descriptor instead.
+func (*ClearSetAsideRequest) Descriptor() ([]byte, []int) {
+	return file_rekap_v1_set_aside_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ClearSetAsideRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ClearSetAsideRequest) GetClearToken() string {
+	if x != nil {
+		return x.ClearToken
+	}
+	return ""
+}
+
+type ClearSetAsideResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClearSetAsideResponse) Reset() {
+	*x = ClearSetAsideResponse{}
+	mi := &file_rekap_v1_set_aside_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClearSetAsideResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClearSetAsideResponse) ProtoMessage() {}
+
+func (x *ClearSetAsideResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rekap_v1_set_aside_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClearSetAsideResponse.ProtoReflect.Descriptor instead.
+func (*ClearSetAsideResponse) Descriptor() ([]byte, []int) {
+	return file_rekap_v1_set_aside_proto_rawDescGZIP(), []int{3}
+}
+
 type SetAsideRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "invalid", "late", "retired" or "conflict".
+	// Of the summaries: "invalid", "late", "retired" or "conflict". Of a join: "invalid", "late"
+	// or "too-large". Of a connector: "invalid".
 	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The reason in words.
 	Detail string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
@@ -172,13 +282,15 @@ type SetAsideRecord struct {
 	// The record's value. Of one larger than any valid event, only the start.
 	Value          []byte `protobuf:"bytes,8,opt,name=value,proto3" json:"value,omitempty"`
 	ValueTruncated bool   `protobuf:"varint,9,opt,name=value_truncated,json=valueTruncated,proto3" json:"value_truncated,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The record's key, or its first 4,096 bytes.
+	Key           []byte `protobuf:"bytes,10,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetAsideRecord) Reset() {
 	*x = SetAsideRecord{}
-	mi := &file_rekap_v1_set_aside_proto_msgTypes[2]
+	mi := &file_rekap_v1_set_aside_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -190,7 +302,7 @@ func (x *SetAsideRecord) String() string {
 func (*SetAsideRecord) ProtoMessage() {}
 
 func (x *SetAsideRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_set_aside_proto_msgTypes[2]
+	mi := &file_rekap_v1_set_aside_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -203,7 +315,7 @@ func (x *SetAsideRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAsideRecord.ProtoReflect.Descriptor instead.
 func (*SetAsideRecord) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_set_aside_proto_rawDescGZIP(), []int{2}
+	return file_rekap_v1_set_aside_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SetAsideRecord) GetReason() string {
@@ -269,11 +381,18 @@ func (x *SetAsideRecord) GetValueTruncated() bool {
 	return false
 }
 
+func (x *SetAsideRecord) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
 var File_rekap_v1_set_aside_proto protoreflect.FileDescriptor
 
 const file_rekap_v1_set_aside_proto_rawDesc = "" +
 	"\n" +
-	"\x18rekap/v1/set_aside.proto\x12\brekap.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9c\x01\n" +
+	"\x18rekap/v1/set_aside.proto\x12\brekap.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb0\x01\n" +
 	"\x13ListSetAsideRequest\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x1d\n" +
 	"\n" +
@@ -281,10 +400,18 @@ const file_rekap_v1_set_aside_proto_rawDesc = "" +
 	"\x04tail\x18\x03 \x01(\x03R\x04tail\x12\x1b\n" +
 	"\tpage_size\x18\x04 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x05 \x01(\tR\tpageToken\"r\n" +
+	"page_token\x18\x05 \x01(\tR\tpageToken\x12\x12\n" +
+	"\x04name\x18\x06 \x01(\tR\x04name\"\x93\x01\n" +
 	"\x14ListSetAsideResponse\x122\n" +
 	"\arecords\x18\x01 \x03(\v2\x18.rekap.v1.SetAsideRecordR\arecords\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xd1\x02\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1f\n" +
+	"\vclear_token\x18\x03 \x01(\tR\n" +
+	"clearToken\"K\n" +
+	"\x14ClearSetAsideRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1f\n" +
+	"\vclear_token\x18\x02 \x01(\tR\n" +
+	"clearToken\"\x17\n" +
+	"\x15ClearSetAsideResponse\"\xe3\x02\n" +
 	"\x0eSetAsideRecord\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x12\x1b\n" +
@@ -294,9 +421,12 @@ const file_rekap_v1_set_aside_proto_rawDesc = "" +
 	"\x10origin_partition\x18\x06 \x01(\x05R\x0foriginPartition\x12#\n" +
 	"\rorigin_offset\x18\a \x01(\x03R\foriginOffset\x12\x14\n" +
 	"\x05value\x18\b \x01(\fR\x05value\x12'\n" +
-	"\x0fvalue_truncated\x18\t \x01(\bR\x0evalueTruncated2`\n" +
+	"\x0fvalue_truncated\x18\t \x01(\bR\x0evalueTruncated\x12\x10\n" +
+	"\x03key\x18\n" +
+	" \x01(\fR\x03key2\xb2\x01\n" +
 	"\x0fSetAsideService\x12M\n" +
-	"\fListSetAside\x12\x1d.rekap.v1.ListSetAsideRequest\x1a\x1e.rekap.v1.ListSetAsideResponseB7Z5github.com/rekap/rekap/proto/rekap/v1;rekapv1b\x06proto3"
+	"\fListSetAside\x12\x1d.rekap.v1.ListSetAsideRequest\x1a\x1e.rekap.v1.ListSetAsideResponse\x12P\n" +
+	"\rClearSetAside\x12\x1e.rekap.v1.ClearSetAsideRequest\x1a\x1f.rekap.v1.ClearSetAsideResponseB7Z5github.com/rekap/rekap/proto/rekap/v1;rekapv1b\x06proto3"
 
 var (
 	file_rekap_v1_set_aside_proto_rawDescOnce sync.Once
@@ -310,20 +440,24 @@ func file_rekap_v1_set_aside_proto_rawDescGZIP() []byte {
 	return file_rekap_v1_set_aside_proto_rawDescData
 }
 
-var file_rekap_v1_set_aside_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_rekap_v1_set_aside_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_rekap_v1_set_aside_proto_goTypes = []any{
 	(*ListSetAsideRequest)(nil),   // 0: rekap.v1.ListSetAsideRequest
 	(*ListSetAsideResponse)(nil),  // 1: rekap.v1.ListSetAsideResponse
-	(*SetAsideRecord)(nil),        // 2: rekap.v1.SetAsideRecord
-	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
+	(*ClearSetAsideRequest)(nil),  // 2: rekap.v1.ClearSetAsideRequest
+	(*ClearSetAsideResponse)(nil), // 3: rekap.v1.ClearSetAsideResponse
+	(*SetAsideRecord)(nil),        // 4: rekap.v1.SetAsideRecord
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
 }
 var file_rekap_v1_set_aside_proto_depIdxs = []int32{
-	2, // 0: rekap.v1.ListSetAsideResponse.records:type_name -> rekap.v1.SetAsideRecord
-	3, // 1: rekap.v1.SetAsideRecord.set_aside_time:type_name -> google.protobuf.Timestamp
+	4, // 0: rekap.v1.ListSetAsideResponse.records:type_name -> rekap.v1.SetAsideRecord
+	5, // 1: rekap.v1.SetAsideRecord.set_aside_time:type_name -> google.protobuf.Timestamp
 	0, // 2: rekap.v1.SetAsideService.ListSetAside:input_type -> rekap.v1.ListSetAsideRequest
-	1, // 3: rekap.v1.SetAsideService.ListSetAside:output_type -> rekap.v1.ListSetAsideResponse
-	3, // [3:4] is the sub-list for method output_type
-	2, // [2:3] is the sub-list for method input_type
+	2, // 3: rekap.v1.SetAsideService.ClearSetAside:input_type -> rekap.v1.ClearSetAsideRequest
+	1, // 4: rekap.v1.SetAsideService.ListSetAside:output_type -> rekap.v1.ListSetAsideResponse
+	3, // 5: rekap.v1.SetAsideService.ClearSetAside:output_type -> rekap.v1.ClearSetAsideResponse
+	4, // [4:6] is the sub-list for method output_type
+	2, // [2:4] is the sub-list for method input_type
 	2, // [2:2] is the sub-list for extension type_name
 	2, // [2:2] is the sub-list for extension extendee
 	0, // [0:2] is the sub-list for field type_name
@@ -340,7 +474,7 @@ func file_rekap_v1_set_aside_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rekap_v1_set_aside_proto_rawDesc), len(file_rekap_v1_set_aside_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,18 +19,23 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	SetAsideService_ListSetAside_FullMethodName = "/rekap.v1.SetAsideService/ListSetAside"
+	SetAsideService_ListSetAside_FullMethodName  = "/rekap.v1.SetAsideService/ListSetAside"
+	SetAsideService_ClearSetAside_FullMethodName = "/rekap.v1.SetAsideService/ClearSetAside"
 )
 
 // SetAsideServiceClient is the client API for SetAsideService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// The records that were not counted. Served by perekap.
+// The records that a job could not use: its dead letters. Served by the process that runs the job.
 type SetAsideServiceClient interface {
 	// Returns records from the set-aside topic, oldest first within each of its partitions.
 	// A page may be short or empty though more follow: one call reads a bounded stretch.
+	// The list ends where the topic did at its first page.
 	ListSetAside(ctx context.Context, in *ListSetAsideRequest, opts ...grpc.CallOption) (*ListSetAsideResponse, error)
+	// Deletes the records of one whole list, and none that came after it. It is safe to repeat.
+	// It needs admin rights, and leaves the books as they are.
+	ClearSetAside(ctx context.Context, in *ClearSetAsideRequest, opts ...grpc.CallOption) (*ClearSetAsideResponse, error)
 }
 
 type setAsideServiceClient struct {
@@ -51,15 +56,29 @@ func (c *setAsideServiceClient) ListSetAside(ctx context.Context, in *ListSetAsi
 	return out, nil
 }
 
+func (c *setAsideServiceClient) ClearSetAside(ctx context.Context, in *ClearSetAsideRequest, opts ...grpc.CallOption) (*ClearSetAsideResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ClearSetAsideResponse)
+	err := c.cc.Invoke(ctx, SetAsideService_ClearSetAside_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // SetAsideServiceServer is the server API for SetAsideService service.
 // All implementations must embed UnimplementedSetAsideServiceServer
 // for forward compatibility.
 //
-// The records that were not counted. Served by perekap.
+// The records that a job could not use: its dead letters. Served by the process that runs the job.
 type SetAsideServiceServer interface {
 	// Returns records from the set-aside topic, oldest first within each of its partitions.
 	// A page may be short or empty though more follow: one call reads a bounded stretch.
+	// The list ends where the topic did at its first page.
 	ListSetAside(context.Context, *ListSetAsideRequest) (*ListSetAsideResponse, error)
+	// Deletes the records of one whole list, and none that came after it. It is safe to repeat.
+	// It needs admin rights, and leaves the books as they are.
+	ClearSetAside(context.Context, *ClearSetAsideRequest) (*ClearSetAsideResponse, error)
 	mustEmbedUnimplementedSetAsideServiceServer()
 }
 
@@ -72,6 +91,9 @@ type UnimplementedSetAsideServiceServer struct{}
 
 func (UnimplementedSetAsideServiceServer) ListSetAside(context.Context, *ListSetAsideRequest) (*ListSetAsideResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListSetAside not implemented")
+}
+func (UnimplementedSetAsideServiceServer) ClearSetAside(context.Context, *ClearSetAsideRequest) (*ClearSetAsideResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ClearSetAside not implemented")
 }
 func (UnimplementedSetAsideServiceServer) mustEmbedUnimplementedSetAsideServiceServer() {}
 func (UnimplementedSetAsideServiceServer) testEmbeddedByValue()                         {}
@@ -112,6 +134,24 @@ func _SetAsideService_ListSetAside_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SetAsideService_ClearSetAside_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ClearSetAsideRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SetAsideServiceServer).ClearSetAside(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SetAsideService_ClearSetAside_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SetAsideServiceServer).ClearSetAside(ctx, req.(*ClearSetAsideRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // SetAsideService_ServiceDesc is the grpc.ServiceDesc for SetAsideService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -122,6 +162,10 @@ var SetAsideService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListSetAside",
 			Handler:    _SetAsideService_ListSetAside_Handler,
+		},
+		{
+			MethodName: "ClearSetAside",
+			Handler:    _SetAsideService_ClearSetAside_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -62,7 +62,9 @@ export class PipelineView {
     else setChildren(byId("joins"), prose("placeholder", HOW_TO_GET.joins));
 
     const reason = this.#reason.value;
-    const listing = JSON.stringify([reason, isUtc(), services.find((service) => service.books)?.books?.set_aside]);
+    // Clearing leaves the books as they are, but ends their warnings.
+    const perekap = services.find((service) => service.books);
+    const listing = JSON.stringify([reason, isUtc(), perekap?.books?.set_aside, perekap?.warnings]);
     if (listing === this.#listed) return;
     this.#fill("set-aside", async (signal) => {
       this.#listed = "";

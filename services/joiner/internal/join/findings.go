@@ -37,7 +37,7 @@ func (s *Settings) describeSetAside(ledgers []*Ledger) string {
 	if len(counts) == 0 {
 		return ""
 	}
-	text := fmt.Sprintf("set aside: %s. They went to %s, each with its cause", strings.Join(counts, ", and "), s.SetAsideTopic)
+	text := "set aside: " + strings.Join(counts, ", and ")
 	if fault != "" {
 		text += ". A recent one: " + strings.ToValidUTF8(fault, "\uFFFD")
 	}
