@@ -143,6 +143,12 @@ func (cmd *replayCommand) replayJoin(ctx context.Context, c *stepProgress, i *in
 	if result.NotCheckable > 0 {
 		text += "; " + strconv.FormatInt(result.NotCheckable, 10) + " not checkable"
 	}
+	if result.Refused > 0 {
+		text += "; " + strconv.FormatInt(result.Refused, 10) + " more cannot be written"
+	}
+	for _, warning := range result.Warnings {
+		c.say("warning: %s", warning)
+	}
 	switch c.say("%s", text); {
 	case result.Missed == 0:
 		return nil

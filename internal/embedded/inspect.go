@@ -46,12 +46,10 @@ func (i inspector) Checkpoint(ctx context.Context, partition int32) (task.Checkp
 	if err := i.settle(ctx, partition); err != nil {
 		return task.Checkpoint{}, err
 	}
-	return i.stored(ctx, partition)
+	return i.Sample(ctx, partition)
 }
 
-func (i inspector) Sample(ctx context.Context) (task.Checkpoint, error) { return i.stored(ctx, 0) }
-
-func (i inspector) stored(ctx context.Context, partition int32) (task.Checkpoint, error) {
+func (i inspector) Sample(ctx context.Context, partition int32) (task.Checkpoint, error) {
 	var data []byte
 	const query = `SELECT value FROM state WHERE task = ? AND key = ?`
 	err := i.db.Read.QueryRowContext(ctx, query, i.task(partition), []byte(task.CheckpointKey)).Scan(&data)

@@ -18,7 +18,7 @@ const ownerCheckInterval = time.Second
 // joins that group or fences a task, so that a wrong setting cannot disturb the instances that run.
 func admit[T any](ctx context.Context, config *Config, job Job[T], takeOver bool) error {
 	logic := job.NewLogic(0)
-	saved, err := config.Journals.Inspect(config).Sample(ctx)
+	saved, err := config.Journals.Inspect(config).Sample(ctx, 0)
 	if err := cmp.Or(saved.CheckFormat(logic.Format()), err); err != nil {
 		return fmt.Errorf("group %s: %w", config.Group, err)
 	}

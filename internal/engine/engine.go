@@ -49,6 +49,8 @@ func (c *Config) Dependencies() []server.Check {
 type Job[T any] struct {
 	Topology
 	NewLogic func(partition int32) stream.Logic[T]
+	// Migrate, if set, is given each task that has opened, before its first record. It is for migrations that must read Kafka.
+	Migrate func(context.Context, stream.Logic[T], *task.Task[T]) error
 }
 
 // Journals is a way to commit: Kafka transactions, or the embedded database.

@@ -21,8 +21,8 @@ type Inspector interface {
 	// Checkpoint returns a task's last one, or the zero Checkpoint if it has none. It
 	// reflects every output that could be read when the call began.
 	Checkpoint(ctx context.Context, partition int32) (task.Checkpoint, error)
-	// Sample returns a recent checkpoint of the first task, or the zero Checkpoint. It waits for no commit that is under way.
-	Sample(ctx context.Context) (task.Checkpoint, error)
+	// Sample returns a recent checkpoint of a task, or the zero Checkpoint. It waits for no commit that is under way.
+	Sample(ctx context.Context, partition int32) (task.Checkpoint, error)
 	// State passes on changes that build a task's state as of one such commit. No key occurs twice in a piece.
 	State(ctx context.Context, partition int32, apply func(piece []state.Change) error) error
 }
@@ -120,8 +120,8 @@ func (c changelogInspector) Checkpoint(ctx context.Context, partition int32) (ta
 	return c.lastCheckpoint(ctx, whole)
 }
 
-func (c changelogInspector) Sample(ctx context.Context) (task.Checkpoint, error) {
-	stable, err := c.extent(ctx, 0)
+func (c changelogInspector) Sample(ctx context.Context, partition int32) (task.Checkpoint, error) {
+	stable, err := c.extent(ctx, partition)
 	if err == nil && stable.End > 0 {
 		stable, err = c.Kafka.StablePart(ctx, stable)
 	}

@@ -12,7 +12,8 @@ import (
 const recoveryTime = 3 * time.Second
 
 func openTask[T any](ctx context.Context, config *Config, job Job[T], journal task.Journal, lease Lease) (*task.Task[T], error) {
-	return task.Open(ctx, task.Config{
+	logic := job.NewLogic(lease.Partition)
+	t, err := task.Open(ctx, task.Config{
 		Partition: lease.Partition,
 		Journal:   journal,
 		Store:     config.Stores.Open(config.StoreName(), lease.Partition),
@@ -25,7 +26,11 @@ func openTask[T any](ctx context.Context, config *Config, job Job[T], journal ta
 		CacheBytes:     config.CacheBytes,
 		Now:            time.Now,
 		Log:            lease.Log,
-	}, job.NewLogic(lease.Partition))
+	}, logic)
+	if err == nil && job.Migrate != nil {
+		err = job.Migrate(ctx, logic, t)
+	}
+	return t, err
 }
 
 // worker drives one task until its context ends or it fails.

@@ -133,7 +133,7 @@ func (t *Task[T]) resume(ctx context.Context) error {
 		}
 		position, loss := position.Resume(extent)
 		if loss != "" {
-			t.notify(loss)
+			t.Notify(loss)
 		}
 		place := Place{Input: source.Input, Partition: source.Partition, Position: position, Unfinished: was.Unfinished && loss == ""}
 		t.inputs[i] = input[T]{place: place, next: position.Offset, atEnd: position.Offset == extent.End}
@@ -141,7 +141,8 @@ func (t *Task[T]) resume(ctx context.Context) error {
 	return nil
 }
 
-func (t *Task[T]) notify(text string) {
+// Notify logs a possible loss, and keeps a Notice of it.
+func (t *Task[T]) Notify(text string) {
 	t.Log.Error(text)
 	t.notices = append(t.notices, Notice{TimeMs: t.Now().UnixMilli(), Text: text})
 }

@@ -71,7 +71,7 @@ func (t *Task[T]) restore(ctx context.Context) error {
 		}
 		t.Log.Warn("the working copy cannot be caught up from the changelog, so it is rebuilt", "stamp", t.stamp)
 	case t.stamp.Journal != "":
-		t.notify(fmt.Sprintf("the working copy of partition %d came from another changelog and was dropped; "+
+		t.Notify(fmt.Sprintf("the working copy of partition %d came from another changelog and was dropped; "+
 			"either the changelog was deleted, or two Kafka clusters share this Redis and group name", t.Partition))
 	}
 	empty := state.Stamp{Journal: id, TimeMs: t.Now().UnixMilli(), Restoring: true}

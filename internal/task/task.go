@@ -112,6 +112,19 @@ func (t *Task[T]) Advance(ctx context.Context) error {
 	return err
 }
 
+// Apply makes a change that no record causes. The change may return ErrMiss or ErrMore.
+func (t *Task[T]) Apply(ctx context.Context, change func(stream.Tx) error) error {
+	t.cache.nowMs = t.Now().UnixMilli()
+	t.cache.round++
+	for err := change(&t.cache); err != nil; err = change(&t.cache) {
+		if err := t.serve(ctx, err); err != nil {
+			return err
+		}
+	}
+	t.moved = true
+	return t.trimCache(ctx)
+}
+
 // Due is when Advance must be called even if no batch arrives.
 func (t *Task[T]) Due() time.Time {
 	switch {

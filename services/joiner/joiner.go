@@ -17,13 +17,11 @@ import (
 	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/internal/setaside"
 	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/task"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/joiner/internal/join"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
-
-// A task has a client for each partition that it reads.
-const maxPartitionsPerTask = 256
 
 // Config is the joiner's settings.
 type Config struct {
@@ -127,6 +125,9 @@ func (r *runner) prepare(ctx context.Context) (job engine.Job[join.Entry], err e
 	}
 	r.settings.Store(settings)
 	job.NewLogic = func(int32) stream.Logic[join.Entry] { return join.New(settings) }
+	job.Migrate = func(ctx context.Context, logic stream.Logic[join.Entry], t *task.Task[join.Entry]) error {
+		return r.migrate(ctx, job.Inputs, logic.(*join.Logic), t)
+	}
 	return job, nil
 }
 
@@ -147,7 +148,6 @@ func (r *runner) ensureInputs(ctx context.Context) ([]engine.Input, error) {
 			template.Partitions = topic.Partitions
 		}
 	}
-	var readWhole int32
 	for _, side := range spec.Sides {
 		in, topicSpec := &inputs[side], template
 		if in.Name == "" {
@@ -161,17 +161,7 @@ func (r *runner) ensureInputs(ctx context.Context) ([]engine.Input, error) {
 			r.config.Engine.Log.Info("created an input that did not exist", "topic", in.Name)
 		}
 		in.WinsTies = r.IsTable(side) && !r.IsTable(side.Other())
-		if in.Whole = r.Repartition || r.Kind == spec.StreamGlobal && side == spec.Right; in.Whole {
-			readWhole += in.Partitions
-		}
+		in.Whole = r.Repartition || r.Kind == spec.StreamGlobal && side == spec.Right
 	}
-	if left, right := inputs[spec.Left], inputs[spec.Right]; r.Copartitioned() && left.Partitions != right.Partitions {
-		return nil, stream.Fatalf("join %s: %s has %d partitions and %s has %d, so equal keys would not meet; "+
-			"give both the same number, or set repartition: true", r.Name, left.Name, left.Partitions, right.Name, right.Partitions)
-	}
-	if readWhole > maxPartitionsPerTask {
-		return nil, stream.Fatalf("join %s: one task would read %d partitions, and the limit is %d; copartition the inputs instead",
-			r.Name, readWhole, maxPartitionsPerTask)
-	}
-	return inputs, nil
+	return inputs, r.checkPartitions(ctx, inputs)
 }

@@ -1,7 +1,6 @@
 package joiner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/replay"
 	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/task"
 	"github.com/rekap/rekap/services/joiner/internal/join"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
@@ -39,14 +39,21 @@ type ReplayResult struct {
 	Pairs, Missed int64
 	// NotCheckable are those that it lacks, but may have lost to retention.
 	NotCheckable int64
+	// Refused are those that it lacks and cannot take.
+	Refused int64
+	// Warnings tell what the replay could not see or mend.
+	Warnings []string
 }
 
 type replayer struct {
 	ReplayConfig
 	*runner
-	scratch *replay.Scratch
-	pairs   *pairing
-	result  ReplayResult
+	scratch   *replay.Scratch
+	pairs     *pairing
+	ownership *kafka.Ownership
+	result    ReplayResult
+	// committed is how many results the joiner has written.
+	committed int64
 }
 
 // Replay joins the inputs again, by the file as it is now, up to where the joiner stands, and
@@ -60,8 +67,12 @@ func Replay(ctx context.Context, config ReplayConfig) (result ReplayResult, err 
 		return result, fmt.Errorf("%s: only an inner stream-stream join can be mended by appending, and this is a %s %s join; "+
 			"to compute it again, give it a new name and output topic", config.File, j.Type, j.Kind)
 	}
-	j.Idle, j.UnmatchedTopic = 0, ""
+	j.Idle, j.UnmatchedTopic, config.Engine.Journals = 0, "", config.Journals
 	r := &replayer{ReplayConfig: config, runner: newRunner(j, Config{Engine: config.Engine}), result: ReplayResult{OutTopic: j.OutTopic}}
+	r.ownership = config.Engine.Kafka.Ownership(j.Name, j.OutTopic)
+	if err := r.checkOwner(ctx); err != nil {
+		return result, err
+	}
 	var out kafka.Topic
 	for _, name := range []string{j.Inputs[spec.Left].Topic, j.Inputs[spec.Right].Topic, kafka.SetAsideTopic(j.Name, 0).Name, j.OutTopic} {
 		if out, err = config.Engine.Kafka.Describe(ctx, name); kafka.IsMissingTopic(err) {
@@ -74,7 +85,10 @@ func Replay(ctx context.Context, config ReplayConfig) (result ReplayResult, err 
 		return result, err
 	}
 	defer func() { err = errors.Join(err, r.scratch.Close()) }()
-	r.pairs = &pairing{all: r.scratch.Table("pairs"), missed: r.scratch.Table("missed")}
+	r.pairs = &pairing{
+		piped: r.scratch.Table("piped"), asJSON: r.scratch.Table("json"), missed: r.scratch.Table("missed"),
+		keyInValue: j.Inputs[spec.Left].KeyField != "" || j.Inputs[spec.Right].KeyField != "",
+	}
 	if !config.Apply {
 		err = r.mend(ctx, out, nil)
 		return r.result, err
@@ -105,8 +119,12 @@ func (r *replayer) mend(ctx context.Context, out kafka.Topic, producer *kafka.Pr
 	if r.result.NotCheckable, err = r.pairs.match(ctx, lostUpToMs); err != nil {
 		return err
 	}
-	return r.pairs.eachMissed(ctx, out.Name, func(missed []stream.Record) error {
+	return r.pairs.eachMissed(ctx, out.Name, func(pairs []stream.Record) error {
+		missed := r.format(pairs)
 		if producer != nil {
+			if err := r.checkOwner(ctx); err != nil {
+				return err
+			}
 			if err := producer.Write(missed); err != nil {
 				return err
 			}
@@ -116,39 +134,92 @@ func (r *replayer) mend(ctx context.Context, out kafka.Topic, producer *kafka.Pr
 	})
 }
 
+// format turns packed pairs into results, and leaves out those that the topic cannot take.
+func (r *replayer) format(pairs []stream.Record) (results []stream.Record) {
+	for _, pair := range pairs {
+		result, refusal := r.settings.Load().Result(pair.Key, join.UnpackPair(pair.Value))
+		if refusal.Reason != "" {
+			if r.result.Refused++; r.result.Refused == 1 {
+				r.result.Warnings = append(r.result.Warnings, fmt.Sprintf("a pair with the key %.60q cannot be written: %s", pair.Key, refusal.Detail))
+			}
+			continue
+		}
+		result.TimeMs, result.Headers = pair.TimeMs, []stream.Header{{Key: stream.HeaderReplay, Value: []byte("true")}}
+		results = append(results, result)
+	}
+	return results
+}
+
+func (r *replayer) checkOwner(ctx context.Context) error {
+	owner, err := r.ownership.Owner(ctx)
+	if err == nil && owner.Job != "" && owner.Job != r.Name {
+		err = fmt.Errorf("topic %s holds the results of %s, and those of join %s would mix with them; replay that job's file instead", r.OutTopic, owner, r.Name)
+	}
+	return err
+}
+
+// processed returns what each task has read and its inputs still hold.
+func (r *replayer) processed(ctx context.Context, job engine.Job[join.Entry]) ([][]task.Source, error) {
+	config := &r.config.Engine
+	checkpoints, err := engine.Checkpoints(ctx, r.Journals.Inspect(config), job.Tasks())
+	if err != nil {
+		return nil, err
+	}
+	started := engine.FirstCommitted(checkpoints)
+	if started == nil {
+		return nil, fmt.Errorf("join %s has no state; run the joiner first, or check the file's name (and --data, if the broker is embedded)", r.Name)
+	}
+	if err := started.CheckFormat(join.Format()); err != nil {
+		return nil, err
+	}
+	for _, place := range started.Places {
+		if place.Input < len(r.Inputs) && place.Topic != r.Inputs[place.Input].Topic {
+			return nil, task.OtherInputError(place.Topic, r.Inputs[place.Input].Topic)
+		}
+	}
+	if started.Results != "" && started.Results != r.OutTopic {
+		return nil, fmt.Errorf("join %s writes its results to %s, not %s; name that topic in the file", r.Name, started.Results, r.OutTopic)
+	}
+	for _, checkpoint := range checkpoints {
+		ledger, err := r.settings.Load().ReadLedger(checkpoint.Logic)
+		if err != nil {
+			return nil, err
+		}
+		r.committed += ledger.Results
+	}
+	return job.Processed(ctx, config.Kafka, checkpoints)
+}
+
 func (r *replayer) rejoin(ctx context.Context) error {
 	config := &r.config.Engine
 	job, err := r.prepare(ctx)
 	if err != nil {
 		return err
 	}
-	checkpoints, err := engine.Checkpoints(ctx, r.Journals.Inspect(config), job.Tasks())
+	tasks, err := r.processed(ctx, job)
 	if err != nil {
 		return err
 	}
-	started := engine.FirstCommitted(checkpoints)
-	if started == nil {
-		return fmt.Errorf("join %s has no state; run the joiner first, or check the file's name (and --data, if the broker is embedded)", r.Name)
-	}
-	if err := cmp.Or(started.CheckFormat(join.Format()), job.NewLogic(0).Resume(started.Logic)); err != nil {
-		return err
-	}
-	tasks, err := job.Processed(ctx, config.Kafka, checkpoints)
-	if err != nil {
-		return err
-	}
+	settings := *r.settings.Load()
+	settings.RawPairs = true
 	var done, total int64
 	for _, sources := range tasks {
 		total += replay.Offsets(sources)
+		for _, source := range sources {
+			warning := source.Topic + " no longer holds its first records, so their pairs cannot be checked"
+			if source.Start > 0 && !slices.Contains(r.result.Warnings, warning) {
+				r.result.Warnings = append(r.result.Warnings, warning)
+			}
+		}
 	}
 	for number, sources := range tasks {
 		err := replay.Run[join.Entry]{
-			Kafka: config.Kafka, Group: r.Name, Sources: sources, Logic: job.NewLogic(int32(number)),
+			Kafka: config.Kafka, Group: r.Name, Sources: sources, Logic: join.New(&settings),
 			State: r.scratch.Table("task " + strconv.Itoa(number)), CacheBytes: config.CacheBytes,
 			Outputs: func(outputs []stream.Record) error {
 				outputs = slices.DeleteFunc(outputs, func(o stream.Record) bool { return o.Topic != r.OutTopic })
 				r.result.Pairs += int64(len(outputs))
-				return r.pairs.add(ctx, recomputed, outputs)
+				return r.pairs.addRecomputed(ctx, outputs)
 			},
 			Advanced: func(offsets int64) {
 				done += offsets
@@ -175,23 +246,35 @@ func (r *replayer) readOutput(ctx context.Context, out kafka.Topic) (lostUpToMs 
 	if err != nil {
 		return 0, err
 	}
-	lostUpToMs, read := math.MinInt64, int64(0)
+	var read, appended, offsets int64
+	lostUpToMs = math.MinInt64
 	for _, extent := range extents {
 		firstMs := int64(-1)
 		err := cluster.Scan(ctx, r.Name, extent, func(batch stream.Batch) error {
-			if firstMs < 0 && len(batch.Records) > 0 {
-				firstMs = batch.Records[0].TimeMs
+			for _, record := range batch.Records {
+				// What a replay has appended is out of the order of time.
+				if _, replayed := record.Header(stream.HeaderReplay); replayed {
+					appended++
+				} else if firstMs < 0 {
+					firstMs = record.TimeMs
+				}
 			}
 			read += int64(len(batch.Records))
 			r.Progress("reading "+out.Name, read, 0)
-			return r.pairs.add(ctx, written, batch.Records)
+			return r.pairs.addWritten(ctx, batch.Records)
 		})
 		if err != nil {
 			return 0, err
 		}
-		if extent.Start > 0 {
+		if offsets += extent.End; extent.Start > 0 {
 			lostUpToMs = max(lostUpToMs, r.deletedUpTo(firstMs, settings))
 		}
+	}
+	// A topic with fewer offsets than results is a new one, which a replay may fill.
+	if lostUpToMs == math.MinInt64 && read-appended < r.committed && offsets-appended >= r.committed {
+		return 0, fmt.Errorf("%s holds %d of the %d results that the join has written, so it was once compacted, "+
+			"and a missed pair cannot be told from one that was replaced; to compute the join again, give it a new name and output topic",
+			out.Name, read-appended, r.committed)
 	}
 	return lostUpToMs, nil
 }

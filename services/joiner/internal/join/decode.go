@@ -39,6 +39,17 @@ type Entry struct {
 	clockMs int64
 	// local means that the time was read in the side's zone.
 	local bool
+	// lacksKey means that only its key field keeps a table's record from being read.
+	lacksKey bool
+}
+
+// MergeTimeMs is the time by which partitions are merged.
+// A record dated in the future must not hold back those behind it until the others are all read.
+func (e *Entry) MergeTimeMs() int64 {
+	if !e.Timed {
+		return beforeAll
+	}
+	return e.TimeMs
 }
 
 func (e *Entry) fromFuture() bool { return e.clockMs < e.TimeMs }
@@ -64,6 +75,9 @@ func NewDecoder(j *spec.Join) *Decoder {
 // Decode never fails; see Entry.Fault.
 func (d *Decoder) Decode(side spec.Side, r *stream.Record, now time.Time) Entry {
 	e, in := Entry{Side: side, Record: r, Key: r.Key, TimeMs: beforeAll}, &d.join.Inputs[side]
+	if d.join.IsKeyedTable(side) {
+		e.Key = nil // the record's key names the row, and is no join key
+	}
 	switch {
 	case len(r.Value) > maxValueBytes:
 		e.Fault = fmt.Errorf("the value has %d bytes; a join's limit is %d", len(r.Value), maxValueBytes)
@@ -79,7 +93,11 @@ func (d *Decoder) Decode(side spec.Side, r *stream.Record, now time.Time) Entry 
 	if e.Fault == nil && len(e.Key) > field.MaxKeyBytes {
 		e.Fault = fmt.Errorf("the key has %d bytes; a join's limit is %d", len(e.Key), field.MaxKeyBytes)
 	}
-	if e.Fault != nil {
+	switch {
+	case e.Fault == nil:
+	case d.join.IsKeyedTable(side) && e.TimeMs != beforeAll:
+		e.Key, e.lacksKey = nil, true
+	default:
 		e.TimeMs = beforeAll
 	}
 	d.judgeTime(&e, now.UnixMilli())

@@ -17,7 +17,15 @@ func (l *Logic) seekBoth(state stream.View, key []byte, p place, q *queue) (at, 
 // prefetchQueued adds the records that come next in a queue to the fetch that a miss will cause.
 func (l *Logic) prefetchQueued(state stream.View, first cursor) {
 	for _, queued := range first.rest() {
-		_, _ = find(state, l.keyRoot(queued.key), queued.withKey(nil))
+		p := queued.withKey(nil)
+		if l.IsKeyedTable(p.side) {
+			l.prefetchRow(state, p, queued.key)
+			continue
+		}
+		_, _ = find(state, l.keyRoot(queued.key), p)
+		if l.IsKeyedTable(p.side.Other()) {
+			_, _ = find(state, rowsRoot(queued.key), place{side: p.side.Other(), timeMs: p.timeMs})
+		}
 	}
 }
 
@@ -114,6 +122,9 @@ func (l *Logic) sweep(tx stream.Tx, side spec.Side) error {
 // replaced, and then the version itself if it is a deletion.
 func (l *Logic) sweepOne(tx stream.Tx, first cursor) error {
 	key, p := first.item().key, first.item().withKey(nil)
+	if l.IsKeyedTable(p.side) {
+		return l.sweepRow(tx, first)
+	}
 	if l.IsTable(p.side) {
 		older, err := below(tx, l.keyRoot(key), p)
 		if err != nil {

@@ -1,6 +1,7 @@
 package join
 
 import (
+	"errors"
 	"time"
 
 	"github.com/rekap/rekap/internal/stream"
@@ -13,11 +14,11 @@ type Held struct {
 	Value []byte
 	// Time is zero for a row of a plain table.
 	Time time.Time
-	// State is "waiting", "matched", "expired" or, in a table, "row".
+	// State is "waiting", "matched", "expired" or, in a table, "row" or "replaced".
 	State string
 	// WaitsUntil is the stream time after which a waiting record gets its verdict.
 	WaitsUntil time.Time
-	// KeptUntil is the time on its own side at which a stream's record can no longer be joined.
+	// KeptUntil is the time on its own side at which a stream's record can no longer be joined, or a row was replaced.
 	KeptUntil time.Time
 }
 
@@ -31,9 +32,16 @@ func (l *Ledger) StreamTime() time.Time {
 
 // Explain returns the newest of what a task holds for a key on one side, newest first.
 func (s *Settings) Explain(state stream.View, ledger *Ledger, side spec.Side, key []byte, limit int) (held []Held, err error) {
+	if ledger.Migration != nil {
+		return nil, errors.New("the join is reading its table again to migrate its state; try again shortly")
+	}
 	l := Logic{Settings: s, ledger: ledger}
+	root := keyRoot(nil, key)
+	if s.IsKeyedTable(side) {
+		root = rowsRoot(key)
+	}
 	for before := (place{side: side, timeMs: afterAll}); len(held) < limit; {
-		at, err := below(state, l.keyRoot(key), before)
+		at, err := below(state, root, before)
 		if at == nil {
 			return held, err
 		}
@@ -41,6 +49,8 @@ func (s *Settings) Explain(state stream.View, ledger *Ledger, side spec.Side, ke
 		before = it.place
 		h := Held{Value: it.value, Time: time.UnixMilli(it.timeMs), State: [...]string{"waiting", "waiting", "matched", "expired"}[it.fate%4]}
 		switch {
+		case it.fate == ended:
+			h.State, h.KeptUntil = "replaced", time.UnixMilli(it.number)
 		case s.IsTable(side) && !l.isVersioned(side):
 			h.State, h.Time = "row", time.Time{}
 		case s.IsTable(side):

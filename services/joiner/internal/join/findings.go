@@ -3,6 +3,7 @@ package join
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/rekap/rekap/services/joiner/internal/diagnose"
@@ -14,7 +15,28 @@ func (s *Settings) Findings(ledgers []*Ledger) (findings []diagnose.Finding) {
 	if text := s.describeSetAside(ledgers); text != "" {
 		findings = append(findings, diagnose.Finding{Cause: "set-aside", Text: text})
 	}
+	if len(ledgers) == 0 {
+		return findings
+	}
+	// Each task has the whole of a table with `key`.
+	for _, side := range spec.Sides {
+		if hidden := ledgers[0].Hidden[side]; hidden.Count > 0 {
+			findings = append(findings, diagnose.Finding{Cause: "shared-key-" + side.String(), Text: s.describeHidden(side, hidden)})
+		}
+	}
+	if slices.ContainsFunc(ledgers, func(l *Ledger) bool { return l.Migration != nil }) {
+		findings = append(findings, diagnose.Finding{Cause: "migration", Text: "it is reading its table again to migrate its state, and goes on after that"})
+	}
 	return findings
+}
+
+func (s *Settings) describeHidden(side spec.Side, hidden hiddenRows) string {
+	example := ""
+	if hidden.Key != nil {
+		example = fmt.Sprintf(", such as %.60q", hidden.Key)
+	}
+	return fmt.Sprintf("%s of %s cannot be joined: several rows have the same %s%s, and only the newest joins. "+
+		"Name a field with %s.key that no two rows share", diagnose.Count(hidden.Count, "row"), s.Inputs[side].Topic, s.Inputs[side].KeyField, example, side)
 }
 
 func (s *Settings) describeSetAside(ledgers []*Ledger) string {

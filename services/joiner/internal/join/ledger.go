@@ -1,6 +1,7 @@
 package join
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -27,6 +28,8 @@ type Settings struct {
 	PreloadEnds map[int32]int64
 	// Limits returns those of an output topic, which can change while the join runs.
 	Limits func(topic string) Limits
+	// RawPairs makes each result a packed Pair, which no topic refuses, for a replay to compare in any format.
+	RawPairs bool
 }
 
 // Figures say what became of one side's records. Read is the sum of the others, apart from Late.
@@ -48,6 +51,9 @@ type Ledger struct {
 	Shape map[string]string `json:"shape"`
 	// TimeRules are by side. Version 1 of the state lacks them.
 	TimeRules []timeRules `json:"time_rules"`
+	// Partitions is the first input's number when the task last ran. Version 1 of the state lacks it.
+	Partitions int32              `json:"partitions"`
+	Migration  *migrationProgress `json:"migration,omitempty"`
 	// Window is that under which the Evidence was gathered.
 	Window   spec.Window       `json:"window"`
 	Evidence diagnose.Evidence `json:"evidence"`
@@ -61,8 +67,9 @@ type Ledger struct {
 	// ReadAtMs is when the task last read a record, by the wall clock.
 	ReadAtMs int64 `json:"read_at_ms"`
 
-	StateItems int64 `json:"state_items"`
-	StateBytes int64 `json:"state_bytes"`
+	Hidden     [2]hiddenRows `json:"hidden,omitzero"`
+	StateItems int64         `json:"state_items"`
+	StateBytes int64         `json:"state_bytes"`
 
 	// StreamTimeMs is the highest time of any stream's record. StoreTimeMs is that
 	// of each side's stored records, by which those are kept.
@@ -131,6 +138,9 @@ func (s *Settings) ReadLedger(saved []byte) (*Ledger, error) {
 			return nil, s.changedError(key, ledger.Shape[key], shape[key])
 		}
 	}
+	if len(ledger.TimeRules) != len(spec.Sides) {
+		s.migrateLedger(ledger)
+	}
 	if err := s.checkTimeRules(ledger); err != nil {
 		return nil, err
 	}
@@ -143,20 +153,24 @@ func (s *Settings) ReadLedger(saved []byte) (*Ledger, error) {
 // checkTimeRules lets a format or a zone be added, removed, and corrected until a record was read by it.
 // After that, another would put the new records hours or months away from the stored ones and the clocks.
 func (s *Settings) checkTimeRules(ledger *Ledger) error {
-	if len(ledger.TimeRules) != len(spec.Sides) {
-		ledger.TimeRules = make([]timeRules, len(spec.Sides))
-		for side, figures := range ledger.Sides {
-			if s.Inputs[side].TimeField != "" && figures.Read > figures.SetAside {
-				ledger.TimeRules[side].Zone = time.UTC.String() // as version 1 read every time without an offset
-			}
-		}
-	}
 	for _, side := range spec.Sides {
 		switch in, was := s.Inputs[side], ledger.TimeRules[side]; {
 		case was.Format != "" && in.TimeFormat != "" && in.TimeFormat != was.Format:
 			return s.changedError(side.String()+".time_format", was.Format, in.TimeFormat)
 		case was.Zone != "" && in.TimeZone != nil && in.TimeZone.String() != was.Zone:
 			return s.changedError(side.String()+".time_zone", was.Zone, in.TimeZone.String())
+		}
+	}
+	return nil
+}
+
+// CheckPartitions refuses another number of partitions than that under which the tasks stored their records.
+func (s *Settings) CheckPartitions(ledgers []*Ledger) error {
+	for _, ledger := range ledgers {
+		// Version 1 recorded no number, but had a task for each partition.
+		if was := cmp.Or(ledger.Partitions, int32(len(ledgers))); s.Copartitioned() && ledger.StateItems > 0 && was != s.Partitions {
+			return stream.Fatalf("the inputs of join %s went from %d to %d partitions, so new records would miss the stored ones of their keys; "+
+				"give the join a new name, a new out.topic and repartition: true, with which it reads its inputs from their start", s.Name, was, s.Partitions)
 		}
 	}
 	return nil

@@ -35,33 +35,48 @@ func New(settings *Settings) *Logic {
 }
 
 // Format is that of a join's state.
-func Format() stream.Format { return stream.Format{Kind: "join", Version: 1} }
+func Format() stream.Format { return stream.Format{Kind: "join", Version: 2} }
 
 // Format implements stream.Logic.
 func (*Logic) Format() stream.Format { return Format() }
 
 // Resume implements stream.Logic.
 func (l *Logic) Resume(saved []byte) (err error) {
-	l.ledger, err = l.ReadLedger(saved)
+	if l.ledger, err = l.ReadLedger(saved); err != nil {
+		return err
+	}
+	if l.ledger.Partitions > 0 {
+		err = l.CheckPartitions([]*Ledger{l.ledger})
+	}
+	l.ledger.Partitions = l.Partitions
 	return err
 }
 
 // Decode implements stream.Logic.
 func (l *Logic) Decode(input int, r *stream.Record, now time.Time, e *Entry) int64 {
 	*e = l.decoder.Decode(spec.Side(input), r, now)
-	goesFirst := e.Side == spec.Right && (l.Kind == spec.StreamGlobal || r.Offset < l.PreloadEnds[r.Partition])
-	// A record dated in the future must not hold back those behind it until the other side is all read.
-	if goesFirst || !e.Timed {
-		return beforeAll
+	if e.Side == spec.Right && (l.Kind == spec.StreamGlobal || r.Offset < l.PreloadEnds[r.Partition]) {
+		// These go before every event, yet in order of time, since a key may have moved to another partition.
+		return 2*beforeAll + e.MergeTimeMs()
 	}
-	return e.TimeMs
+	return e.MergeTimeMs()
 }
 
 // Prefetch implements stream.Logic.
 func (l *Logic) Prefetch(e *Entry, state stream.View) {
-	if e.Fault == nil && e.Key != nil {
-		_, _ = find(state, l.keyRoot(e.Key), place{side: e.Side.Other(), timeMs: e.TimeMs})
+	if l.IsKeyedTable(e.Side) {
+		if id := rowOf(e); id != nil {
+			l.prefetchRow(state, place{side: e.Side, timeMs: afterAll}, id)
+		}
 	}
+	if e.Fault != nil || e.Key == nil {
+		return
+	}
+	partners := place{side: e.Side.Other(), timeMs: e.TimeMs}
+	if l.IsKeyedTable(spec.Left) || l.IsKeyedTable(spec.Right) {
+		_, _ = find(state, rowsRoot(e.Key), partners)
+	}
+	_, _ = find(state, l.keyRoot(e.Key), partners)
 }
 
 // keyRoot lasts until it is called again.
@@ -82,6 +97,8 @@ func (l *Logic) Step(e *Entry, tx stream.Tx) (err error) {
 	}
 	figures := &l.ledger.Sides[e.Side]
 	switch {
+	case l.IsKeyedTable(e.Side):
+		err = l.stepKeyedTable(e, tx)
 	case e.Fault != nil:
 		l.setAside(tx, e, e.Fault)
 	case r.Value == nil && !l.IsTable(e.Side):

@@ -13,7 +13,7 @@ type place struct {
 	side   spec.Side
 	timeMs int64
 	key    []byte
-	// arrival tells records of one time and key apart. A table's rows have none.
+	// arrival tells records of one time and key apart. A table's rows have none, unless it has `key`.
 	arrival int64
 }
 
@@ -31,13 +31,13 @@ func (p *place) compare(q *place) int {
 // item is a record in a key's tree, a reference to one in a queue, or a child in an inner node.
 type item struct {
 	place
-	// number is a record's timestamp, or a child's id.
+	// number is a record's timestamp, the time at which an ended row ends, or a child's id.
 	number int64
 	value  []byte
 	fate   fate
 }
 
-// fate is what has become of a stream's record.
+// fate is what has become of a stream's record, or of a row of a table with `key`.
 type fate uint8
 
 const (
@@ -46,6 +46,10 @@ const (
 	announced
 	matched
 	expired
+	// anonymous is a row without a record key.
+	anonymous
+	// ended is a version that a later one of its row has replaced.
+	ended
 )
 
 // node is one value of state. In an inner node, each item's place is the lowest that its child may hold.

@@ -34,6 +34,12 @@ type Limits struct {
 // Pair is the two values of a result, by side. An absent one is nil.
 type Pair [2][]byte
 
+// UnpackPair reads a result that was written under Settings.RawPairs.
+func UnpackPair(data []byte) Pair {
+	u := stream.Unpacker{Data: data}
+	return Pair{u.Bytes(), u.Bytes()}
+}
+
 // Pipe returns the result as left|right.
 func (p Pair) Pipe() []byte {
 	result := make([]byte, 0, len(p[spec.Left])+len(p[spec.Right])+9)
@@ -69,6 +75,10 @@ type Refusal struct{ Reason, Detail string }
 // Result returns a pair's record, without a timestamp. If JSON cannot hold the pair, the record has it as left|right.
 func (s *Settings) Result(key []byte, pair Pair) (stream.Record, Refusal) {
 	r := stream.Record{Topic: s.OutTopic, Partition: stream.ByKey, Key: key}
+	if s.RawPairs {
+		r.Value = stream.PackBytes(stream.PackBytes(nil, pair[spec.Left]), pair[spec.Right])
+		return r, Refusal{}
+	}
 	if !s.JSON {
 		r.Value = pair.Pipe()
 		return r, s.refusal(&r)

@@ -17,11 +17,10 @@ func (l *Logic) historyStartMs(side spec.Side) int64 {
 
 // version returns a key's newest item up to a time, which may be a deletion, or nil.
 func (l *Logic) version(state stream.View, side spec.Side, key []byte, upToMs int64) (*item, error) {
-	at, err := below(state, l.keyRoot(key), place{side: side, timeMs: upToMs + 1})
-	if at == nil {
-		return nil, err
+	if l.IsKeyedTable(side) {
+		return l.rowAt(state, side, key, upToMs, 0)
 	}
-	return new(*at.item()), nil // a copy, which outlasts writes to the tree
+	return newest(state, l.keyRoot(key), side, upToMs)
 }
 
 func live(row *item) *item {
@@ -32,7 +31,7 @@ func live(row *item) *item {
 }
 
 func (l *Logic) stepTable(e *Entry, tx stream.Tx) error {
-	side, figures := e.Side, &l.ledger.Sides[e.Side]
+	side := e.Side
 	previous, err := l.version(tx, side, e.Key, afterAll)
 	if err != nil {
 		return err
@@ -40,7 +39,8 @@ func (l *Logic) stepTable(e *Entry, tx stream.Tx) error {
 	row := item{place: place{side: side}, number: e.Record.TimeMs, value: e.Record.Value}
 	if l.isVersioned(side) {
 		row.timeMs = l.versionTimeMs(e, previous)
-		if l.skipBeforeHistory(tx, e, row.timeMs) {
+		if row.timeMs < l.historyStartMs(side) {
+			l.skipVersion(tx, e)
 			return nil
 		}
 	}
@@ -53,17 +53,23 @@ func (l *Logic) stepTable(e *Entry, tx stream.Tx) error {
 	if err := l.writeRow(tx, e.Key, row); err != nil {
 		return err
 	}
-	figures.Applied++
+	l.noteApplied(e)
 	l.ledger.StoreTimeMs[side] = max(l.ledger.StoreTimeMs[side], e.clockMs)
-	switch {
-	case l.Kind != spec.TableTable && row.value != nil:
-		if eventMs, events := l.sample.Take(spec.Left, e.Key); events > 0 {
-			l.ledger.Evidence.NearMiss(e.TimeMs-eventMs, events)
-		}
-	case l.Kind == spec.TableTable && (previous == nil || previous.timeMs <= row.timeMs): // an older version changes no result
+	if l.Kind == spec.TableTable && (previous == nil || previous.timeMs <= row.timeMs) { // an older version changes no result
 		l.joinRows(tx, e.Key, &row, live(previous), live(partner))
 	}
 	return nil
+}
+
+// noteApplied counts a table's record, and looks for events that came too early for it.
+func (l *Logic) noteApplied(e *Entry) {
+	l.ledger.Sides[e.Side].Applied++
+	if l.Kind == spec.TableTable || e.Record.Value == nil {
+		return
+	}
+	if eventMs, events := l.sample.Take(spec.Left, e.Key); events > 0 {
+		l.ledger.Evidence.NearMiss(e.TimeMs-eventMs, events)
+	}
 }
 
 // versionTimeMs is when a record of a versioned table takes effect. A tombstone has no time field, so its record
@@ -79,14 +85,10 @@ func (l *Logic) versionTimeMs(e *Entry, latest *item) int64 {
 	return timeMs
 }
 
-// skipBeforeHistory reports whether a version is too old to be written.
-func (l *Logic) skipBeforeHistory(tx stream.Tx, e *Entry, timeMs int64) bool {
-	if timeMs >= l.historyStartMs(e.Side) {
-		return false
-	}
+// skipVersion is for a version from before the history.
+func (l *Logic) skipVersion(tx stream.Tx, e *Entry) {
 	l.ledger.Sides[e.Side].Skipped++
-	l.copyLate(tx, e.Side, e.Record, l.ledger.StoreTimeMs[e.Side]-timeMs)
-	return true
+	l.copyLate(tx, e.Side, e.Record, l.ledger.StoreTimeMs[e.Side]-e.TimeMs)
 }
 
 func (l *Logic) writeRow(tx stream.Tx, key []byte, row item) error {

@@ -12,16 +12,24 @@ import (
 // All of a join's state is B+ trees whose nodes are values of state. A small tree
 // is one value; a hot key's or a long queue's is read and rewritten a node at a time.
 //
-//	k KEY   the records or rows of one key, of both sides
-//	w SIDE  queue of the records whose partners may still come
-//	x SIDE  queue of the records and versions to delete when their time has passed
-//	n ID    any node below a root
+//	k KEY       the records or rows of one key, of both sides
+//	t KEY       instead, the rows of a table with `key`
+//	i SIDE ROW  the index of such a row
+//	w SIDE      queue of the records whose partners may still come
+//	x SIDE      queue of the records and versions to delete when their time has passed
+//	n ID        any node below a root
 const (
+	keyPrefix, rowsPrefix = 'k', 't'
+
 	maxNodeItems = 64
 	maxLeafBytes = 16 << 10
 )
 
-func keyRoot(buf, key []byte) []byte { return append(append(buf[:0], 'k'), key...) }
+func keyRoot(buf, key []byte) []byte { return append(append(buf[:0], keyPrefix), key...) }
+
+func rowsRoot(key []byte) []byte { return append([]byte{rowsPrefix}, key...) }
+
+func indexRoot(side spec.Side, id rowID) []byte { return append([]byte{'i', "lr"[side]}, id...) }
 
 func nodeKey(id int64) []byte { return binary.BigEndian.AppendUint64([]byte{'n'}, uint64(id)) }
 
@@ -90,6 +98,15 @@ func below(state stream.View, root []byte, p place) (cursor, error) {
 		c, err = c.step(state, -1)
 	}
 	return c.onSide(p.side), err
+}
+
+// newest returns a copy of a side's last item up to a time, which outlasts writes to the tree, or nil.
+func newest(state stream.View, root []byte, side spec.Side, upToMs int64) (*item, error) {
+	at, err := below(state, root, place{side: side, timeMs: upToMs + 1})
+	if at == nil {
+		return nil, err
+	}
+	return new(*at.item()), nil
 }
 
 func (c cursor) step(state stream.View, by int) (cursor, error) {

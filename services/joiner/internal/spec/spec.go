@@ -112,6 +112,9 @@ func (j *Join) IsTable(side Side) bool {
 	return j.Kind == TableTable || side == Right && j.Kind != StreamStream
 }
 
+// IsKeyedTable reports whether a side is a table that is joined by a field, so that a row's join key can change.
+func (j *Join) IsKeyedTable(side Side) bool { return j.IsTable(side) && j.Inputs[side].KeyField != "" }
+
 // Preserves reports whether a side's records give a result without a partner.
 func (j *Join) Preserves(side Side) bool {
 	return j.Type == OuterJoin || j.Type == LeftJoin && side == Left
