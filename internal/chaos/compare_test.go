@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/tidwall/gjson"
@@ -23,8 +25,16 @@ type observer struct {
 	// updates are the summary topic's records as "device window count", and results the join's.
 	updates, results []string
 	setAside         map[string]int64
-	// readElsewhere is how many records the books have from beyond the present events topic.
+	// conflicts are the readings that were set aside as such.
+	conflicts []string
+	// events counts the committed records of the events topic. Its offsets also count aborted ones, and markers.
+	events int64
+	// readElsewhere is how many more records the books have, from an events topic that was deleted.
 	readElsewhere int64
+}
+
+func newObserver() observer {
+	return observer{next: map[string]int64{}, setAside: map[string]int64{"invalid": 0, "late": 0, "retired": 0, "conflict": 0}}
 }
 
 func (s *system) extents(name string) (topic kafka.Topic, extents []stream.Extent) {
@@ -57,9 +67,6 @@ func (s *system) readOn(name string) (records []stream.Record) {
 
 func (s *system) observe() {
 	o := &s.observer
-	if o.next == nil {
-		o.next, o.setAside = map[string]int64{}, map[string]int64{"invalid": 0, "late": 0, "retired": 0, "conflict": 0}
-	}
 	for _, r := range s.readOn(summariesTopic) {
 		o.updates = append(o.updates, gjson.GetBytes(r.Value, "data.[id_perangkat,jam_window,jumlah]").Raw)
 	}
@@ -67,18 +74,19 @@ func (s *system) observe() {
 	for _, r := range s.readOn(setAsideTopic) {
 		reason, _ := r.Header(stream.HeaderReason)
 		o.setAside[string(reason)]++
+		if string(reason) == "conflict" {
+			milliDegrees := int64(math.Round(1000 * gjson.GetBytes(r.Value, "data.suhu_c").Float()))
+			o.conflicts = append(o.conflicts, reading{id: gjson.GetBytes(r.Value, "event_id").Str, milliDegrees: milliDegrees}.describe())
+		}
 	}
 }
 
 // settle drains the pipeline under a paused load, and returns the books and the number of records on the events topic.
 // A copy that its sender gave up on may still arrive, so it drains until that number stands still.
 func (s *system) settle() (books *rekapv1.Books, records int64) {
-	count := func() (records int64) {
-		_, extents := s.extents(eventsTopic)
-		for _, extent := range extents {
-			records += extent.End - extent.Start
-		}
-		return records
+	count := func() int64 {
+		s.observer.events += int64(len(s.readOn(eventsTopic)))
+		return s.observer.events
 	}
 	await(s.t, func() error {
 		records = count()
@@ -101,17 +109,43 @@ func (s *system) tableRows() (rows []string) {
 	return rows
 }
 
-func (l *load) acknowledged() []reading { return slices.Concat(l.live.readings, l.keyless.readings) }
+// latestRows asks perekap, which answers from Redis.
+func (s *system) latestRows() (rows []string) {
+	var response *rekapv1.ListLatestSummariesResponse
+	await(s.t, func() (err error) {
+		response, err = s.services["perekap"].instances[0].client.Summaries.ListLatestSummaries(s.t.Context(), new(rekapv1.ListLatestSummariesRequest))
+		return err
+	})
+	for _, r := range response.GetSummaries() {
+		rows = append(rows, fmt.Sprintf("%s %d %d %.2f %.2f %.2f",
+			r.GetDeviceId(), r.GetWindowStart().GetSeconds(), r.GetCount(), r.GetMeanC(), r.GetMinC(), r.GetMaxC()))
+	}
+	return rows
+}
+
+func (l *load) acknowledged() []reading {
+	return slices.Concat(l.live.readings, l.keyless.readings, l.committed)
+}
+
+func (l *load) conflicts() (described []string) {
+	for _, r := range slices.Concat(l.live.conflicts, l.keyless.conflicts) {
+		described = append(described, r.describe())
+	}
+	return described
+}
 
 // compare returns every way in which the outcome so far is not exactly once. The load must be paused.
 func (s *system) compare() []string {
 	books, records := s.settle()
 	s.observe()
 	readings, o := s.load.acknowledged(), &s.observer
+	rows := expectedRows(readings)
 	found := slices.Concat(
-		differences("table", s.tableRows(), expectedRows(readings)),
+		differences("table", s.tableRows(), rows),
+		differences("latest summaries", s.latestRows(), newestOfEachDevice(rows)),
+		differences("conflicts", distinct(o.conflicts), distinct(s.load.conflicts())), // a sender may repeat one
 		differences("join", o.results, s.load.results),
-		differences("summary topic", o.updates, slices.Compact(slices.Sorted(slices.Values(o.updates)))),
+		differences("summary topic", o.updates, distinct(o.updates)),
 	)
 	judged := books.GetCounted() + books.GetDuplicate()
 	for _, count := range books.GetSetAside() {
@@ -130,6 +164,9 @@ func (s *system) expectExactlyOnce() {
 	if found := s.compare(); len(found) > 0 {
 		s.t.Fatalf("%d differences with seed %d:\n%s", len(found), *seed, strings.Join(found[:min(len(found), 40)], "\n"))
 	}
+	for _, sender := range s.load.senders() {
+		sender.counted = len(sender.readings)
+	}
 }
 
 // expectForgeriesFound shows that the comparison can fail, by doing to each output what a flaw would.
@@ -142,8 +179,13 @@ func (s *system) expectForgeriesFound() {
 		s.cluster.Produce(s.cluster.ReadAll(topic)[0])
 	}
 	s.load.results = append(s.load.results, "never=don|tt0@1")
+	never := reading{id: "never", device: "unsent", at: time.Now()}
+	s.load.committed, s.load.live.conflicts = append(s.load.committed, never), append(s.load.live.conflicts, never)
 	found := strings.Join(s.compare(), "\n")
-	for _, want := range []string{"table: missing d00", "table: surplus d00", "join: surplus", "join: missing never", "summary topic: surplus", "books: "} {
+	for _, want := range []string{
+		"table: missing d00", "table: surplus d00", "latest summaries: missing unsent", "conflicts: missing never",
+		"join: surplus", "join: missing never", "summary topic: surplus", "books: ",
+	} {
 		if !strings.Contains(found, want) {
 			s.t.Errorf("the comparison does not report %q:\n%s", want, found)
 		}

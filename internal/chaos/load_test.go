@@ -20,7 +20,6 @@ const (
 	devices      = 20
 	// A window then has over 200 events, so its ids fill several chunks.
 	stepsInWindow = 50
-	joinWindow    = 5 * time.Second
 	// A sender waits this long for perekam, and then sends again.
 	callTimeout = 5 * time.Second
 )
@@ -35,12 +34,18 @@ type sender struct {
 	producer *kafka.Producer
 	// readings are those that were acknowledged, each once.
 	readings []reading
+	// counted is how many of those a comparison has found counted.
+	counted int
+	// conflicts repeat the ids of counted readings with other temperatures.
+	conflicts []reading
 }
 
 // load is three senders: readings through perekam, readings without a key, and both sides of the join.
 type load struct {
 	system               *system
 	live, keyless, pairs sender
+	// committed are the readings that other producers' transactions have added.
+	committed []reading
 
 	joinStart time.Time
 	// joinPartitions is among how many partitions new pairs are spread.
@@ -78,13 +83,18 @@ func (l *load) senders() []*sender { return []*sender{&l.live, &l.keyless, &l.pa
 
 func (s *sender) run(ctx context.Context, step func(number int64)) {
 	for ticks := time.Tick(stepInterval); ctx.Err() == nil; <-ticks {
-		func() {
-			s.running.Lock()
-			defer s.running.Unlock()
+		s.paused(func() {
 			step(s.steps.Load())
 			s.steps.Add(1)
-		}()
+		})
 	}
+}
+
+// paused runs work while the sender takes no other step.
+func (s *sender) paused(work func()) {
+	s.running.Lock()
+	defer s.running.Unlock()
+	work()
 }
 
 // renewProducers is for after a topic's deletion, which a producer may not get over. The load must be paused.
@@ -122,19 +132,28 @@ func (l *load) awaitMore() {
 	}
 }
 
-// nextReadings returns new readings, and after them a few that were sent before.
+func newReading(id string, step int64, random *rand.Rand) reading {
+	return reading{
+		id: id, device: fmt.Sprintf("d%02d", random.IntN(devices)),
+		at:           time.Unix(1_600_002_000+step*3600/stepsInWindow, 0).UTC(),
+		milliDegrees: random.Int64N(2_000_000) - 200_000,
+	}
+}
+
+// nextReadings returns new readings, and after them a few that were sent before, one with another temperature.
 func (s *sender) nextReadings(idPrefix string, step int64, count int) (fresh, all []reading) {
 	for i := range count {
-		fresh = append(fresh, reading{
-			id: fmt.Sprint(idPrefix, len(s.readings)+i), device: fmt.Sprintf("d%02d", s.random.IntN(devices)),
-			at:           time.Unix(1_600_002_000+step*3600/stepsInWindow, 0).UTC(),
-			milliDegrees: s.random.Int64N(2_000_000) - 200_000,
-		})
+		fresh = append(fresh, newReading(fmt.Sprint(idPrefix, len(s.readings)+i), step, s.random))
 	}
 	all = slices.Clone(fresh)
 	for range min(3, len(s.readings)) {
 		// Mostly recent ones, whose ids a fault could have just lost.
 		all = append(all, s.readings[max(0, len(s.readings)-1-int(s.random.ExpFloat64()*1000))])
+	}
+	if s.counted > 0 { // the first copy wins, and only of these is it certain which is first
+		conflict := pick(s.random, s.readings[:s.counted])
+		conflict.milliDegrees ^= 1
+		all, s.conflicts = append(all, conflict), append(s.conflicts, conflict)
 	}
 	return fresh, all
 }
@@ -195,10 +214,14 @@ func (l *load) sendKeyless(step int64) {
 	l.keyless.readings = append(l.keyless.readings, fresh...)
 }
 
+func (l *load) joinTimeMs(step int64) int64 {
+	return l.joinStart.Add(time.Duration(step) * stepInterval).UnixMilli()
+}
+
 // sendPairs sends left records, and the right ones that are due. Their partners wait in the state for seconds, across faults.
 // A join pairs a record that was sent twice twice, so this sender leaves repeating to its idempotent producer.
 func (l *load) sendPairs(step int64) {
-	timeMs := func(step int64) int64 { return l.joinStart.Add(time.Duration(step) * stepInterval).UnixMilli() }
+	timeMs := l.joinTimeMs
 	var records []stream.Record
 	for i := range 8 {
 		// Both sides get one partition, so that a pair stays together when partitions are added.

@@ -22,6 +22,9 @@ func (r reading) envelope() string {
 		r.id, r.at.Format(time.RFC3339), r.device, big.NewRat(r.milliDegrees, 1000).FloatString(3))
 }
 
+// describe tells a reading from another with its id.
+func (r reading) describe() string { return fmt.Sprint(r.id, " ", r.milliDegrees) }
+
 // expectedRows summarizes readings, each of which counts once, as "device window count mean min max".
 func expectedRows(readings []reading) (rows []string) {
 	degrees := func(milliDegrees, divisor int64) string { // FloatString rounds half away from zero
@@ -42,6 +45,18 @@ func expectedRows(readings []reading) (rows []string) {
 	}
 	return rows
 }
+
+// newestOfEachDevice keeps the row of each device's latest window.
+func newestOfEachDevice(rows []string) []string {
+	newest := map[string]string{}
+	for _, row := range rows {
+		device, _, _ := strings.Cut(row, " ")
+		newest[device] = max(newest[device], row) // every window's start has ten digits
+	}
+	return slices.Collect(maps.Values(newest))
+}
+
+func distinct(lines []string) []string { return slices.Compact(slices.Sorted(slices.Values(lines))) }
 
 // differences says what is missing from got, and what it has more often than want.
 func differences(what string, got, want []string) (found []string) {

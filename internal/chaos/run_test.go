@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 8, "how many faults to inject")
+	faultCount = flag.Int("faults", 0, "how many faults to inject (default: one of each kind)")
 	seed       = flag.Uint64("seed", 1, "seed of the schedule and the load")
 	kinds      = flag.String("kinds", "", "a pattern for the faults to choose from, such as 'kill/|/redis' (default: all)")
 )
@@ -41,7 +41,7 @@ func TestFaultRun(t *testing.T) {
 	if len(rounds) == 0 {
 		t.Fatalf("no fault to inject with -faults %d -kinds %q", *faultCount, *kinds)
 	}
-	t.Logf("seed %d: %d faults in %d rounds", *seed, *faultCount, len(rounds))
+	t.Logf("seed %d: %d faults in %d rounds", *seed, len(slices.Concat(rounds...)), len(rounds))
 
 	s, started, counts := startSystem(t), time.Now(), map[string]int{}
 	for number, round := range rounds {

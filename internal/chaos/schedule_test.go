@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -24,7 +25,7 @@ type fault struct {
 
 func (f fault) String() string { return f.kind + "/" + f.target }
 
-// deck is 200 faults, in the proportions in which they come.
+// deck is the faults, in the proportions in which they come.
 func deck() (faults []fault) {
 	add := func(times int, kind string, inject func(*system, string, *rand.Rand), alone bool, targets ...string) {
 		for _, target := range targets {
@@ -40,6 +41,10 @@ func deck() (faults []fault) {
 	add(6, "roll-back", rollRedisBack, false, "redis")
 	add(6, "fail-over", failRedisOver, false, "redis")
 	add(5, "out-of-memory", exhaustRedis, false, "redis")
+	add(4, "delete-keys", deleteRedisKeys, false, "redis")
+	add(4, "delete-fields", deleteRedisFields, false, "redis")
+	add(3, "open-then-commit", openThenCommit, false, "inputs")
+	add(3, "open-then-abort", openThenAbort, false, "inputs")
 	add(14, "restart", restartPostgres, false, "postgres")
 	add(10, "cut", cut, false, "kafka", "postgres")
 	add(6, "cut", cut, false, "redis")
@@ -50,15 +55,28 @@ func deck() (faults []fault) {
 	return faults
 }
 
+// shuffle puts one fault of each kind first, so that a short run meets every kind. It returns how many kinds there are.
+func shuffle(random *rand.Rand, cards []fault) (kinds int) {
+	random.Shuffle(len(cards), func(i, j int) { cards[i], cards[j] = cards[j], cards[i] })
+	for i, f := range cards {
+		if !slices.ContainsFunc(cards[:kinds], func(earlier fault) bool { return earlier.kind == f.kind }) {
+			cards[kinds], cards[i] = f, cards[kinds]
+			kinds++
+		}
+	}
+	return kinds
+}
+
 // schedule deals faults from shuffled decks into rounds. Those of a round have different targets, and overlap.
+// A count of zero deals one of each kind.
 func schedule(random *rand.Rand, count int, kinds *regexp.Regexp) (rounds [][]fault) {
 	cards := slices.DeleteFunc(deck(), func(f fault) bool { return !kinds.MatchString(f.String()) })
 	if len(cards) == 0 {
 		return nil
 	}
-	for dealt := range count {
-		if dealt%len(cards) == 0 {
-			random.Shuffle(len(cards), func(i, j int) { cards[i], cards[j] = cards[j], cards[i] })
+	for dealt := range cmp.Or(count, shuffle(random, cards)) {
+		if dealt > 0 && dealt%len(cards) == 0 {
+			shuffle(random, cards)
 		}
 		f := cards[dealt%len(cards)]
 		room := slices.IndexFunc(rounds, func(round []fault) bool {
@@ -76,6 +94,21 @@ func pick[T any](random *rand.Rand, choices []T) T { return choices[random.IntN(
 
 func between(random *rand.Rand, least, most time.Duration) time.Duration {
 	return least + time.Duration(random.Int64N(int64(most-least)))
+}
+
+func TestAShortRunDealsEachKindOnce(t *testing.T) {
+	kindsOf := func(faults []fault) (kinds []string) {
+		for _, f := range faults {
+			kinds = append(kinds, f.kind)
+		}
+		return slices.Sorted(slices.Values(kinds))
+	}
+	for seed := range uint64(20) {
+		dealt := slices.Concat(schedule(rand.New(rand.NewPCG(seed, 0)), 0, regexp.MustCompile(""))...)
+		if found := differences("schedule", kindsOf(dealt), slices.Compact(kindsOf(deck()))); len(found) > 0 {
+			t.Errorf("seed %d: %v", seed, found)
+		}
+	}
 }
 
 func TestAWholeDeckIsDealtOnceWithoutClashes(t *testing.T) {

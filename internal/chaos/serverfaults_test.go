@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -49,6 +50,50 @@ func (s *system) restartRedis(snapshot []byte, wantMark string) {
 	primary.start(snapshot)
 	if mark, err := primary.client.Get(s.t.Context(), "mark").Result(); mark != wantMark || err != nil && !errors.Is(err, redis.Nil) {
 		s.t.Fatalf("Redis came back with the mark %q, not %q: %v", mark, wantMark, err)
+	}
+	s.awaitSaid(since, rebuilt)
+}
+
+// deleteRedisKeys deletes the hash or the sorted set of each store, as a careless cleanup would.
+func deleteRedisKeys(s *system, _ string, random *rand.Rand) {
+	s.harmStores(func(primary *redis.Client, values, listed string) (int64, error) {
+		return primary.Del(s.t.Context(), pick(random, []string{values, listed})).Result()
+	})
+}
+
+// deleteRedisFields takes from each store its checkpoint, some of its values, or a listed key.
+func deleteRedisFields(s *system, _ string, random *rand.Rand) {
+	ctx := s.t.Context()
+	s.harmStores(func(primary *redis.Client, values, listed string) (int64, error) {
+		switch random.IntN(4) {
+		case 0:
+			return primary.HDel(ctx, values, "!checkpoint").Result()
+		case 1:
+			removed, err := primary.ZPopMin(ctx, listed).Result()
+			return int64(len(removed)), err
+		}
+		fields, err := primary.HKeys(ctx, values).Result()
+		fields = slices.DeleteFunc(fields, func(field string) bool { return strings.HasPrefix(field, "!") || random.IntN(2) == 0 })
+		if len(fields) == 0 {
+			return 0, err
+		}
+		return primary.HDel(ctx, values, fields...).Result()
+	})
+}
+
+// harmStores deletes something from each task's store, and waits for a restore. harm returns how much it deleted.
+func (s *system) harmStores(harm func(primary *redis.Client, values, listed string) (int64, error)) {
+	primary, since := s.redis.primary.client, s.logLength()
+	hashes, err := primary.Keys(s.t.Context(), "rekap:*:values").Result()
+	if len(hashes) == 0 {
+		s.t.Fatalf("Redis has no store: %v", err)
+	}
+	slices.Sort(hashes)
+	for _, values := range hashes {
+		await(s.t, func() error {
+			deleted, err := harm(primary, values, strings.TrimSuffix(values, "values")+"listed")
+			return errors.Join(err, testenv.Unless(deleted > 0, "nothing of %s was deleted", values))
+		})
 	}
 	s.awaitSaid(since, rebuilt)
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/rekap/rekap/internal/testenv"
 	"github.com/rekap/rekap/pkg/client"
@@ -28,6 +29,9 @@ const (
 	rightTopic       = "j-tt"
 	pairsTopic       = "j-out"
 )
+
+// The grace is far below its default, so that the join's records expire within a short run.
+const joinWindow, joinGrace = 5 * time.Second, 10 * time.Second
 
 var groups = map[string]string{"perekap": "m8-perekap-streams", "sink": "connect-sink-jdbc-suhu", "joiner": "j-don-tt"}
 
@@ -47,14 +51,14 @@ type system struct {
 }
 
 func startSystem(t *testing.T) *system {
-	s := &system{t: t, kafka: startKafka(t), postgres: startPostgres(t), redis: startRedis(t), services: map[string]*service{}}
+	s := &system{t: t, kafka: startKafka(t), postgres: startPostgres(t), redis: startRedis(t), services: map[string]*service{}, observer: newObserver()}
 	s.kafka.awaitWhole()
 	s.cluster = testenv.Connect(t, strings.Join(s.kafka.direct, ","))
 
 	join := filepath.Join(t.TempDir(), "join.yaml")
 	testenv.Must(t, os.WriteFile(join, fmt.Appendf(nil,
-		"{name: %s, kind: stream-stream, window: %s, grace: 10s, left: {topic: %s}, right: {topic: %s}, out: {topic: %s}}",
-		groups["joiner"], joinWindow, leftTopic, rightTopic, pairsTopic), 0o600))
+		"{name: %s, kind: stream-stream, window: %s, grace: %s, left: {topic: %s}, right: {topic: %s}, out: {topic: %s}}",
+		groups["joiner"], joinWindow, joinGrace, leftTopic, rightTopic, pairsTopic), 0o600))
 	settings := []string{
 		"REKAP_KAFKA=" + s.kafka.linkedAddresses(), "REKAP_REDIS=" + s.redis.url(), "REKAP_DB=" + databaseAt(s.postgres.link.Address),
 		"REKAP_REPLICATION=3", "REKAP_SPOOL=" + t.TempDir(), "REKAP_JOIN=" + join, "REKAP_SESSION_TIMEOUT=" + sessionTimeout.String(), "REKAP_HTTP=127.0.0.1:0",
@@ -66,6 +70,7 @@ func startSystem(t *testing.T) *system {
 	s.awaitHealth()
 	s.load = startLoad(s)
 	s.awaitRecovery()
+	s.load.paused(s.expectExactlyOnce) // from here on there are counted events to conflict with
 	s.redis.takeSnapshot()
 	return s
 }

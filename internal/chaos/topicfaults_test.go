@@ -91,10 +91,10 @@ func (s *system) expectLossReported(reader, topic string, replace func()) {
 func deleteEvents(s *system, topic string, random *rand.Rand) {
 	s.kafka.awaitWhole()
 	l := s.load
-	var live, keyless int
+	var liveConflicts, keylessConflicts int
 	l.paused(func() {
 		s.expectExactlyOnce()
-		live, keyless = len(l.live.readings), len(l.keyless.readings)
+		liveConflicts, keylessConflicts = len(l.live.conflicts), len(l.keyless.conflicts)
 	})
 	l.awaitMore()
 	s.expectLossReported("perekap", topic, func() {
@@ -111,7 +111,9 @@ func deleteEvents(s *system, topic string, random *rand.Rand) {
 	})
 	s.awaitRecovery()
 	l.paused(func() {
-		for again := range slices.Chunk(slices.Concat(l.live.readings[live:], l.keyless.readings[keyless:]), 1000) {
+		unsure := slices.Concat(l.live.readings[l.live.counted:], l.keyless.readings[l.keyless.counted:],
+			l.live.conflicts[liveConflicts:], l.keyless.conflicts[keylessConflicts:])
+		for again := range slices.Chunk(unsure, 1000) {
 			l.record(again, true)
 		}
 		// Nobody can know how many records were destroyed, so the books are held to the topic from here on.
