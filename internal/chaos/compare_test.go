@@ -171,10 +171,7 @@ func (s *system) expectExactlyOnce() {
 
 // expectForgeriesFound shows that the comparison can fail, by doing to each output what a flaw would.
 func (s *system) expectForgeriesFound() {
-	s.postgres.use(func(c *pgx.Conn) error {
-		_, err := c.Exec(s.t.Context(), `UPDATE "m8-suhu-rangkuman" SET "data.jumlah" = "data.jumlah" + 1 WHERE "data.id_perangkat" = 'd00'`)
-		return err
-	})
+	s.postgres.execute(`UPDATE ` + historyTable + ` SET "data.jumlah" = "data.jumlah" + 1 WHERE "data.id_perangkat" = 'd00'`)
 	for _, topic := range []string{pairsTopic, summariesTopic, setAsideTopic} {
 		s.cluster.Produce(s.cluster.ReadAll(topic)[0])
 	}

@@ -45,6 +45,8 @@ func deck() (faults []fault) {
 	add(4, "delete-fields", deleteRedisFields, false, "redis")
 	add(3, "open-then-commit", openThenCommit, false, "inputs")
 	add(3, "open-then-abort", openThenAbort, false, "inputs")
+	add(3, "drop-table", dropTable, false, "sink")
+	add(3, "truncate-table", truncateTable, false, "sink")
 	add(14, "restart", restartPostgres, false, "postgres")
 	add(10, "cut", cut, false, "kafka", "postgres")
 	add(6, "cut", cut, false, "redis")

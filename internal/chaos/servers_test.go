@@ -206,6 +206,17 @@ func (p postgres) use(work func(*pgx.Conn) error) {
 	testenv.Must(p.t, work(connection))
 }
 
+// execute tries again after a restart of the server, or a deadlock with the sink.
+func (p postgres) execute(statement string) {
+	await(p.t, func() (err error) {
+		p.use(func(c *pgx.Conn) error {
+			_, err = c.Exec(p.t.Context(), statement)
+			return nil
+		})
+		return err
+	})
+}
+
 func (p postgres) startedAt() (at time.Time) {
 	p.use(func(c *pgx.Conn) error {
 		return c.QueryRow(p.t.Context(), "SELECT pg_postmaster_start_time()").Scan(&at)

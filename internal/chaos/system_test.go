@@ -48,6 +48,8 @@ type system struct {
 	log      testenv.Output
 	load     *load
 	observer observer
+	// hasBackup is set once the table has rows that the summary topic no longer holds.
+	hasBackup bool
 }
 
 func startSystem(t *testing.T) *system {

@@ -76,12 +76,17 @@ func (s *system) replaceTopic(old kafka.Topic, pause time.Duration) (present kaf
 
 // expectLossReported replaces a topic, and waits until its reader's status tells of that.
 func (s *system) expectLossReported(reader, topic string, replace func()) {
-	i := s.services[reader].instances[0]
+	s.expectNewWarning(reader, topic+" was deleted and created again", replace)
+}
+
+// expectNewWarning does harm, and waits until a service's status has a new warning with some text.
+func (s *system) expectNewWarning(service, text string, harm func()) {
+	i := s.services[service].instances[0]
 	before := i.awaitProgress().GetWarnings()
-	replace()
+	harm()
 	i.awaitStatus(func(status *rekapv1.ServiceStatus) bool {
 		return slices.ContainsFunc(status.GetWarnings(), func(warning string) bool {
-			return strings.Contains(warning, topic+" was deleted and created again") && !slices.Contains(before, warning)
+			return strings.Contains(warning, text) && !slices.Contains(before, warning)
 		})
 	})
 }
@@ -130,6 +135,9 @@ func deleteAtRest(s *system, topic string, _ *rand.Rand) {
 	replace := func() {
 		s.load.paused(func() {
 			s.expectExactlyOnce()
+			if topic == summariesTopic {
+				s.backUpTable()
+			}
 			old, _ := s.extents(topic)
 			s.replaceTopic(old, 0)
 			s.load.renewProducers()

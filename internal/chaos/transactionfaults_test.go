@@ -61,7 +61,9 @@ func (s *system) holdInputs(random *rand.Rand, records ...stream.Record) (x fore
 		x.Transaction = testenv.OpenTransaction(s.t, strings.Join(s.kafka.direct, ","), records...)
 		testenv.Must(s.t, l.pairs.producer.Write(sides[1-held]))
 	})
-	await(s.t, func() error { return testenv.Unless(l.pairs.steps.Load() >= step+stepsHeld, "the join's sender is stuck") })
+	await(s.t, func() error {
+		return testenv.Unless(l.pairs.steps.Load() >= step+stepsHeld, "the join's sender is stuck")
+	})
 	for _, r := range records {
 		s.expectHeld(r.Topic, r.Partition)
 	}
