@@ -134,6 +134,15 @@ func (l *load) conflicts() (described []string) {
 	return described
 }
 
+func (l *load) expectedResults() (texts []string) {
+	for _, r := range l.results {
+		if r.leftStep >= l.knownFrom {
+			texts = append(texts, r.text)
+		}
+	}
+	return texts
+}
+
 // compare returns every way in which the outcome so far is not exactly once. The load must be paused.
 func (s *system) compare() []string {
 	books, records := s.settle()
@@ -144,7 +153,7 @@ func (s *system) compare() []string {
 		differences("table", s.tableRows(), rows),
 		differences("latest summaries", s.latestRows(), newestOfEachDevice(rows)),
 		differences("conflicts", distinct(o.conflicts), distinct(s.load.conflicts())), // a sender may repeat one
-		differences("join", o.results, s.load.results),
+		differences("join", o.results, s.load.expectedResults()),
 		differences("summary topic", o.updates, distinct(o.updates)),
 	)
 	judged := books.GetCounted() + books.GetDuplicate()
@@ -175,7 +184,7 @@ func (s *system) expectForgeriesFound() {
 	for _, topic := range []string{pairsTopic, summariesTopic, setAsideTopic} {
 		s.cluster.Produce(s.cluster.ReadAll(topic)[0])
 	}
-	s.load.results = append(s.load.results, "never=don|tt0@1")
+	s.load.results = append(s.load.results, result{"never=don|tt0@1", s.load.knownFrom})
 	never := reading{id: "never", device: "unsent", at: time.Now()}
 	s.load.committed, s.load.live.conflicts = append(s.load.committed, never), append(s.load.live.conflicts, never)
 	found := strings.Join(s.compare(), "\n")

@@ -52,13 +52,20 @@ type load struct {
 	joinPartitions atomic.Int32
 	// rights wait for their steps. results are those that the records sent so far must give.
 	rights  map[int64][]right
-	results []string
+	results []result
+	// leftsFrom is the first step whose left records are still on their topic, and knownFrom the first that the join has read.
+	leftsFrom, knownFrom int64
+}
+
+type result struct {
+	text     string
+	leftStep int64
 }
 
 type right struct {
 	record stream.Record
-	// result is empty if the record comes too late for its partner.
-	result string
+	// result is zero if the record comes too late for its partner.
+	result result
 }
 
 func startLoad(s *system) *load {
@@ -233,13 +240,13 @@ func (l *load) sendPairs(step int64) {
 				Topic: rightTopic, Partition: partition, Key: []byte(key), Value: fmt.Append(nil, "tt", partner), TimeMs: timeMs(due),
 			}}
 			if timeMs(due)-timeMs(step) <= joinWindow.Milliseconds() {
-				r.result = fmt.Sprintf("%s=don|tt%d@%d", key, partner, timeMs(due))
+				r.result = result{fmt.Sprintf("%s=don|tt%d@%d", key, partner, timeMs(due)), step}
 			}
 			l.rights[due] = append(l.rights[due], r)
 		}
 	}
 	for _, r := range l.rights[step] {
-		if records = append(records, r.record); r.result != "" {
+		if records = append(records, r.record); r.result != (result{}) {
 			l.results = append(l.results, r.result)
 		}
 	}

@@ -51,7 +51,8 @@ func deck() (faults []fault) {
 	add(10, "cut", cut, false, "kafka", "postgres")
 	add(6, "cut", cut, false, "redis")
 	add(8, "delay", delay, false, "kafka", "redis", "postgres")
-	add(1, "add-partitions", addPartitions, false, "perekap", "sink", "joiner")
+	add(1, "add-partitions", addPartitions, false, "perekap", "sink")
+	add(1, "add-partitions", addJoinPartitions, true, "joiner")
 	add(1, "delete", deleteEvents, true, eventsTopic, repartitionTopic)
 	add(1, "delete", deleteAtRest, true, summariesTopic, leftTopic, pairsTopic)
 	return faults

@@ -33,8 +33,6 @@ const (
 // The grace is far below its default, so that the join's records expire within a short run.
 const joinWindow, joinGrace = 5 * time.Second, 10 * time.Second
 
-var groups = map[string]string{"perekap": "m8-perekap-streams", "sink": "connect-sink-jdbc-suhu", "joiner": "j-don-tt"}
-
 // system is the servers, the services and their load.
 type system struct {
 	t        *testing.T
@@ -44,6 +42,9 @@ type system struct {
 	// cluster goes past the links.
 	cluster  testenv.Cluster
 	services map[string]*service
+	// groups are those of the services that have one.
+	groups   map[string]string
+	joinFile string
 	// log is that of every instance so far.
 	log      testenv.Output
 	load     *load
@@ -57,13 +58,12 @@ func startSystem(t *testing.T) *system {
 	s.kafka.awaitWhole()
 	s.cluster = testenv.Connect(t, strings.Join(s.kafka.direct, ","))
 
-	join := filepath.Join(t.TempDir(), "join.yaml")
-	testenv.Must(t, os.WriteFile(join, fmt.Appendf(nil,
-		"{name: %s, kind: stream-stream, window: %s, grace: %s, left: {topic: %s}, right: {topic: %s}, out: {topic: %s}}",
-		groups["joiner"], joinWindow, joinGrace, leftTopic, rightTopic, pairsTopic), 0o600))
+	s.groups = map[string]string{"perekap": "m8-perekap-streams", "sink": "connect-sink-jdbc-suhu"}
+	s.joinFile = filepath.Join(t.TempDir(), "join.yaml")
+	s.nameJoin("j-don-tt")
 	settings := []string{
 		"REKAP_KAFKA=" + s.kafka.linkedAddresses(), "REKAP_REDIS=" + s.redis.url(), "REKAP_DB=" + databaseAt(s.postgres.link.Address),
-		"REKAP_REPLICATION=3", "REKAP_SPOOL=" + t.TempDir(), "REKAP_JOIN=" + join, "REKAP_SESSION_TIMEOUT=" + sessionTimeout.String(), "REKAP_HTTP=127.0.0.1:0",
+		"REKAP_REPLICATION=3", "REKAP_SPOOL=" + t.TempDir(), "REKAP_JOIN=" + s.joinFile, "REKAP_SESSION_TIMEOUT=" + sessionTimeout.String(), "REKAP_HTTP=127.0.0.1:0",
 	}
 	for _, name := range []string{"perekam", "perekap", "sink", "joiner"} {
 		s.services[name] = &service{t: t, name: name, settings: settings, log: io.MultiWriter(&s.log, logFile(t, name))}
@@ -75,6 +75,14 @@ func startSystem(t *testing.T) *system {
 	s.load.paused(s.expectExactlyOnce) // from here on there are counted events to conflict with
 	s.redis.takeSnapshot()
 	return s
+}
+
+// nameJoin writes the file that the joiner reads when it starts.
+func (s *system) nameJoin(name string) {
+	s.groups["joiner"] = name
+	testenv.Must(s.t, os.WriteFile(s.joinFile, fmt.Appendf(nil,
+		"{name: %s, kind: stream-stream, window: %s, grace: %s, left: {topic: %s}, right: {topic: %s}, out: {topic: %s}}",
+		name, joinWindow, joinGrace, leftTopic, rightTopic, pairsTopic), 0o600))
 }
 
 // awaitSaid waits until some instance logs a pattern, after the log had a length.
@@ -98,7 +106,7 @@ func (s *system) awaitRecovery() {
 	s.load.awaitMore()
 	s.awaitHealth()
 	ends := map[*instance][]*rekapv1.InputProgress{}
-	for name := range groups {
+	for name := range s.groups {
 		i := s.services[name].instances[0]
 		ends[i] = i.awaitProgress().GetInputs()
 	}

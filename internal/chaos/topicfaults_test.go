@@ -35,20 +35,35 @@ func (i *instance) expectRefusal(pattern string) {
 	}
 }
 
-// addPartitions grows a service's input. The joiner must stop while its two differ, and say what to do.
+// addPartitions grows the input of perekap or the sink.
 func addPartitions(s *system, name string, _ *rand.Rand) {
-	service := s.services[name]
-	total := s.addPartition(map[string]string{"perekap": eventsTopic, "sink": summariesTopic, "joiner": leftTopic}[name])
-	if name == "joiner" {
-		i := service.instances[0]
-		i.expectRefusal(fmt.Sprintf("%s has %d partitions and %s has %d.*give both the same number", leftTopic, total, rightTopic, total-1))
+	s.services[name].awaitOwning(s.addPartition(map[string]string{"perekap": eventsTopic, "sink": summariesTopic}[name]))
+}
+
+// addJoinPartitions grows the join's inputs, which would strand what it has stored, so the joiner must stop.
+// Under a new name, as it advises, it must give each pair that the inputs still hold to an output that starts empty.
+func addJoinPartitions(s *system, name string, _ *rand.Rand) {
+	service, l := s.services[name], s.load
+	i := service.instances[0]
+	var total int32
+	l.paused(func() {
+		s.expectExactlyOnce()
+		total = s.addPartition(leftTopic)
+		advice := fmt.Sprintf("from %d to %d partitions.*new name", total-1, total)
+		i.expectRefusal(advice)
 		s.addPartition(rightTopic)
-		s.load.paused(func() {
-			s.load.renewProducers()
-			s.load.joinPartitions.Store(total)
-		})
 		service.launch(i)
-	}
+		i.expectRefusal(advice)
+
+		output, _ := s.extents(pairsTopic)
+		s.replaceTopic(output, 0)
+		s.observer.results = nil
+		l.knownFrom = l.leftsFrom
+		l.renewProducers()
+		l.joinPartitions.Store(total)
+	})
+	s.nameJoin(fmt.Sprint("j-don-tt-", total))
+	service.launch(i)
 	service.awaitOwning(total)
 }
 
@@ -135,8 +150,11 @@ func deleteAtRest(s *system, topic string, _ *rand.Rand) {
 	replace := func() {
 		s.load.paused(func() {
 			s.expectExactlyOnce()
-			if topic == summariesTopic {
+			switch topic {
+			case summariesTopic:
 				s.backUpTable()
+			case leftTopic:
+				s.load.leftsFrom = s.load.pairs.steps.Load()
 			}
 			old, _ := s.extents(topic)
 			s.replaceTopic(old, 0)

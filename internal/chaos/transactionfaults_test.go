@@ -21,7 +21,7 @@ const abortedSummary = `{"id_perangkat":"aborted","jam_window":"2020-09-13T13:00
 type foreignTransaction struct {
 	*testenv.Transaction
 	readings []reading
-	results  []string
+	results  []result
 }
 
 func openThenCommit(s *system, _ string, random *rand.Rand) {
@@ -54,7 +54,7 @@ func (s *system) holdInputs(random *rand.Rand, records ...stream.Record) (x fore
 			key, timeMs := fmt.Append(nil, name, ".", partition), l.joinTimeMs(step)
 			sides[0] = append(sides[0], stream.Record{Topic: leftTopic, Partition: partition, Key: key, Value: []byte("don"), TimeMs: timeMs})
 			sides[1] = append(sides[1], stream.Record{Topic: rightTopic, Partition: partition, Key: key, Value: []byte("tt"), TimeMs: timeMs})
-			x.results = append(x.results, fmt.Sprintf("%s=don|tt@%d", key, timeMs))
+			x.results = append(x.results, result{fmt.Sprintf("%s=don|tt@%d", key, timeMs), step})
 		}
 		held := random.IntN(2)
 		records = append(records, sides[held]...)
