@@ -6,8 +6,9 @@ package connect
 import (
 	"context"
 	"errors"
-	"github.com/rekap/rekap/internal/setaside"
 	"slices"
+
+	"github.com/rekap/rekap/internal/setaside"
 )
 
 // Connector is a named configuration.

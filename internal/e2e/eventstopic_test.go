@@ -12,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/testenv"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
@@ -38,11 +37,6 @@ func largeEnvelope(n int64) string {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	e := loadEvent(n)
 	return fmt.Sprintf(`{"noise":"%x",%s`, noise, e.AppendJSON(nil)[1:])
-}
-
-func (s *system) createEventsTopic(name, value string) {
-	_, err := s.kafka().EnsureTopic(s.t.Context(), kafka.TopicSpec{Name: s.events, Partitions: 3, Settings: map[string]string{name: value}})
-	testenv.Must(s.t, err)
 }
 
 func (s *system) record(events ...*rekapv1.Event) []*rekapv1.EventResult {
@@ -91,7 +85,7 @@ func TestOnlyAnEventThatIsItselfTooLargeForTheTopicFails(t *testing.T) {
 func TestATopicThatTakesNoEventShowsInHealthUntilItDoes(t *testing.T) {
 	t.Parallel()
 	s := newDeployed(t)
-	s.createEventsTopic("max.message.bytes", "70")
+	s.createTopic(s.events, 3, "max.message.bytes", "70")
 	s.start("perekam")
 	testenv.Eventually(t, func() error {
 		if reason := s.record(messages(loadEvents(0, 200)...)...)[199].GetReason(); !strings.Contains(reason, "max.message.bytes=70") {
@@ -131,7 +125,7 @@ func TestASpooledEventThatTheTopicRefusesHoldsUpNoOther(t *testing.T) {
 	}
 	appendTo(t, filepath.Join(spool, "suhu-tertahan.log"), string(lines))
 	s := newDeployed(t, "REKAP_SPOOL="+spool)
-	s.createEventsTopic("max.message.bytes", "4000")
+	s.createTopic(s.events, 3, "max.message.bytes", "4000")
 	s.start("perekam", "perekap", "sink")
 	testenv.Eventually(t, func() error {
 		return testenv.Unless(s.run("summaries", "--format", "csv") == expectedOfLoad(3000), "the others are not counted")
@@ -157,7 +151,7 @@ func TestACompactedEventsTopicTakesADamagedSpoolAndIsWarnedOf(t *testing.T) {
 	spool, e := t.TempDir(), loadEvent(0)
 	appendTo(t, filepath.Join(spool, "suhu-tertahan.log"), "damaged\n"+string(e.AppendJSON(nil))+"\n")
 	s := newDeployed(t, "REKAP_SPOOL="+spool)
-	s.createEventsTopic("cleanup.policy", "compact")
+	s.createTopic(s.events, 3, "cleanup.policy", "compact")
 	s.start("perekam", "perekap", "sink").expectSummaries(expectedOfLoad(1))
 	s.expectBooks(2, 1, 0, 1, 0)
 	s.awaitWarning("perekam: topic "+s.events+" is compacted", "--add-config cleanup.policy=delete")

@@ -127,6 +127,42 @@ func TestReplayLeavesAloneWhatTheLogNoLongerHolds(t *testing.T) {
 	s.start("perekap").expectSummaries(healthy)
 }
 
+func TestReplayLowersNothingThatCompactionTookFromTheLog(t *testing.T) {
+	for name, horizon := range map[string]string{"live": "36500d", "retired": "1h"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			broker := testenv.FakeKafka(t)
+			s := newDeployedOn(t, broker.ListenAddrs()[0], "REKAP_PARTITIONS=1", "REKAP_HORIZON="+horizon).start("perekam", "perekap", "sink")
+			var records []stream.Record
+			add := func(key string, e event.Event, age time.Duration) {
+				records = append(records, stream.Record{Topic: s.events, Key: []byte(key), Value: e.AppendJSON(nil), TimeMs: time.Now().Add(-age).UnixMilli()})
+			}
+			for n := range 100 {
+				add("a", reading(fmt.Sprint(n), "a", fmt.Sprintf("08:%02d", n/2), 4), 30*time.Hour)
+			}
+			add("another key", reading("next", "a", "09:00", 4), 29*time.Hour)
+			add("b", reading("1", "b", "08:00", 85), 0)
+			cluster := s.kafka()
+			for _, batch := range [][]stream.Record{records[:100], records[100:101], records[101:]} {
+				cluster.Produce(batch...)
+				s.drain()
+			}
+			s.processes["perekap"].stop()
+			s.configure(s.events, "cleanup.policy=compact")
+			broker.Compact()
+			s.configure(s.events, "cleanup.policy=delete")
+			if left := len(cluster.ReadAll(s.events)); left != 3 {
+				t.Fatalf("compaction left %d records", left)
+			}
+
+			// Other rules still apply to a window whose events are all there.
+			said := s.inspect("replay", "--valid-range", "-40..60", "--apply").expectExit(0).Stderr.String()
+			s.start("perekap").expectSummaries(csvHeader + "a,2020-01-01T08:00:00Z,100,4.00,4.00,4.00\na,2020-01-01T09:00:00Z,1,4.00,4.00,4.00\n")
+			expectContains(t, said, "1 of 2 windows differ; 1 not checkable")
+		})
+	}
+}
+
 func TestReplayAppendsThePairsThatAShortWindowMissed(t *testing.T) {
 	withJoiner(t, func(t *testing.T, j *joins) {
 		j.createTopics(3, "j-don", "j-tt")

@@ -103,17 +103,19 @@ func TestStoredTablesThatAreJoinedByKeyGoOn(t *testing.T) {
 	inEachUpgrade(t, func(s *sample) {
 		s.useJoins("named", "taxed", "shelved")
 		s.startServices("joiner")
-		s.feed(sampleRecords("picks", "tea=after", "new=after"), "named")
-		s.feed(sampleRecords("imports", imported("tea", 20), imported("old", 20), imported("gone", 20), imported("tea", 40), imported("new", 40)), "taxed")
+		s.feed(sampleRecords("picks", "tea=after", "new=after", "old=after", "gone=after"), "named")
+		s.feed(sampleRecords("imports", imported("tea", 20), imported("old", 20), imported("gone", 20), imported("tea", 40), imported("new", 40),
+			imported("old", 40)), "taxed")
 		s.feed(sampleRecords("shelves", `e={"holds":"new"}`), "shelved")
 		s.feed(sampleRecords("products", "1="+newTea, `6={"sku":"pot"}`), "named", "shelved")
 
 		s.restart() // a migration must not run again
 		s.feed(sampleRecords("picks", "tea=restarted"), "named")
-		s.expectResults([]string{"tea before|" + tea, "tea after|" + tea, "new after|" + moved, "tea restarted|" + newTea}, "named")
-		s.expectResults([]string{taxed("tea", 20, 10), taxed("old", 20, 10), taxed("gone", 20, 10), taxed("tea", 40, 30), taxed("new", 40, 30)}, "taxed")
+		s.expectResults([]string{"tea before|" + tea, "tea after|" + tea, "new after|" + moved, "old after|null", "gone after|null", "tea restarted|" + newTea}, "named")
+		s.expectResults([]string{taxed("tea", 20, 10), taxed("old", 20, 10), taxed("gone", 20, 10), taxed("tea", 40, 30), taxed("new", 40, 30),
+			"old {" + sampleTime(40) + "}|null"}, "taxed")
 		s.expectRows("shelved", map[string]string{
-			"cup": `{"holds":"cup"}|{"sku":"cup","v":1}`, "new": `{"holds":"new"}|` + moved, "pot": `{"holds":"pot"}|{"sku":"pot"}`,
+			"cup": `{"holds":"cup"}|{"sku":"cup","v":1}`, "new": `{"holds":"new"}|` + moved, "pot": `{"holds":"pot"}|{"sku":"pot"}`, "old": "", "gone": "",
 		})
 	})
 }

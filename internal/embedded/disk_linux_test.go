@@ -1,7 +1,6 @@
 package embedded
 
 import (
-	"errors"
 	"testing"
 
 	"github.com/rekap/rekap/internal/folder"

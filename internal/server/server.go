@@ -22,7 +22,6 @@ import (
 	"google.golang.org/grpc/stats"
 
 	"github.com/rekap/rekap/internal/api"
-	"github.com/rekap/rekap/internal/stream"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 

@@ -4,7 +4,6 @@ package setaside
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/rekap/rekap/internal/kafka"

@@ -203,7 +203,7 @@ func (r *replayer) recount(ctx context.Context, keepSetAside bool) (*window.Audi
 		}
 	}
 	var done int64
-	return audit, replay.Run[window.Reading]{
+	err = replay.Run[window.Reading]{
 		Kafka: r.Engine.Kafka, Group: r.Engine.Group, Sources: log, Logic: logic, State: r.recounted, CacheBytes: r.Engine.CacheBytes,
 		Outputs: func([]stream.Record) error { return nil },
 		Advanced: func(offsets int64) {
@@ -211,6 +211,8 @@ func (r *replayer) recount(ctx context.Context, keepSetAside bool) (*window.Audi
 			r.Progress("recounting the events", done, replay.Offsets(log))
 		},
 	}.Do(ctx)
+	audit.Gaps = logic.Records < replay.Offsets(log)
+	return audit, err
 }
 
 // cut finds which records the copied state reflects, and returns the stretches of the log that hold them.

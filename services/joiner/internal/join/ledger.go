@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"time"
 
 	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/services/joiner/internal/diagnose"

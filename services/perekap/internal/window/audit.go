@@ -1,6 +1,7 @@
 package window
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/rekap/rekap/internal/stream"
@@ -12,7 +13,7 @@ const WindowPrefix = string(windowPrefix)
 
 // IsAudited reports whether an Audit reads a key of the live state. No two tasks have such a key in common.
 func IsAudited(key string) bool {
-	return key != "" && slices.Contains([]byte{devicePrefix, windowPrefix, retiredPrefix}, key[0])
+	return key != "" && slices.Contains([]byte{devicePrefix, windowPrefix, chunkPrefix, retiredPrefix}, key[0])
 }
 
 // Reader returns the value of a key, or nil.
@@ -43,6 +44,8 @@ type Audit struct {
 	Starts []int64
 	// FirstSeenMs is the latest of the ledgers', and LossMs the last time that a task found records gone.
 	FirstSeenMs, LossMs int64
+	// Gaps means that some offsets of the log have no record. Transactions leave such gaps, and so does compaction.
+	Gaps bool
 
 	// trimmedUpToMs is, for each route, a time that no deleted record's timestamp exceeds.
 	trimmedUpToMs map[Route]int64
@@ -55,7 +58,7 @@ type Finding struct {
 	// Checkable means that the log is known to have all that decided the window.
 	Checkable    bool
 	StateDiffers bool
-	// RowMayKnowMore means that an earlier system may have counted events that were gone before rekap came.
+	// RowMayKnowMore means that the row may count events of which neither the log nor the state knows any longer.
 	RowMayKnowMore bool
 }
 
@@ -115,7 +118,7 @@ func (a *Audit) Judge(key string, recountedData, liveData []byte) (f Finding, er
 	// The first offsets of a retired window went with its state.
 	switch wholeLog := !a.Trimmed() && a.LossMs == 0; {
 	case retired:
-		f.Checkable = wholeLog
+		f.Checkable, f.RowMayKnowMore = wholeLog, f.RowMayKnowMore || a.Gaps
 		return f, nil
 	case live == nil:
 	case live.forgotten > 0 && !wholeLog, slices.ContainsFunc(live.firstOffsets, func(first partitionValue) bool { return !a.hasFrom(first) }):
@@ -124,6 +127,9 @@ func (a *Audit) Judge(key string, recountedData, liveData []byte) (f Finding, er
 	if f.StateDiffers = *recounted.totalsOrNone() != *live.totalsOrNone(); !f.StateDiffers {
 		f.Checkable = true
 		return f, nil
+	}
+	if compacted, err := a.lacksCountedEvent(recounted, live); err != nil || compacted {
+		return f, err
 	}
 	doubtful, err := a.mayRightlyDiffer(deviceID, number, recounted, live)
 	f.Checkable = !doubtful
@@ -146,6 +152,27 @@ func (w *window) totalsOrNone() *totals {
 		return new(totals)
 	}
 	return &w.totals
+}
+
+// lacksCountedEvent reports whether the live window has counted an event that may have been in one of the log's gaps.
+func (a *Audit) lacksCountedEvent(recounted, live *window) (bool, error) {
+	if !a.Gaps || live == nil {
+		return false, nil
+	}
+	if live.forgotten > 0 && recounted.totalsOrNone().count < live.count {
+		return true, nil
+	}
+	liveIDs, liveErr := live.readIDs(a.Live)
+	ids, err := recounted.readIDs(a.Recounted)
+	if err := cmp.Or(liveErr, err); err != nil {
+		return false, err
+	}
+	for _, id := range lacking(liveIDs, ids) {
+		if setAside, err := a.Recounted(string(eventKey(asidePrefix, live.device, live.number, id))); err != nil || setAside == nil {
+			return true, err
+		}
+	}
+	return false, nil
 }
 
 // mayRightlyDiffer looks for something that the live job knew and the log no longer tells.

@@ -1,6 +1,7 @@
 package window
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -116,6 +117,22 @@ func (l *Logic) loadIDs(state stream.View, w *window) (err error) {
 		w.sealed.addAll(chunk)
 	}
 	return nil
+}
+
+// allIDs asks for every chunk before it gives up, so that one fetch brings them all. The window may be nil.
+func (w *window) allIDs(load func(key []byte) (idChunk, error)) (ids idChunk, err error) {
+	if w == nil {
+		return nil, nil
+	}
+	for i := range w.sealedChunks() {
+		chunk, chunkErr := load(appendKey(nil, chunkPrefix, w.device, w.number, i))
+		ids, err = append(ids, chunk...), cmp.Or(err, chunkErr)
+	}
+	return append(ids, w.newest...), err
+}
+
+func (w *window) readIDs(from Reader) (idChunk, error) {
+	return w.allIDs(func(key []byte) (idChunk, error) { return read[idChunk](from, key, decodeChunk) })
 }
 
 // find returns the counted copy of an id. The window may be nil.

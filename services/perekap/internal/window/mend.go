@@ -68,7 +68,7 @@ func (m *Mender) rewrite(tx stream.Tx, deviceID string, number int64) error {
 	if err != nil {
 		return err
 	}
-	oldIDs, err := m.allIDs(old, func(key []byte) (idChunk, error) { return stream.Load[idChunk](tx, key, decodeChunk) })
+	oldIDs, err := old.allIDs(func(key []byte) (idChunk, error) { return stream.Load[idChunk](tx, key, decodeChunk) })
 	if err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (m *Mender) rewrite(tx stream.Tx, deviceID string, number int64) error {
 	if err != nil {
 		return err
 	}
-	ids, err := m.allIDs(w, func(key []byte) (idChunk, error) { return read[idChunk](m.recounted, key, decodeChunk) })
+	ids, err := w.readIDs(m.recounted)
 	if err != nil {
 		return err
 	}
@@ -91,18 +91,6 @@ func (m *Mender) rewrite(tx stream.Tx, deviceID string, number int64) error {
 		return err
 	}
 	return m.rebook(tx, deviceID, number, oldIDs, ids, forgotten)
-}
-
-// allIDs asks for every chunk before it gives up, so that one fetch brings them all.
-func (m *Mender) allIDs(w *window, load func(key []byte) (idChunk, error)) (ids idChunk, err error) {
-	if w == nil {
-		return nil, nil
-	}
-	for i := range w.sealedChunks() {
-		chunk, chunkErr := load(m.chunkKey(w, i))
-		ids, err = append(ids, chunk...), cmp.Or(err, chunkErr)
-	}
-	return append(ids, w.newest...), err
 }
 
 func (m *Mender) replaceWindow(tx stream.Tx, old, w *window, ids idChunk) {

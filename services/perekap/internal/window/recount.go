@@ -19,13 +19,16 @@ type Recount struct {
 	timesMs map[int32]int64
 	// Ends has, for each route, the offset up to which the live state reflects it.
 	Ends map[Route]int64
-	// KeepSetAside stores the events that are set aside, which a Mender needs.
+	// KeepSetAside stores the events that are set aside, which a Mender needs, and not just their ids.
 	KeepSetAside bool
+	// Records is how many the log has given. lastOffsets, by partition, keeps a repeated step from counting twice.
+	Records     int64
+	lastOffsets map[int32]int64
 }
 
 // NewRecount returns logic whose one input is every partition of the events topic.
 func NewRecount(settings *Settings) *Recount {
-	return &Recount{logic: New(settings, 0), timesMs: map[int32]int64{}}
+	return &Recount{logic: New(settings, 0), timesMs: map[int32]int64{}, lastOffsets: map[int32]int64{}}
 }
 
 // Format implements stream.Logic.
@@ -48,6 +51,10 @@ func (r *Recount) Prefetch(v *Reading, state stream.View) {
 // Step implements stream.Logic.
 func (r *Recount) Step(v *Reading, tx stream.Tx) error {
 	reader := v.record.Partition
+	if last, ok := r.lastOffsets[reader]; !ok || v.record.Offset > last {
+		r.Records++
+		r.lastOffsets[reader] = v.record.Offset
+	}
 	if arrivedMs, believed := v.arrival(tx.NowMs()); believed {
 		r.timesMs[reader] = max(r.timesMs[reader], arrivedMs)
 	}
@@ -84,12 +91,13 @@ func (k asideKeeper) Emit(r stream.Record) {
 	if string(reason) == ReasonRetired {
 		k.Put(l.buildKey(turnedAwayPrefix, v.event.Device, v.window), rawValue{1})
 	}
+	data := []byte{1}
 	if k.recount.KeepSetAside {
-		data, _ := json.Marshal(r) // a record has nothing that JSON cannot hold
-		k.Put(eventKey(asidePrefix, v.event.Device, v.window, v.id), rawValue(data))
-		if string(reason) != ReasonConflict { // for a live id that has no fingerprint
-			k.Put(eventKey(asidePrefix, v.event.Device, v.window, eventID{digest: v.id.digest}), rawValue(data))
-		}
+		data, _ = json.Marshal(r) // a record has nothing that JSON cannot hold
+	}
+	k.Put(eventKey(asidePrefix, v.event.Device, v.window, v.id), rawValue(data))
+	if string(reason) != ReasonConflict { // for a live id that has no fingerprint
+		k.Put(eventKey(asidePrefix, v.event.Device, v.window, eventID{digest: v.id.digest}), rawValue(data))
 	}
 }
 
