@@ -220,7 +220,7 @@ func TestRealOrdersAndTheirApprovals(t *testing.T) {
 		j.kafka().Produce(records...)
 		file := func(order, window string) string {
 			return j.file(fmt.Sprintf("name: @%s%s; kind: stream-stream; window: %[2]s; out: {topic: @%[1]s%[2]s}; "+
-				"left: {topic: @%[1]s-1, time: at}; right: {topic: @%[1]s-2, time: at}", order, window))
+				"left: {topic: @%[1]s-1, time: at, time_zone: UTC}; right: {topic: @%[1]s-2, time: at, time_zone: UTC}", order, window))
 		}
 		j.runJoins(file("sorted", "15m"), file("sorted", "1h"), file("sorted", "24h"), file("unsorted", "24h"))
 		for name, want := range map[string]int{"sorted15m": 1418, "sorted1h": 2540, "sorted24h": 3259} {

@@ -139,10 +139,10 @@ func TestASinksSetAsideRecordsAreListedAndClearedByName(t *testing.T) {
 		s.awaitRetention("-1", "connect-"+own+kafka.SetAsideSuffix, "connect-"+plain+kafka.SetAsideSuffix)
 
 		for name, value := range map[string]string{own: "no summary", plain: "no row"} {
-			s.awaitSetAside(name, value)
+			s.awaitSetAside("connect-"+name, value)
 			s.awaitWarning("did not become rows: 1", "rekap set-aside clear --name connect-"+name)
 			expectContains(t, s.run("set-aside", "clear", "--name", "connect-"+name, "--format", "csv"), "\ninvalid,,1,")
-			s.awaitSetAside(name)
+			s.awaitSetAside("connect-" + name)
 			s.expectNoWarning("connect-" + name)
 		}
 		s.awaitSetAside(withDeadLetters, "no row")

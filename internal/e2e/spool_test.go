@@ -25,7 +25,7 @@ func loadEvents(from, to int64) (events []event.Event) {
 // sendLoad sends live events until all have the outcome.
 func (s *system) sendLoad(from, to int64, want rekapv1.Outcome) {
 	s.t.Helper()
-	ingest := s.client("perekam").Ingest
+	ingest := s.client("perekam", "up").Ingest
 	testenv.Eventually(s.t, func() error {
 		response, err := ingest.RecordEvents(s.t.Context(), &rekapv1.RecordEventsRequest{Events: messages(loadEvents(from, to)...)})
 		for _, result := range response.GetResults() {

@@ -32,7 +32,7 @@ func ask(t *testing.T, target string, header ...string) *httptest.ResponseRecord
 	return response
 }
 
-func TestEveryQueryHasARouteAndIngestHasNone(t *testing.T) {
+func TestEveryQueryHasARouteAndNoChangeHasOne(t *testing.T) {
 	var queries []string
 	protoregistry.GlobalFiles.RangeFilesByPackage("rekap.v1", func(file protoreflect.FileDescriptor) bool {
 		for i := range file.Services().Len() {
@@ -43,6 +43,7 @@ func TestEveryQueryHasARouteAndIngestHasNone(t *testing.T) {
 		}
 		return true
 	})
+	queries = slices.DeleteFunc(queries, func(method string) bool { return method == rekapv1.SetAsideService_ClearSetAside_FullMethodName })
 	slices.Sort(queries)
 	if routed := slices.Sorted(maps.Values(methods)); !slices.Equal(routed, queries) {
 		t.Errorf("the routes are for %v, want %v", routed, queries)

@@ -138,13 +138,17 @@ func TestATokenOverridesTheCertificate(t *testing.T) {
 	}
 }
 
-func TestEveryServiceOfTheAPIHasAPolicy(t *testing.T) {
+func TestEveryMethodOfTheAPIHasAPolicy(t *testing.T) {
 	services := 0
 	protoregistry.GlobalFiles.RangeFilesByPackage("rekap.v1", func(file protoreflect.FileDescriptor) bool {
 		for i := range file.Services().Len() {
 			services++
-			if name := string(file.Services().Get(i).FullName()); rpcPolicy[name] == 0 || rpcPolicy[name]&open != 0 {
-				t.Errorf("%s needs a right in rpcPolicy", name)
+			service := file.Services().Get(i)
+			for j := range service.Methods().Len() {
+				method := fmt.Sprintf("/%s/%s", service.FullName(), service.Methods().Get(j).Name())
+				if rights := rpcPolicy[string(service.FullName())] | rpcPolicy[method]; rights == 0 || rights&open != 0 {
+					t.Errorf("%s needs a right in rpcPolicy", method)
+				}
 			}
 		}
 		return true

@@ -112,5 +112,7 @@ type FatalError struct{ error }
 // Fatalf makes a FatalError. The message should name the cause and the way out.
 func Fatalf(format string, args ...any) error { return FatalError{fmt.Errorf(format, args...)} }
 
+func (e FatalError) Unwrap() error { return e.error }
+
 // IsFatal reports whether err wraps a FatalError.
 func IsFatal(err error) bool { return errors.As(err, new(FatalError)) }

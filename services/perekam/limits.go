@@ -38,8 +38,11 @@ func (s *service) followLimits(ctx context.Context, known kafka.Limits) error {
 			if err := s.replaceWriter(ctx); err != nil {
 				return err
 			}
+			// A refusal may have come before a stricter limit was noticed, and still holds.
+			if limits.MaxMessageBytes > known.MaxMessageBytes || known.Compacted && !limits.Compacted {
+				s.reconsiderRefusals()
+			}
 			known = limits
-			s.reconsiderRefusals()
 		}
 	}
 }

@@ -120,7 +120,7 @@ func (r *replayer) excuseUpdatedRows(ctx context.Context) error {
 	if first, err := r.differences.After(ctx, "", ""); err != nil || len(first) == 0 {
 		return err
 	}
-	extents, err := r.Engine.Kafka.Extents(ctx, r.topics.summaries)
+	extents, err := r.Engine.Kafka.StableExtents(ctx, r.topics.summaries) // no row is from behind an open transaction
 	if err != nil {
 		return err
 	}
