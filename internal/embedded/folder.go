@@ -38,7 +38,7 @@ func OpenFolder(path string, log *slog.Logger) (*Folder, error) {
 		return nil, err
 	}
 	f := &Folder{path: path, log: log, release: release, losses: folder.NewLosses(path, log)}
-	// The broker writes that file last, and removes it when it starts.
+	// The broker writes that file last, and removes it when it starts. One that had no groups writes none, and is recovered for nothing.
 	f.closedCleanly = !exists(runningMark(path)) && exists(filepath.Join(f.brokerDir(), "session_state.json"))
 	if err := f.forgetBrokerAddress(); err != nil {
 		return nil, errors.Join(dataFolder.Explain(path, err), release())

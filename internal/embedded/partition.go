@@ -160,7 +160,8 @@ func (p *partitionRepair) repairEnd(dirLost bool) (int64, error) {
 	}
 	known := max(s.end, p.readUpTo)
 	// A client can delete all of a partition's records, and the broker then removes every segment.
-	emptied := len(p.bases) == 0 && p.closedCleanly && len(p.snapshot.Segments) == 0 && p.snapshot.End > 0
+	// Such a snapshot is from the last stop, since a start gives the partition a segment again.
+	emptied := len(p.bases) == 0 && len(p.snapshot.Segments) == 0 && p.snapshot.End > 0
 	if len(p.snapshot.Segments) > 0 && (p.closedCleanly || len(p.bases) > 0) || emptied {
 		known = max(known, p.snapshot.End)
 	}
@@ -176,7 +177,7 @@ func (p *partitionRepair) repairEnd(dirLost bool) (int64, error) {
 	if !lost {
 		return s.end, p.rewrite(base, &s, data, index)
 	}
-	if !p.closedCleanly || known != p.snapshot.End || known == s.end {
+	if !p.closedCleanly && !emptied || known != p.snapshot.End || known == s.end {
 		known += unknownTailOffsets
 	}
 	if !emptied {
