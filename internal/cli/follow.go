@@ -2,8 +2,10 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -18,111 +20,168 @@ import (
 
 	"github.com/rekap/rekap/internal/follow"
 	"github.com/rekap/rekap/internal/readings"
+	"github.com/rekap/rekap/internal/readings/table"
 )
 
+// followers is one `import --follow`.
+type followers struct {
+	remote    *remote
+	files     *fileSet
+	data      string
+	addresses []string
+	group     *errgroup.Group
+	faulty    atomic.Bool
+}
+
 // followFiles runs until it is stopped, or one of the files cannot be followed.
-func (cmd *importCommand) followFiles(ctx context.Context, r *remote) error {
-	var faulty atomic.Bool
-	followers, running := errgroup.WithContext(ctx)
+func (cmd *importCommand) followFiles(ctx context.Context, r *remote, files *fileSet) error {
+	r.tireless = true
+	f := &followers{remote: r, files: files, data: cmd.Data, addresses: cmd.Client.Addr}
+	f.group, ctx = errgroup.WithContext(ctx)
+	var patterns []string
+	names := &matches{followers: f, folders: folderByName{}, known: map[string]*match{}}
 	for _, path := range cmd.Files {
-		followers.Go(func() error {
-			own := *r
-			own.tireless = true
-			im := &importer{remote: &own, options: cmd.Reading.options(false)}
-			err := im.followFile(running, path, cmd.Data, cmd.Client.Addr)
-			if im.faulty {
-				faulty.Store(true)
-			}
-			if running.Err() != nil {
-				return nil
-			}
+		if isPattern(path) {
+			patterns = append(patterns, path)
+		} else if err := names.folders.add(path); err != nil && files.options.DeviceFromName {
 			return fmt.Errorf("%s: %w", path, err)
-		})
+		}
 	}
-	if err := followers.Wait(); err != nil || !faulty.Load() {
+	for _, path := range cmd.Files {
+		if !slices.Contains(patterns, path) {
+			f.group.Go(func() error { return f.follow(ctx, path, 0) })
+		}
+	}
+	if len(patterns) > 0 {
+		f.group.Go(func() error { return names.watch(ctx, patterns) })
+	}
+	if err := f.group.Wait(); err != nil || !f.faulty.Load() {
 		return err
 	}
 	return errReported
+}
+
+// follow returns nil at a stop, and once the file has been still for as long as idle, unless that is 0.
+func (f *followers) follow(ctx context.Context, path string, idle time.Duration) error {
+	own := *f.remote
+	im := &importer{remote: &own, files: f.files, following: &following{positionPath: f.positionPath(path)}}
+	from, err := im.following.load(&f.files.options)
+	if err == nil {
+		file := follow.File{
+			FS: os.DirFS(filepath.Dir(path)), Name: filepath.Base(path), Idle: idle,
+			Notify: func(notice string) { im.say("%s: %s", path, notice) },
+		}
+		im.say("%s: following, with its position in %s; stop with Ctrl-C", path, im.following.positionPath)
+		err = file.Follow(ctx, from, func(pass *follow.Pass) error { return im.sendPass(ctx, path, pass) })
+	}
+	if im.faulty {
+		f.faulty.Store(true)
+	}
+	if refusal, ok := errors.AsType[*readings.Refusal](err); ok && ctx.Err() == nil {
+		return f.refuse(path, refusal)
+	}
+	if ctx.Err() != nil || errors.Is(err, follow.ErrIdle) {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}
+
+// refuse gives the command for all the files and patterns, as one position folder serves them all.
+func (f *followers) refuse(path string, refusal *readings.Refusal) error {
+	if example := refusal.Example; example != nil && example.Device != f.files.options.Device && !slices.Equal(f.files.paths, []string{path}) {
+		example.Device, example.DeviceFromName = "", example.DeviceColumn == ""
+	}
+	one := *f.files
+	one.paths = []string{path}
+	return one.refuse("The import stopped there, and will go on from there.", map[string]*readings.Refusal{path: refusal})
+}
+
+func (f *followers) positionPath(path string) string {
+	absolute, _ := filepath.Abs(path) // without a working directory, the file cannot be opened either
+	// Another rekap has had none of the file, so it has a position of its own.
+	key := xxh3.HashString(strings.Join(append(slices.Sorted(slices.Values(f.addresses)), absolute), "\x00"))
+	return filepath.Join(f.data, "positions", fmt.Sprintf("%.40s-%016x.json", filepath.Base(absolute), key))
 }
 
 // following is the pass that an importer reads, and the file in which its position is kept.
 type following struct {
 	pass         *follow.Pass
 	positionPath string
+	note         positionNote
 }
 
-func (im *importer) followFile(ctx context.Context, path, data string, addresses []string) error {
-	absolute, err := filepath.Abs(path)
-	if err != nil {
-		return err
-	}
-	// Another rekap has had none of the file, so it has a position of its own.
-	key := xxh3.HashString(strings.Join(append(slices.Sorted(slices.Values(addresses)), absolute), "\x00"))
-	positionPath := filepath.Join(data, "positions", fmt.Sprintf("%.40s-%016x.json", filepath.Base(absolute), key))
-	from, err := loadPosition(positionPath)
-	if err != nil {
-		return err
-	}
-	file := follow.File{
-		FS: os.DirFS(filepath.Dir(absolute)), Name: filepath.Base(absolute),
-		Notify: func(notice string) { im.say("%s: %s", path, notice) },
-	}
-	im.say("%s: following, with its position in %s; stop with Ctrl-C", path, positionPath)
-	return file.Follow(ctx, from, func(pass *follow.Pass) error {
-		im.following = &following{pass: pass, positionPath: positionPath}
-		return im.sendPass(ctx, path, pass)
-	})
+// positionNote is what a restart needs beside the position.
+type positionNote struct {
+	// Head is that of the last file that had one.
+	Head *table.Head `json:"head,omitempty"`
+	// RepeatsCount says that the lines up to the position were sent with --repeats count.
+	RepeatsCount bool `json:"repeats_count,omitempty"`
 }
 
-func loadPosition(path string) (follow.Position, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
-		return follow.Position{}, fmt.Errorf("cannot keep a position; choose another folder with --data: %w", err)
+func (f *following) load(options *readings.Options) (position follow.Position, err error) {
+	if err := os.MkdirAll(filepath.Dir(f.positionPath), 0o750); err != nil {
+		return position, fmt.Errorf("cannot keep a position; choose another folder with --data: %w", err)
 	}
-	encoded, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return follow.Position{}, nil
+	encoded, err := os.ReadFile(f.positionPath)
+	if err == nil {
+		position, err = follow.DecodePosition(encoded)
 	}
-	if err != nil {
-		return follow.Position{}, err
+	if err == nil && position.Note != "" {
+		err = json.Unmarshal([]byte(position.Note), &f.note)
 	}
-	position, err := follow.DecodePosition(encoded)
-	if err != nil {
-		return position, fmt.Errorf("%w; delete %s to read the file from its start, which is safe", err, path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return position, fmt.Errorf("%w; delete %s to read the file from its start, which is safe", err, f.positionPath)
 	}
+	if options.Repeats == "count" && !f.note.RepeatsCount {
+		position = position.Rewound() // the equal rows above the position have counted once so far
+	}
+	f.note.RepeatsCount = options.Repeats == "count"
 	return position, nil
 }
 
 func (im *importer) sendPass(ctx context.Context, path string, pass *follow.Pass) error {
+	im.following.pass = pass
 	reminder := time.AfterFunc(3*time.Second, func() {
 		im.say("%s: waiting for rows that settle how to read it; `rekap import --dry-run` says what is missing", path)
 	})
-	reader, err := readings.OpenStream(path, pass, im.options)
+	reader, err := readings.Follow(path, pass, im.files.options, readings.CarriedHead{Earlier: im.following.note.Head, Keep: im.following.keepHead})
 	reminder.Stop()
-	if err != nil && pass.Ended() { // it was rotated away, perhaps before its first row; the next may do better
-		im.report(path, &line{fault: err})
+	if errors.Is(err, table.ErrNoRows) && pass.Ended() { // it was rotated away before its first row; the next may do better
+		im.faulty = im.faulty || !errors.Is(err, table.ErrEmpty)
+		im.say("%s: %v", path, err)
 		return nil
 	}
 	if err != nil {
 		return err
 	}
 	im.sayNotes(path, reader)
-	if err := im.sendFile(ctx, path, reader); err != nil || pass.Ended() {
+	var ended error
+	if err := im.sendFile(ctx, path, reader, &ended); err != nil || errors.Is(ended, io.EOF) {
 		return err
 	}
-	return errors.New("it cannot be followed past that fault; mend the file, or move it away")
+	return ended
 }
 
 // unsent leaves out the lines that an earlier run has dealt with.
 func (f *following) unsent(batch []*line) []*line {
-	return slices.DeleteFunc(batch, func(l *line) bool { return l.Line > 0 && !f.pass.Take(l.Line) })
+	return slices.DeleteFunc(batch, func(l *line) bool { return !f.pass.Take(l.Line) })
 }
 
-// keepPosition is for a batch that unsent returned, once it is stored.
-func (f *following) keepPosition(batch []*line) error {
-	if len(batch) == 0 || batch[0].Line == 0 {
+// keepHead stores the head at once unless a batch is sure to follow.
+func (f *following) keepHead(head table.Head, hasRows bool) error {
+	f.note.Head = &head
+	if hasRows && !f.pass.IsResumed() {
 		return nil
 	}
-	if err := maybe.WriteFile(f.positionPath, f.pass.Position().Encode(), 0o640); err != nil {
+	return f.keepPosition()
+}
+
+// keepPosition is for when all the lines that were taken are stored.
+func (f *following) keepPosition() error {
+	note, _ := json.Marshal(f.note) // text only
+	position := f.pass.Position()
+	position.Note = string(note)
+	if err := maybe.WriteFile(f.positionPath, position.Encode(), 0o640); err != nil {
 		return fmt.Errorf("cannot keep the position; make room, or choose another folder with --data: %w", err)
 	}
 	return nil

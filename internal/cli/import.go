@@ -6,43 +6,18 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/alecthomas/kong"
 
 	"github.com/rekap/rekap/internal/readings"
 )
-
-type readingFlags struct {
-	Device       string `placeholder:"ID" help:"Device of a file that names none (default: the file's name)."`
-	DeviceColumn string `placeholder:"NAME" help:"Column of the device, by name or number."`
-	TimeColumn   string `placeholder:"NAME" help:"Column of the time."`
-	TempColumn   string `placeholder:"NAME" help:"Column of the temperature."`
-	Unit         string `placeholder:"c|f|k" help:"Unit of the temperature, if the file does not say (default: c)."`
-	TZ           zone   `name:"tz" placeholder:"ZONE" help:"Zone of times that have none, such as Asia/Jakarta, UTC or +07:00."`
-	DayFirst     bool   `xor:"order" help:"01/02/2026 is 1 February."`
-	MonthFirst   bool   `xor:"order" help:"01/02/2026 is 2 January."`
-}
-
-func (f *readingFlags) Validate() error {
-	f.Unit = strings.ToLower(f.Unit)
-	return errors.Join(
-		checkThat(slices.Contains([]string{"", "c", "f", "k"}, f.Unit), "--unit must be c, f or k"),
-		checkThat(f.Device == "" || f.DeviceColumn == "", "give --device or --device-column, not both"),
-	)
-}
-
-func (f *readingFlags) options(assumeUTC bool) readings.Options {
-	return readings.Options{
-		Device: f.Device, DeviceColumn: f.DeviceColumn, TimeColumn: f.TimeColumn, TempColumn: f.TempColumn,
-		Unit: f.Unit, Zone: f.TZ.Location, AssumeUTC: assumeUTC, DayFirst: f.DayFirst, MonthFirst: f.MonthFirst,
-	}
-}
 
 type importCommand struct {
 	Files   []string     `arg:"" name:"file" help:"Files to import; - is standard input."`
 	Wait    bool         `help:"Return only when the readings show in the summaries and their history; fail if any was set aside."`
 	DryRun  bool         `help:"Show how each file would be read, and its first rows, without sending."`
-	Follow  bool         `help:"Keep sending lines as they are added, through rotations and outages, until stopped."`
+	Follow  bool         `help:"Keep sending lines as they are added, through rotations and outages, until stopped. A quoted pattern follows every file that comes to match it."`
 	Data    string       `default:"rekap-data" help:"Folder in which --follow keeps its positions."`
 	Client  clientFlags  `embed:""`
 	Output  formatFlag   `embed:""`
@@ -53,8 +28,8 @@ func (cmd *importCommand) Help() string {
 	return `Importing a file twice changes nothing. Examples:
 
     rekap import readings.jsonl --wait
-    rekap import logger.csv --tz Asia/Jakarta --temp-column value --unit f
-    rekap import /var/log/gateway/suhu.log --follow`
+    rekap import logger.csv --tz Asia/Jakarta --temp-column value --unit f --device fridge
+    rekap import '/var/log/gateway/*.log' --follow`
 }
 
 func (cmd *importCommand) Validate() error {
@@ -64,24 +39,28 @@ func (cmd *importCommand) Validate() error {
 	)
 }
 
-func (cmd *importCommand) Run(ctx context.Context, c *console) error {
+func (cmd *importCommand) Run(ctx context.Context, c *console, parsed *kong.Context) error {
 	r, err := cmd.Client.dial(c)
 	if err != nil {
 		return err
 	}
 	defer r.Close()
+	files := &fileSet{console: c, paths: cmd.Files, options: cmd.Reading.options(), args: parsed.Args}
 	if cmd.Follow {
-		return cmd.followFiles(ctx, r)
+		return cmd.followFiles(ctx, r, files)
 	}
-	im := &importer{remote: r, options: cmd.Reading.options(false)}
+	if err := files.check(ctx); err != nil {
+		return err
+	}
+	im := &importer{remote: r, files: files}
 	if cmd.DryRun {
-		return im.preview(cmd.Files, cmd.Output.Format)
+		return im.preview(ctx, cmd.Output.Format)
 	}
 	if cmd.Wait {
 		im.sent = &sentRows{before: r.perekapState(ctx)}
 		defer im.sent.close()
 	}
-	if err := im.sendFiles(ctx, cmd.Files); err != nil {
+	if err := im.sendFiles(ctx); err != nil {
 		return err
 	}
 	if cmd.Wait && im.unreadFiles < len(cmd.Files) {
@@ -98,7 +77,7 @@ func (cmd *importCommand) Run(ctx context.Context, c *console) error {
 // importer reads files, and reports each fault as it comes to it.
 type importer struct {
 	*remote
-	options   readings.Options
+	files     *fileSet
 	following *following // nil without --follow
 	sent      *sentRows  // nil unless the import waits
 
@@ -114,17 +93,40 @@ func (im *importer) outcome() error {
 	return nil
 }
 
-// open returns nil if the file cannot be read; the other files go on.
-func (im *importer) open(path string) *readings.Reader {
-	reader, err := readings.Open(path, im.in, im.options)
+// open returns no reader if the file cannot be read, and an error only if the other files must not go on.
+func (im *importer) open(ctx context.Context, path string) (*readings.Reader, error) {
+	reader, err := im.files.open(ctx, path)
 	if err != nil {
-		im.say("%s: %v", path, err)
 		im.unreadFiles++
-		im.faulty = true
-		return nil
+		return nil, im.fail(path, err)
 	}
 	im.sayNotes(path, reader)
-	return reader
+	return reader, nil
+}
+
+// fail reports the error that ended the reading of a file. It returns an error if that ends the import.
+func (im *importer) fail(path string, err error) error {
+	if refusal, ok := errors.AsType[*readings.Refusal](err); ok {
+		return im.files.refuse("The import stopped there.", map[string]*readings.Refusal{path: refusal})
+	}
+	if errors.Is(err, context.Canceled) {
+		return interrupted(path)
+	}
+	im.say("%s: %v", path, err)
+	im.faulty = true
+	return nil
+}
+
+// finish is fail for a reader that may have come to its end.
+func (im *importer) finish(path string, ended error) error {
+	if ended == nil || errors.Is(ended, io.EOF) {
+		return nil
+	}
+	return im.fail(path, ended)
+}
+
+func interrupted(path string) error {
+	return fmt.Errorf("%s: the import was interrupted; running it again is safe", path)
 }
 
 func (im *importer) sayNotes(path string, reader *readings.Reader) {
@@ -133,53 +135,46 @@ func (im *importer) sayNotes(path string, reader *readings.Reader) {
 	}
 }
 
-// line is a row, or the fault that stands in its place.
+// line is a row on its way to perekam.
 type line struct {
 	readings.Row
-	fault   error
 	spooled bool
 }
 
-// nextLine returns more as false at the end of the file, and after a fault that ends the reading.
-func nextLine(reader *readings.Reader) (l *line, more bool) {
+// nextLine returns io.EOF at the end of the file. Any error is final.
+func nextLine(reader *readings.Reader) (*line, error) {
 	row, err := reader.Next()
-	if errors.Is(err, io.EOF) {
-		return nil, false
-	}
-	if bad, ok := errors.AsType[*readings.LineError](err); ok {
-		return &line{Row: readings.Row{Line: bad.Line}, fault: bad}, true
-	}
-	return &line{Row: row, fault: err}, err == nil
+	return &line{Row: row}, err
 }
 
 func (im *importer) report(path string, l *line) {
-	im.faulty = true
-	if l.Line > 0 {
-		path = fmt.Sprintf("%s:%d", path, l.Line)
+	if l.Fault != nil {
+		im.faulty = true
+		im.say("%s:%d: %v", path, l.Line, l.Fault)
+	} else if l.Warning != "" {
+		im.say("%s: warning: %s", path, l.Warning)
 	}
-	im.say("%s: %v", path, l.fault)
 }
 
-func (im *importer) preview(paths []string, format string) error {
+func (im *importer) preview(ctx context.Context, format string) error {
 	const linesShown = 10
 	out := newRowWriter(im.out, format, column{name: "file"}, column{name: "line", numeric: true},
 		column{name: "id_perangkat"}, column{name: "occurred_at"}, column{name: "suhu_c", numeric: true})
 	var rows [][]string
-	for _, path := range paths {
-		reader := im.open(path)
-		if reader == nil {
-			continue
-		}
-		for shown, more := 0, true; more && shown < linesShown; shown++ {
+	for _, path := range im.files.paths {
+		reader, err := im.open(ctx, path)
+		for shown := 0; reader != nil && err == nil && shown < linesShown; shown++ {
 			var l *line
-			if l, more = nextLine(reader); l != nil && l.fault != nil {
-				im.report(path, l)
-			} else if l != nil {
-				e := l.Event
+			l, err = nextLine(reader)
+			im.report(path, l)
+			if e := l.Event; err == nil && l.Fault == nil {
 				rows = append(rows, []string{path, fmt.Sprint(l.Line), e.Device, e.OccurredAt.UTC().Format(time.RFC3339Nano), e.Temperature.String()})
 			}
 		}
-		if err := reader.Close(); err != nil {
+		if reader != nil {
+			err = errors.Join(im.finish(path, err), reader.Close())
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -22,44 +22,46 @@ const (
 	batchLinger = 50 * time.Millisecond
 )
 
-// sendFiles fails only if rekap cannot be reached; a file's own faults are reported and noted.
-func (im *importer) sendFiles(ctx context.Context, paths []string) error {
-	for _, path := range paths {
-		// Opening a pipe can block, and a stop must not wait for it.
-		opened := make(chan *readings.Reader, 1)
-		go func() { opened <- im.open(path) }()
-		var err error
-		select {
-		case reader := <-opened:
-			if reader != nil {
-				err = im.sendFile(ctx, path, reader)
-			}
-		case <-ctx.Done():
-			err = ctx.Err()
+// sendFiles fails if rekap cannot be reached, or a file needs a flag; a file's other faults are reported and noted.
+func (im *importer) sendFiles(ctx context.Context) error {
+	for _, path := range im.files.paths {
+		reader, err := im.open(ctx, path)
+		if err != nil {
+			return err
 		}
-		if errors.Is(err, context.Canceled) {
-			return fmt.Errorf("%s: the import was interrupted; running it again is safe", path)
-		} else if err != nil {
+		if reader == nil {
+			continue
+		}
+		var ended error
+		switch err := im.sendFile(ctx, path, reader, &ended); {
+		case errors.Is(err, context.Canceled):
+			return interrupted(path)
+		case err != nil:
 			return fmt.Errorf("%s: %s; importing it again is safe", path, plainMessage(err))
+		}
+		if err := im.finish(path, ended); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// sendFile reads the next batch while the last is being stored. Batches go one at
-// a time, because of two events with one id the first must win.
-func (im *importer) sendFile(ctx context.Context, path string, reader *readings.Reader) error {
+// sendFile reads the next batch while the last is being stored. Batches go one at a time, because
+// of two events with one id the first must win. If all that was read is sent, ended says why the reading ended.
+func (im *importer) sendFile(ctx context.Context, path string, reader *readings.Reader, ended *error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	lines := make(chan *line, 64)
 	var skipped int64
+	var readErr error
 	go func() {
 		defer close(lines)
 		defer reader.Close()
-		for l, more := nextLine(reader); l != nil && put(ctx, lines, l) && more; {
-			l, more = nextLine(reader)
+		l, err := nextLine(reader)
+		for err == nil && put(ctx, lines, l) {
+			l, err = nextLine(reader)
 		}
-		skipped = reader.Skipped()
+		skipped, readErr = reader.Skipped(), err
 	}()
 	batches := make(chan []*line)
 	go gather(ctx, lines, batches)
@@ -78,6 +80,7 @@ func (im *importer) sendFile(ctx context.Context, path string, reader *readings.
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	*ended = readErr
 	im.say("%s: %d stored, %d skipped, %d refused", path, sent.stored, skipped, sent.refused)
 	if sent.spooled > 0 {
 		im.say("%s: %d of those stored went to perekam's spool, and count once Kafka takes them", path, sent.spooled)
@@ -89,9 +92,6 @@ func (im *importer) sendFile(ctx context.Context, path string, reader *readings.
 type tally struct{ stored, spooled, refused int64 }
 
 func (im *importer) sendBatch(ctx context.Context, path string, batch []*line, sent *tally, bar *progressbar.ProgressBar) error {
-	if ctx.Err() != nil { // a followed file ends with this as its fault
-		return ctx.Err()
-	}
 	if im.following != nil {
 		batch = im.following.unsent(batch)
 	}
@@ -99,9 +99,11 @@ func (im *importer) sendBatch(ctx context.Context, path string, batch []*line, s
 		return err
 	}
 	for _, l := range batch {
-		if l.fault != nil {
+		if l.Fault != nil || l.Warning != "" {
 			_ = bar.Clear()
 			im.report(path, l)
+		}
+		if l.Fault != nil {
 			sent.refused++
 			continue
 		}
@@ -115,8 +117,8 @@ func (im *importer) sendBatch(ctx context.Context, path string, batch []*line, s
 			sent.spooled++
 		}
 	}
-	if im.following != nil {
-		return im.following.keepPosition(batch)
+	if im.following != nil && len(batch) > 0 {
+		return im.following.keepPosition()
 	}
 	return nil
 }
@@ -162,11 +164,11 @@ func gather(ctx context.Context, lines <-chan *line, batches chan<- []*line) {
 func (r *remote) store(ctx context.Context, batch []*line, heldBack bool) error {
 	var unsent []*line
 	for _, l := range batch {
-		if l.fault == nil {
+		if l.Fault == nil {
 			// An id that protobuf cannot carry would fail the whole request. The range is the server's to judge.
-			l.fault = l.Event.Validate(event.Range{Min: l.Event.Temperature, Max: l.Event.Temperature}, l.Event.OccurredAt)
+			l.Fault = l.Event.Validate(event.Range{Min: l.Event.Temperature, Max: l.Event.Temperature}, l.Event.OccurredAt)
 		}
-		if l.fault == nil {
+		if l.Fault == nil {
 			unsent = append(unsent, l)
 		}
 	}
@@ -201,7 +203,7 @@ func (r *remote) record(ctx context.Context, lines []*line, heldBack bool) (agai
 		case rekapv1.Outcome_OUTCOME_SPOOLED:
 			lines[i].spooled = true
 		case rekapv1.Outcome_OUTCOME_REFUSED:
-			lines[i].fault = &event.InvalidError{Field: result.GetField(), Reason: result.GetReason()}
+			lines[i].Fault = &event.InvalidError{Field: result.GetField(), Reason: result.GetReason()}
 		default:
 			again, err = append(again, lines[i]), fmt.Errorf("%w: %s", errNotAcknowledged, result.GetReason())
 		}

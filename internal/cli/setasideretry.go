@@ -49,12 +49,12 @@ func (cmd *setAsideRetryCommand) Run(ctx context.Context, c *console) error {
 			return err
 		}
 		for i, l := range lines {
-			if l.fault == nil {
+			if l.Fault == nil {
 				sent++
 				continue
 			}
 			refused++
-			c.say("%s partition %d offset %d: %s", records[i].GetOriginTopic(), records[i].GetOriginPartition(), records[i].GetOriginOffset(), l.fault)
+			c.say("%s partition %d offset %d: %s", records[i].GetOriginTopic(), records[i].GetOriginPartition(), records[i].GetOriginOffset(), l.Fault)
 		}
 		return nil
 	})
@@ -79,8 +79,8 @@ func (cmd *setAsideRetryCommand) Run(ctx context.Context, c *console) error {
 func retryLine(record *rekapv1.SetAsideRecord) *line {
 	l := new(line)
 	l.Envelope = strings.ToValidUTF8(string(record.GetValue()), "\uFFFD")
-	l.Event, l.fault = event.Parse(l.Envelope)
-	if l.fault != nil || record.GetReason() != "conflict" {
+	l.Event, l.Fault = event.Parse(l.Envelope)
+	if l.Fault != nil || record.GetReason() != "conflict" {
 		return l
 	}
 	l.Event.ID = l.Event.DistinctID()

@@ -126,9 +126,9 @@ func (s *simulation) flush(ctx context.Context) error {
 		return err
 	}
 	for i, d := range s.batch {
-		if lines[i].fault != nil {
+		if lines[i].Fault != nil {
 			if s.refused++; s.refused == 1 {
-				s.say("%s: %v; further refusals are only counted", d.Event.Device, lines[i].fault)
+				s.say("%s: %v; further refusals are only counted", d.Event.Device, lines[i].Fault)
 			}
 		} else if s.sent[d.Kind]++; s.sent[d.Kind] == 1 {
 			s.announce(d)

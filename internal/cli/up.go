@@ -7,6 +7,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/rekap/rekap/internal/embedded"
 	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/ops"
@@ -43,11 +45,11 @@ func (cmd *upCommand) Help() string {
 	return `Examples:
 
     rekap up examples/readings.jsonl
-    rekap up logger.csv --tz Asia/Jakarta --once --format csv
+    rekap up logger.csv --tz Asia/Jakarta --device fridge --once --format csv
     rekap up --kafka kafka:9092 --redis redis://redis --db postgres://rekap@db`
 }
 
-func (cmd *upCommand) Run(ctx context.Context, c *console) error {
+func (cmd *upCommand) Run(ctx context.Context, c *console, parsed *kong.Context) error {
 	for _, path := range cmd.Files {
 		if _, err := os.Stat(path); err != nil && path != "-" {
 			return fmt.Errorf("%s: %w; check the path", path, errors.Unwrap(err))
@@ -56,8 +58,10 @@ func (cmd *upCommand) Run(ctx context.Context, c *console) error {
 	if cmd.Once && cmd.Server.LogLevel == "info" {
 		cmd.Server.LogLevel = "warn"
 	}
-	// A wrong zone would spoil a history that outlives this folder.
-	assumeUTC := cmd.Kafka == "" && cmd.Sink.DB == "" && len(cmd.Server.Connector) == 0
+	files := &fileSet{console: c, paths: cmd.Files, options: cmd.Reading.options(), args: parsed.Args}
+	if err := files.check(ctx); err != nil {
+		return err
+	}
 
 	return runProcess(ctx, c, &cmd.Server, func(ctx context.Context, p *process) error {
 		p.private = cmd.Once
@@ -70,7 +74,7 @@ func (cmd *upCommand) Run(ctx context.Context, c *console) error {
 			if cmd.retention != nil {
 				cmd.retention.Start(ctx)
 			}
-			keepServing, err := cmd.summarize(ctx, c, p, assumeUTC)
+			keepServing, err := cmd.summarize(ctx, c, p, files)
 			if finished = ctx.Err() == nil; keepServing && finished {
 				p.log.Info("ready; stop with Ctrl-C")
 			} else {
@@ -152,7 +156,7 @@ func (cmd *upCommand) runtime(ctx context.Context, p *process) (runtime engine.C
 
 // summarize imports the files and prints their summaries, as any client would.
 // Bad lines fail the command in the end, but do not stop it from serving.
-func (cmd *upCommand) summarize(ctx context.Context, c *console, p *process, assumeUTC bool) (keepServing bool, err error) {
+func (cmd *upCommand) summarize(ctx context.Context, c *console, p *process, files *fileSet) (keepServing bool, err error) {
 	if len(cmd.Files) == 0 && !cmd.Once {
 		return true, nil
 	}
@@ -161,9 +165,9 @@ func (cmd *upCommand) summarize(ctx context.Context, c *console, p *process, ass
 		return false, err
 	}
 	r := &remote{Client: own, console: c, patience: time.Minute}
-	im := &importer{remote: r, options: cmd.Reading.options(assumeUTC), sent: &sentRows{before: r.perekapState(ctx)}}
+	im := &importer{remote: r, files: files, sent: &sentRows{before: r.perekapState(ctx)}}
 	defer im.sent.close()
-	if err := im.sendFiles(ctx, cmd.Files); err != nil {
+	if err := im.sendFiles(ctx); err != nil {
 		return false, err
 	}
 	if len(cmd.Files) > 0 && im.unreadFiles == len(cmd.Files) {

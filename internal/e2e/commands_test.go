@@ -21,7 +21,7 @@ func TestUpPrintsItsFilesSummariesAndKeepsServing(t *testing.T) {
 
 	fridge := writeFile(t, "fridge.csv", "time,temp\n2026-11-07 08:10,4\n")
 	const row = "fridge,2026-11-07T08:00:00Z,1,4.00,4.00,4.00\n"
-	once := s.spawn("up", fridge, "--once", "--format", "csv").expectExit(0)
+	once := s.spawn("up", fridge, "--tz", "UTC", "--unit", "c", "--device-from-name", "--once", "--format", "csv").expectExit(0)
 	expectText(t, once.Stdout.String(), csvHeader+row)
 	expectContains(t, once.Stderr.String(), "UTC")
 	expectText(t, s.spawn("up", "--once", "--format", "csv").expectExit(0).Stdout.String(), strings.Replace(exampleSummary, csvHeader, csvHeader+row, 1))
@@ -29,7 +29,7 @@ func TestUpPrintsItsFilesSummariesAndKeepsServing(t *testing.T) {
 
 func TestBadLinesAreReportedAndTheRestGoIn(t *testing.T) {
 	t.Parallel()
-	path := writeFile(t, "log.csv", "device,time,temp\na,2020-01-01T08:00:00Z,1\na,yesterday,2\na,2020-01-01T08:10:00Z,NA\n"+
+	path := writeFile(t, "log.csv", "device,time,temp_c\na,2020-01-01T08:00:00Z,1\na,yesterday,2\na,2020-01-01T08:10:00Z,NA\n"+
 		"a,2020-01-01T08:20:00Z,-300\na,2020-01-01T08:30:00Z,3\n")
 	const want = csvHeader + "a,2020-01-01T08:00:00Z,2,2.00,1.00,3.00\n"
 	s := newEmbedded(t)
@@ -40,9 +40,9 @@ func TestBadLinesAreReportedAndTheRestGoIn(t *testing.T) {
 	s.processes["up"].expectExit(1)
 
 	s = newEmbedded(t).start("up")
-	zoneless := writeFile(t, "local.csv", "time,temp\n2020-01-01 08:10,4\n")
-	expectContains(t, spawn(t, "", "import", "missing.csv", zoneless, path, "--wait", s.addrSetting()).expectExit(1).Stderr.String(),
-		"missing.csv: ", "--tz", "log.csv:3: ", "yesterday", "log.csv:5: ", "outside the valid range", "2 stored, 1 skipped, 2 refused")
+	zoneless := writeFile(t, "local.csv", "device,time,temp_c\nlocal,2020-01-01 08:10,4\n")
+	expectContains(t, spawn(t, "", "import", "missing.csv", path, "--wait", s.addrSetting()).expectExit(1).Stderr.String(),
+		"missing.csv: ", "log.csv:3: ", "yesterday", "log.csv:5: ", "outside the valid range", "2 stored, 1 skipped, 2 refused")
 	expectText(t, s.run("summaries", "--format", "csv"), want)
 	expectText(t, rekap(t, "import", zoneless, "--dry-run", "--tz", "-05:00", "--format", "csv"),
 		"file,line,id_perangkat,occurred_at,suhu_c\n"+zoneless+",2,local,2020-01-01T13:10:00Z,4\n")
@@ -112,9 +112,10 @@ func TestLogsAreStructured(t *testing.T) {
 func TestUpGivesEachRealExportItsExpectedSummaries(t *testing.T) {
 	t.Parallel()
 	for name, flags := range map[string]string{
-		"example.jsonl": "", "hoboware.csv": "", "ibutton.csv": "", "govee.csv": "", "sensor_community.csv": "",
-		"thingspeak.csv": "--temp-column field1", "rtl_433.jsonl": "--device-column id",
-		"nab_machine_temperature.csv": "--time-column timestamp --temp-column value",
+		"example.jsonl": "", "hoboware.csv": "--device hoboware", "ibutton.csv": "--tz UTC --device ibutton --day-first",
+		"govee.csv": "--tz UTC --device govee", "sensor_community.csv": "--tz UTC --unit c",
+		"thingspeak.csv": "--temp-column field1 --unit c --device thingspeak", "rtl_433.jsonl": "--device-column id --tz UTC",
+		"nab_machine_temperature.csv": "--time-column timestamp --temp-column value --tz UTC --unit c --device nab_machine_temperature",
 	} {
 		t.Run(name, func(t *testing.T) {
 			base, _, _ := strings.Cut(name, ".")

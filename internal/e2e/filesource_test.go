@@ -41,6 +41,19 @@ func TestAFileSourceKeepsItsPosition(t *testing.T) {
 	s.expectBooks(9, 7, 1, 1, 0)
 }
 
+func TestAFileSourcePassesBytesOnUnchanged(t *testing.T) {
+	t.Parallel()
+	const inWindows1251 = "\xd1\xea\xeb\xe0\xe4"
+	s := newDeployed(t)
+	cluster := s.kafka()
+	topic := cluster.NewTopic(1).Name
+	s.spawn("perekam", "--connector", writeFile(t, "source.json", fileSource(t, "source", writeFile(t, "lines", inWindows1251+"\n"), topic)))
+	testenv.Eventually(t, func() error {
+		records := cluster.ReadAll(topic)
+		return testenv.Unless(len(records) == 1 && records[0].Text() == inWindows1251, "the topic has %v", records)
+	})
+}
+
 func TestTheSharedFileSourceStartsAsItIs(t *testing.T) {
 	t.Parallel()
 	config := testenv.Shared(t, "data/connect/source-file-suhu.json")

@@ -103,7 +103,7 @@ func TestRealFiles(t *testing.T) {
 	t.Parallel()
 	for name, flags := range map[string]string{
 		"nycflights13_weather.csv":    "--device-column origin --time-column time_hour --temp-column temp --unit f",
-		"nab_machine_temperature.csv": "--time-column timestamp --temp-column value --tz UTC",
+		"nab_machine_temperature.csv": "--time-column timestamp --temp-column value --tz UTC --unit c --device-from-name",
 	} {
 		for _, order := range []string{"in order", "shuffled"} {
 			t.Run(name+"/"+order, func(t *testing.T) {

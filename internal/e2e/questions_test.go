@@ -154,7 +154,7 @@ func TestNamesStayTextInEveryCommand(t *testing.T) {
 	const name, escape = "=1+1\u202e", "\x1b[2J"
 	tomorrow := time.Now().Add(24 * time.Hour).UTC()
 	// Its date makes status name the device, and the second row is refused with the name in the reason.
-	file := writeFile(t, escape+".csv", fmt.Sprintf("device,time,temp\n%s,%s,1\n%s,2020-01-01T08:00:00Z,1\n",
+	file := writeFile(t, escape+".csv", fmt.Sprintf("device,time,temp_c\n%s,%s,1\n%s,2020-01-01T08:00:00Z,1\n",
 		name, tomorrow.Format(time.RFC3339), escape))
 	expectHarmless := func(what, text, harmful string) {
 		t.Helper()

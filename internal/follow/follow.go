@@ -21,6 +21,9 @@ const pollInterval = 100 * time.Millisecond
 // ErrNotFollowable is wrapped by the error for a file that is not plain text in a regular file.
 var ErrNotFollowable = errors.New("only a plain text file can be followed")
 
+// ErrIdle ends a pass, and Follow, for a file that is read to its end and has not changed for as long as File.Idle.
+var ErrIdle = errors.New("the file has been still for a long time")
+
 // File is a name to follow.
 type File struct {
 	// FS holds the file. Its files must be io.ReaderAts, as those of the os package are.
@@ -28,6 +31,8 @@ type File struct {
 	Name string
 	// Notify is told what a user would want to know: waits, rotations and possible losses.
 	Notify func(notice string)
+	// Idle is 0 to wait for more for ever.
+	Idle time.Duration
 }
 
 // Follow gives consume one pass for each file that comes to have the name, until ctx ends or
@@ -51,17 +56,20 @@ func (f File) begin(ctx context.Context, from Position) (*Pass, error) {
 	if from.Offset > 0 {
 		if earlier := f.locate(from.mark); earlier != nil {
 			f.Notify(fmt.Sprintf("resuming after line %d of %s", from.Line, earlier.name))
-			return newPass(ctx, f, earlier, from.cursor), nil
+			return newPass(ctx, f, earlier, from), nil
 		}
 		f.Notify(fmt.Sprintf("the file that was read up to line %d is gone, with any lines that it had after that; starting on the present one", from.Line))
 	}
 	for said := false; ; said = true {
 		opened, err := f.open(f.Name)
 		if err == nil {
-			return newPass(ctx, f, opened, cursor{}), nil
+			return newPass(ctx, f, opened, Position{}), nil
 		}
 		if !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
+		}
+		if f.Idle > 0 {
+			return nil, ErrIdle
 		}
 		if !said {
 			f.Notify("waiting for the file to appear")
@@ -79,14 +87,6 @@ func pause(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-}
-
-// handle is an open file.
-type handle struct {
-	fs.File
-	io.ReaderAt
-	name string
-	info fs.FileInfo
 }
 
 func (f File) open(name string) (*handle, error) {

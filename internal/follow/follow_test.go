@@ -166,7 +166,7 @@ func TestRotationsWhileStopped(t *testing.T) {
 }
 
 func TestAPositionWithinALine(t *testing.T) {
-	pass := &Pass{resumeAfter: cursor{Line: 2, Items: 1}}
+	pass := &Pass{from: Position{cursor: cursor{Line: 2, Items: 1}}}
 	if pass.Take(1) || pass.Take(2) || !pass.Take(2) || !pass.Take(3) {
 		t.Error("only the second item of line 2, and what follows it, is new")
 	}
@@ -176,7 +176,7 @@ func TestTheStoredFormatIsKept(t *testing.T) {
 	var read edges
 	read.add([]byte("a\n"))
 	const stored = `{"format":1,"offset":2,"digest":"9774585110752288367","line":1,"items":1}`
-	if got := string(Position{read.mark(), cursor{1, 1}}.Encode()); got != stored {
+	if got := string(Position{mark: read.mark(), cursor: cursor{1, 1}}.Encode()); got != stored {
 		t.Errorf("stored as %s", got)
 	}
 	if _, err := DecodePosition([]byte(strings.Replace(stored, `"format":1`, `"format":2`, 1))); err == nil {

@@ -3,7 +3,6 @@ package follow
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -15,10 +14,8 @@ import (
 // A rotated file is left once it has been still for this long while its successor has content.
 const rotationGrace = time.Second
 
-// ErrCutShort ends a pass, in place of io.EOF, if its file was truncated in the middle of a line that was being read.
-var ErrCutShort = errors.New("the file was truncated in the middle of a line, which is lost")
-
 // Pass reads one file from its start, and waits at its end. It ends once another file has taken its place.
+// It gives whole lines, but ends with the last one as it is, which the reader must not trust unless it has its end.
 // One goroutine may call Read while another calls the rest.
 type Pass struct {
 	followed File
@@ -28,15 +25,19 @@ type Pass struct {
 	mu   sync.Mutex
 	file *handle
 	read edges
+	// unended is the start of the line that is being written.
+	unended []byte
 	// replacedAt is when the name was first seen on another file, since this one last grew.
 	replacedAt time.Time
-	end        error
+	rotated    bool
+	ended      bool
 
-	resumeAfter, taken cursor
+	from  Position
+	taken cursor
 }
 
-func newPass(ctx context.Context, followed File, file *handle, resumeAfter cursor) *Pass {
-	p := &Pass{followed: followed, file: file, resumeAfter: resumeAfter}
+func newPass(ctx context.Context, followed File, file *handle, from Position) *Pass {
+	p := &Pass{followed: followed, file: file, from: from}
 	p.ctx, p.cancel = context.WithCancel(ctx)
 	return p
 }
@@ -45,6 +46,9 @@ func (p *Pass) close() {
 	p.cancel()
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if line := p.file.unendedLine(); !p.ended && len(line) > 0 {
+		p.followed.Notify(fmt.Sprintf("the last line has no end yet, so it is not read until it has: %.80q", line))
+	}
 	_ = p.file.Close() // it was only read
 }
 
@@ -54,21 +58,27 @@ func (p *Pass) Take(line int64) (isNew bool) {
 		p.taken = cursor{Line: line}
 	}
 	p.taken.Items++
-	return p.taken.isAfter(p.resumeAfter)
+	return p.taken.isAfter(p.from.cursor)
 }
 
-// Position is behind the last item taken. Keep it once that item was new, and all up to it are safe.
+// Position is behind the last item taken, in this run or an earlier one. Keep it once all up to that item are safe.
 func (p *Pass) Position() Position {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Position{p.read.mark(), p.taken}
+	if p.IsResumed() && !p.taken.isAfter(p.from.cursor) {
+		return p.from
+	}
+	return Position{mark: p.read.mark(), cursor: p.taken}
 }
+
+// IsResumed reports whether an earlier run has read a part of the file.
+func (p *Pass) IsResumed() bool { return p.from.Offset > 0 }
 
 // Ended reports whether the file was read to its final end.
 func (p *Pass) Ended() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.end != nil
+	return p.ended
 }
 
 func (p *Pass) Read(buf []byte) (int, error) {
@@ -85,63 +95,70 @@ func (p *Pass) Read(buf []byte) (int, error) {
 func (p *Pass) poll(buf []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.end != nil {
-		return 0, p.end
+	if p.ended {
+		return 0, io.EOF
 	}
 	if err := p.ctx.Err(); err != nil {
 		return 0, err
 	}
-	n, err := p.file.ReadAt(buf, p.read.offset)
-	if err != nil && !errors.Is(err, io.EOF) {
+	n, err := p.file.readWritten(buf, p.read.offset, p.rotated)
+	if err != nil {
 		return 0, err
 	}
 	// Checked after the read, since a file can be truncated and grow past the offset between two polls.
 	if !p.read.mark().isIn(p.file) {
-		p.truncated()
-		return 0, p.end
+		return p.truncated(buf), nil
 	}
 	if p.read.offset == 0 && (bytes.HasPrefix(buf[:n], []byte("PK\x03\x04")) || bytes.HasPrefix(buf[:n], []byte("\x1f\x8b"))) {
 		return 0, fmt.Errorf("%w, not a workbook or an archive", ErrNotFollowable)
 	}
 	whole := n
-	if n < len(buf) {
-		whole = endOfLastLine(buf[:n])
-	}
-	if whole > 0 {
-		p.replacedAt = time.Time{}
-	} else if p.isRotated() {
-		whole, p.end = n, io.EOF // nobody will finish the last line now
-		p.followed.Notify("the file was rotated; going on with the new one")
-		p.followed.noteSkipped(p.file)
+	if n < len(buf) && !p.rotated { // nobody will finish the last line of a rotated file
+		whole = p.file.endOfLastLine(buf[:n])
 	}
 	p.read.add(buf[:whole])
+	p.unended = append(p.unended[:0], buf[whole:n]...)
+	switch {
+	case whole > 0:
+		p.replacedAt = time.Time{}
+	case p.rotated:
+		p.ended = true
+		p.followed.Notify("the file was rotated; going on with the new one")
+		p.followed.noteSkipped(p.file)
+	case p.isIdle():
+		return 0, ErrIdle
+	default:
+		p.rotated = p.isRotated()
+	}
 	return whole, nil
 }
 
-// endOfLastLine includes the zero bytes that complete a line's end in UTF-16 or UTF-32.
-func endOfLastLine(data []byte) int {
-	end := bytes.LastIndexAny(data, "\r\n") + 1
-	for zeros := 0; end > 0 && zeros < 3 && end < len(data) && data[end] == 0; zeros++ {
-		end++
-	}
-	return end
-}
-
-// truncated goes on in the copy that a rotation made first, if there is one.
-func (p *Pass) truncated() {
+// truncated goes on in the copy that a rotation made first. If there is none, it ends with the line that was being written.
+func (p *Pass) truncated(buf []byte) int {
 	if copied := p.followed.locate(p.read.mark()); copied != nil {
 		p.switchTo(copied)
-		return
+		return 0
 	}
 	p.followed.Notify("the file was truncated or rewritten, and is read from its start; any lines that were not read before that are lost")
-	if p.end = io.EOF; endOfLastLine(p.read.tail) < len(p.read.tail) {
-		p.end = ErrCutShort
+	p.ended = true
+	return copy(buf, p.unended)
+}
+
+// isIdle goes by the file that has the name now, so that a rotation is seen through first.
+func (p *Pass) isIdle() bool {
+	if p.followed.Idle == 0 {
+		return false
 	}
+	info, err := fs.Stat(p.followed.FS, p.followed.Name)
+	if err != nil {
+		info, err = p.file.Stat()
+	}
+	return err == nil && time.Since(info.ModTime()) > p.followed.Idle && (info.Size() == 0 || os.SameFile(info, p.file.info))
 }
 
 func (p *Pass) switchTo(file *handle) {
 	_ = p.file.Close() // it was only read
-	p.file, p.replacedAt = file, time.Time{}
+	p.file, p.replacedAt, p.rotated = file, time.Time{}, false
 }
 
 // isRotated waits for a successor with content, because until then the writer may still have the old file open.

@@ -18,6 +18,14 @@ const (
 type Position struct {
 	mark
 	cursor
+	// Note is the consumer's own, and is stored with the position.
+	Note string `json:"note,omitempty"`
+}
+
+// Rewound returns the start of the same file.
+func (p Position) Rewound() Position {
+	p.cursor = cursor{}
+	return p
 }
 
 // mark recognises a file by what was read of it.

@@ -2,7 +2,6 @@ package readings
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -11,193 +10,162 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/rekap/rekap/internal/readings/heading"
-	"github.com/rekap/rekap/internal/readings/input"
 	"github.com/rekap/rekap/internal/readings/table"
 	"github.com/rekap/rekap/pkg/event"
 )
 
-// deviceColumn reads a row's device.
-type deviceColumn struct {
-	index int
-	// fixed is the device of all rows. If there is a column too, fixed renames
-	// the one device in it, which is renamed.
+// deviceColumns says where a row has its device.
+type deviceColumns struct {
+	indexes []int
+	// wholeNumbers marks the columns of ids such as 7.0, which a program has taken for numbers.
+	wholeNumbers []bool
+	// fixed is the device of all rows. If there is a column too, fixed renames the one device in it, which is renamed.
 	fixed, renamed string
-	// wholeNumbers is set for ids such as 7.0, which a program has taken for numbers.
-	wholeNumbers bool
-	// suspects may turn out to tell devices apart, further down than the sample.
-	suspects []suspect
 }
 
-type suspect struct {
-	index int
-	value string
-}
+var (
+	wholeNumber = regexp.MustCompile(`^\d+(\.0)?$`)
+	fraction    = regexp.MustCompile(`^[+-]?\d*[.,]\d*[1-9]0*$`)
+)
 
-// deviceSearch leaves out the columns that already have a meaning.
-type deviceSearch struct {
-	*tableSource
-	rows  []table.Record
-	times timeColumns
-	taken []int
-}
-
-func (s *deviceSearch) free(matches func(i int) bool) []int {
-	return s.where(func(i int) bool { return !slices.Contains(s.taken, i) && matches(i) })
-}
-
-func (s *deviceSearch) choose(req *request, n *notes) (*deviceColumn, error) {
-	candidates := s.free(func(i int) bool { return heading.IsDevice(s.Names[i]) && !s.isCaption(i) })
-	candidates = narrow(candidates, func(i int) bool { return len(distinct(s.rows, i)) > 0 })
-	candidates = narrow(candidates, func(i int) bool {
-		return !slices.ContainsFunc(candidates, func(id int) bool { return heading.IsNameOf(s.Names[i], s.Names[id]) })
+// free returns the matching columns among those that have no other meaning.
+func (p *plan) free(matches func(name string) bool) []int {
+	taken := append([]int{p.temperature.index, p.temperature.unitIndex, p.id}, p.instant.indexes...)
+	return p.source.where(func(i int) bool {
+		values := distinct(p.readings, i)
+		// Some loggers put their serial number in the first row alone. A column such as "Probe (mV)" measures.
+		isCaption := len(p.readings) > 1 && len(values) == 1 && len(distinct(p.readings[1:], i)) == 0
+		return !slices.Contains(taken, i) && matches(p.source.Names[i]) && len(values) > 0 && !isCaption &&
+			!heading.HasUnit(p.source.Title(i)) && !slices.ContainsFunc(values, fraction.MatchString)
 	})
-	if req.DeviceColumn != "" {
-		index, err := s.find("--device-column", req.DeviceColumn)
-		if err != nil {
-			return nil, err
-		}
-		if index == s.taken[0] || slices.Contains(s.times.indexes, index) {
-			return nil, fmt.Errorf("--device-column names column %s, which holds the time or the temperature", s.label(index))
-		}
-		candidates = []int{index}
-	}
+}
+
+func (p *plan) varies(i int) bool { return len(distinct(p.readings, i)) > 1 }
+
+func (p *plan) chooseDevice(fileName string) (err error) {
+	s, c := p.source, &p.device
+	named := p.free(heading.IsDevice)
+	named = narrow(named, func(i int) bool {
+		return !slices.ContainsFunc(named, func(id int) bool { return heading.IsNameOf(s.Names[i], s.Names[id]) })
+	})
 	switch {
-	case req.Device != "":
-		return s.fromFlag(req.Device, candidates, n)
-	case len(candidates) > 1:
-		return nil, fmt.Errorf("several columns could be the device: %s; choose one with --device-column", s.list(candidates))
-	case len(candidates) == 0:
-		return s.fromFileName(req.fileName, n)
-	case len(distinct(s.rows, candidates[0])) == 0 && s.whole:
-		return nil, fmt.Errorf("the device column %s is empty; name the device with --device", s.label(candidates[0]))
-	}
-	c := &deviceColumn{index: candidates[0]}
-	pointed, _ := tally(s.rows, c.index, func(cell string) bool { return strings.HasSuffix(cell, ".0") })
-	whole, filled := tally(s.rows, c.index, wholeNumber.MatchString)
-	if c.wholeNumbers = pointed > 0 && whole == filled; c.wholeNumbers {
-		n.add("device: column %s, without the .0 behind its numbers", s.label(c.index))
-	} else {
-		n.add("device: column %s", s.label(c.index))
-	}
-	return c, nil
-}
-
-var wholeNumber = regexp.MustCompile(`^\d+(\.0)?$`)
-
-// isCaption reports whether only the first of many rows has a value: some loggers put their serial number there.
-func (s *deviceSearch) isCaption(i int) bool {
-	return len(s.rows) > 3 && s.rows[0].Cell(i) != "" && len(distinct(s.rows[1:], i)) == 0
-}
-
-// fromFlag renames a file's one device, but does not merge several: that cannot be undone.
-func (s *deviceSearch) fromFlag(device string, candidates []int, n *notes) (*deviceColumn, error) {
-	c := &deviceColumn{index: noColumn, fixed: device}
-	for _, i := range candidates {
-		switch values := distinct(s.rows, i); len(values) {
-		case 0:
-		case 1:
-			c.index, c.renamed = i, values[0]
-		default:
-			return nil, fmt.Errorf("--device would merge the devices in column %s (%s); drop --device, or split the file",
-				s.label(i), quoteAll(values))
+	case p.options.DeviceColumn != "":
+		c.indexes, err = s.findAll("--device-column", p.options.DeviceColumn)
+	case p.options.Device != "" || p.options.DeviceFromName:
+		err = p.fixDevice(fileName, named)
+	case len(named) == 0:
+		return p.askForDevice(fileName)
+	case len(named) > 1:
+		return needf(p.useColumns(narrow(named, p.varies)[0]), "several columns could be the device: %s; choose with --device-column", s.list(named))
+	default:
+		c.indexes = named
+		if both := p.withChannel(named[0]); len(both) > 1 {
+			return needf(p.useColumns(both...), "column %s may tell the probes of one device apart; pass --device-column %s if so, or else --device-column %s",
+				s.label(both[1]), quote(s.asFlag(both...)), quote(s.asFlag(named[0])))
 		}
 	}
-	if c.index == noColumn {
-		n.add("device: %q from --device", device)
-	} else {
-		n.add("device: %q from --device, in place of %.60q in column %s", device, c.renamed, s.label(c.index))
+	if err != nil {
+		return err
 	}
-	return c, nil
-}
-
-func (s *deviceSearch) fromFileName(name string, n *notes) (*deviceColumn, error) {
-	c := &deviceColumn{index: noColumn, fixed: norm.NFC.String(name)}
-	var doubtful []int
-	for _, i := range s.free(func(int) bool { return true }) {
-		values, isNamed := distinct(s.rows, i), heading.MayBeDevice(s.Names[i]) || heading.IsDevice(s.Names[i])
-		switch {
-		case len(values) == 1 && isNamed:
-			c.suspects = append(c.suspects, suspect{index: i, value: values[0]})
-		case len(values) > 1 && s.mayTellApart(i, values, isNamed):
-			doubtful = append(doubtful, i)
+	// Several kinds of temperature in one column are as many devices.
+	if label := p.temperature.quantityIndex; label != noColumn && p.varies(label) && !slices.Contains(c.indexes, label) {
+		return needf(p.useColumns(append(c.indexes, label)...), "column %s mixes several quantities (%s in column %s); "+
+			"make each a device with --device-column, or keep only the rows of one", s.label(p.temperature.index), listOf(distinct(p.readings, label), quote), s.label(label))
+	}
+	for _, i := range c.indexes {
+		if i == p.temperature.index || slices.Contains(p.instant.indexes, i) {
+			return needf(nil, "--device-column names column %s, which holds the time or the temperature", s.label(i))
 		}
+		whole, filled := tally(p.readings[:min(len(p.readings), table.SampleRows)], i, wholeNumber.MatchString)
+		c.wholeNumbers = append(c.wholeNumbers, whole == filled)
 	}
-	if len(doubtful) > 0 {
-		return nil, s.askForDevice(doubtful)
-	}
-	if name == "" {
-		return nil, errors.New("the input has no device column and no file name; pass --device NAME or --device-column")
-	}
-	if err := event.ValidateDevice(c.fixed); err != nil {
-		return nil, fmt.Errorf("there is no device column, and the file's name %w; pass --device NAME", withoutField(err))
-	}
-	n.add("device: %q from the file's name (pass --device if not)", c.fixed)
-	return c, nil
-}
-
-// mayTellApart reports whether a column with these values could be the device.
-func (s *deviceSearch) mayTellApart(i int, values []string, isNamed bool) bool {
-	const manyRows = 20
-	numeric, filled := tally(s.rows, i, table.IsNumeric)
-	isUnique := len(values) == filled
-	if !isNamed {
-		isLabel := numeric == 0 && !heading.IsTime(s.Names[i]) && (!isUnique || filled <= manyRows)
-		return isLabel && s.sharesTimes(i)
-	}
-	byNumber := func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
-	numbersRows := isUnique && (filled > manyRows || (numeric == filled && slices.IsSortedFunc(values, byNumber)))
-	return !numbersRows || s.sharesTimes(i)
-}
-
-// sharesTimes reports whether a time often comes again with another value in the column.
-func (s *deviceSearch) sharesTimes(i int) bool {
-	first := map[string]string{}
-	shared := 0
-	for r := range s.rows {
-		at, value := s.times.text(&s.rows[r]), s.rows[r].Cell(i)
-		if earlier, seen := first[at]; !seen {
-			first[at] = value
-		} else if earlier != value && earlier != "" && value != "" {
-			shared++
-		}
-	}
-	return shared*4 >= len(s.rows)
-}
-
-func (s *tableSource) askForDevice(columns []int) error {
-	return fmt.Errorf("the rows may be of several devices, going by column %s; "+
-		"choose it with --device-column, or pass --device NAME if they are all of one", s.list(columns))
-}
-
-// checkSuspects fails if a column that had one value in the sample has another in this row.
-func (c *deviceColumn) checkSuspects(s *tableSource, record *table.Record) error {
-	for _, suspect := range c.suspects {
-		if cell := record.Cell(suspect.index); cell != suspect.value && cell != "" {
-			return s.askForDevice([]int{suspect.index})
-		}
+	if c.fixed == "" {
+		p.note("device: column %s", s.joined(c.indexes))
 	}
 	return nil
 }
 
-func (c *deviceColumn) read(record *table.Record) (string, error) {
-	cell := record.Cell(c.index)
-	switch {
-	case c.fixed != "" && cell != "" && cell != c.renamed:
-		return "", fmt.Errorf("the device %.60q is a second one, which --device would merge with %.60q; drop --device", cell, c.renamed)
-	case c.fixed != "":
-		return c.fixed, nil
-	case record.Legacy && !input.LooksWestern(cell):
-		return "", fmt.Errorf("the device %.60q is in an unknown encoding; save the file as UTF-8", cell)
-	case strings.Contains(cell, "E+") && table.IsNumeric(cell):
-		return "", fmt.Errorf("the device %.60q is a number that a spreadsheet has rounded; save its column as text", cell)
+func (p *plan) useColumns(columns ...int) func(*Options) {
+	return func(o *Options) { o.Device, o.DeviceFromName, o.DeviceColumn = "", false, p.source.asFlag(columns...) }
+}
+
+// withChannel adds a column of several channels to the device's.
+func (p *plan) withChannel(device int) []int {
+	channels := slices.DeleteFunc(p.free(heading.IsChannel), func(i int) bool { return i == device || !p.varies(i) })
+	return append([]int{device}, channels[:min(1, len(channels))]...)
+}
+
+func (p *plan) askForDevice(fileName string) error {
+	const ask = "pass --device NAME if the rows are of one, --device-from-name to take the file's name, or --device-column"
+	// A column in which no value comes twice numbers the rows.
+	likely := slices.DeleteFunc(p.free(heading.MayBeDevice), func(i int) bool {
+		return !p.varies(i) || (len(distinct(p.readings, i)) == len(p.readings) && p.source.isNumeric(i) && len(distinct(p.readings, p.instant.indexes[len(p.instant.indexes)-1])) == len(p.readings))
+	})
+	if len(likely) > 0 {
+		return needf(p.useColumns(p.withChannel(likely[0])...), "no column is named as the device, though %s could be it; %s", p.source.list(likely), ask)
 	}
-	if c.wholeNumbers {
-		cell = strings.TrimSuffix(cell, ".0")
+	if event.ValidateDevice(fileName) != nil {
+		fileName = "sensor-01"
 	}
-	// macOS writes an accent as a character of its own.
-	cell = norm.NFC.String(cell)
-	if err := event.ValidateDevice(cell); err != nil {
-		return "", fmt.Errorf("the device %w", withoutField(err))
+	return needf(func(o *Options) { o.Device, o.DeviceFromName = norm.NFC.String(fileName), false }, "the file does not name its device; %s", ask)
+}
+
+// fixDevice renames a file's one device, but does not merge several: that cannot be undone.
+func (p *plan) fixDevice(fileName string, named []int) error {
+	c, flag := &p.device, "--device"
+	c.fixed = p.options.Device
+	if p.options.DeviceFromName {
+		c.fixed, flag = norm.NFC.String(fileName), "--device-from-name"
 	}
-	return cell, nil
+	if err := event.ValidateDevice(c.fixed); err != nil {
+		return needf(func(o *Options) { o.Device, o.DeviceFromName = "sensor-01", false }, "the file's name %v, so it cannot be the device; pass --device NAME", withoutField(err))
+	}
+	for _, i := range named {
+		values := distinct(p.readings, i)
+		if len(values) > 1 {
+			return needf(p.useColumns(i), "%s would merge the devices in column %s (%s); drop it, or split the file", flag, p.source.label(i), listOf(values, quote))
+		}
+		c.indexes, c.renamed = []int{i}, values[0]
+	}
+	if c.renamed != "" {
+		flag += fmt.Sprintf(", in place of %s in column %s", quote(c.renamed), p.source.joined(c.indexes))
+	}
+	p.note("device: %q from %s", c.fixed, flag)
+	return nil
+}
+
+// readDevice joins the cells of several columns with hyphens.
+func (p *plan) readDevice(record *table.Record) (device string, err error) {
+	c := &p.device
+	for n, i := range c.indexes {
+		cell := record.Cell(i)
+		switch {
+		case c.fixed != "" && cell != "" && cell != c.renamed:
+			return "", needf(p.useColumns(i), "the device %s on line %d is a second one, which would be merged with %s; drop the flag that names the device",
+				quote(cell), record.Line, quote(c.renamed))
+		case c.fixed != "", cell == "" && n > 0 && n == len(c.indexes)-1: // not every kind of device has a channel
+			continue
+		case strings.Contains(cell, "E+") && table.IsNumeric(cell):
+			return "", fmt.Errorf("the device %s is a number that a spreadsheet has rounded; save its column as text", quote(cell))
+		case c.wholeNumbers[n]:
+			cell = strings.TrimSuffix(cell, ".0")
+		}
+		if err := cmp.Or(p.options.undecoded(record.Line, cell), event.ValidateDevice(cell)); err != nil {
+			return "", deviceError(err)
+		}
+		if n > 0 {
+			cell = "-" + cell
+		}
+		// macOS writes an accent as a character of its own.
+		device += norm.NFC.String(cell)
+	}
+	device = cmp.Or(c.fixed, device)
+	return device, deviceError(event.ValidateDevice(device))
+}
+
+func deviceError(err error) error {
+	if err == nil || isNeed(err) {
+		return err
+	}
+	return fmt.Errorf("the device %w", withoutField(err))
 }

@@ -11,6 +11,9 @@ func FuzzText(f *testing.F) {
 	for _, content := range spellings {
 		f.Add(content)
 	}
+	for _, content := range spellingsWithUnits {
+		f.Add(content)
+	}
 	for _, c := range refusals {
 		f.Add(c.content[:min(len(c.content), 200)])
 	}
@@ -26,10 +29,9 @@ func FuzzWorkbook(f *testing.F) {
 }
 
 func fuzzReader(f *testing.F) {
-	opts := Options{Zone: zone(f, "Europe/Berlin")}
+	opts := Options{Zone: zone(f, "Europe/Berlin"), Unit: "c"}
 	f.Fuzz(func(t *testing.T, content string) {
 		o := readAll(t, "-", strings.NewReader(content), opts)
-		o.expectPrintable(t)
 		var line int64
 		for _, row := range o.rows {
 			if row.Line < max(line, 1) {

@@ -11,91 +11,139 @@ import (
 	"github.com/rekap/rekap/internal/readings/table"
 )
 
-const askForZone = "pass --tz, such as --tz Asia/Jakarta or --tz UTC"
+// A workbook that counts since 1904 starts so many days after the others.
+const daysFrom1900To1904 = 1462
 
-// instantReader reads a row's time.
-type instantReader struct {
+// instantColumns says where a row has its time, and how to read it.
+type instantColumns struct {
 	timeProfile
-	order stamp.Order
-	// zone is for times without an offset; it is nil if none is known.
-	zone *stamp.Zone
-	// headerOffset takes the place of zone.
-	headerOffset    time.Duration
-	hasHeaderOffset bool
+	// orders are those in which the file's dates may be meant.
+	orders stamp.Order
+	// zoneIndex is a column of zones. It is not used if the header states one, and comes before a line above that does.
+	zoneIndex int
+	zones     memo[stamp.Zone]
+	direction stamp.Direction
 }
 
-// statedOrder takes a flag's word, or else the header's, as in "Date (dd/mm/yyyy)".
-func (t *instantReader) statedOrder(s *tableSource, req *request) stamp.Order {
-	switch {
-	case req.DayFirst:
-		return stamp.DayFirst
-	case req.MonthFirst:
-		return stamp.MonthFirst
-	}
-	return stamp.HeadingOrder(s.title(t.indexes[0]))
+func useOrder(orders stamp.Order) func(*Options) {
+	return func(o *Options) { o.Order = orders.Each()[0] }
 }
 
-// settleZone returns what a note says about the zone.
-func (t *instantReader) settleZone(s *tableSource, rows []table.Record, req *request) (string, error) {
-	var bare, abbreviated *table.Record
-	bareCount := 0
-	for r := len(rows) - 1; r >= 0; r-- {
-		if parsed, ok := stamp.Parse(t.text(&rows[r])); ok && !parsed.HasOffset && t.accepts(&parsed) {
-			if bare, bareCount = &rows[r], bareCount+1; parsed.Abbreviation != "" {
-				abbreviated = bare
+func orderFlags(orders stamp.Order) string {
+	return "--" + strings.Join(mapped(orders.Each(), stamp.Order.String), " or --")
+}
+
+// settleOrder keeps the orders in which every date of the file reads. A pattern such as dd/mm/yy or a flag chooses among them.
+func (p *plan) settleOrder() error {
+	s, c := p.source, &p.instant
+	fits, flag, example := stamp.AnyOrder, p.options.Order, ""
+	var first stamp.Order // those of the first date that leaves any open
+	for r := range s.rows {
+		text := c.text(&s.rows[r])
+		if parsed, ok := stamp.Parse(text); ok && parsed.Form == stamp.Unordered {
+			if fits&parsed.Orders() != fits && (example == "" || parsed.Orders()&flag == 0 || fits&parsed.Orders() == 0) {
+				example = fmt.Sprintf("%s on line %d", quote(text), s.rows[r].Line)
 			}
+			fits, first = fits&parsed.Orders(), cmp.Or(first, parsed.Orders())
 		}
 	}
-	headerZone := ""
-	for _, i := range t.indexes {
-		headerZone = cmp.Or(headerZone, stamp.HeadingZone(s.title(i)))
-		if offset, ok := stamp.HeadingOffset(s.title(i)); ok {
-			t.headerOffset, t.hasHeaderOffset = offset, true
-		}
+	stated := stamp.OrderIn(s.Title(c.indexes[0]))
+	for _, cells := range s.Preamble {
+		stated = cmp.Or(stated, stamp.OrderIn(strings.Join(cells, " ")))
 	}
-	unused := ""
-	if req.Zone != nil {
-		t.zone, unused = &stamp.Zone{Location: req.Zone}, ", so --tz is not used"
+	c.orders = fits
+	if first != 0 && stated != 0 && (fits == 0 || stated&fits != 0) {
+		c.orders, example = stated, "the pattern in the header"
 	}
 	switch {
-	case bare == nil:
-		return "each time has its own" + unused, nil
-	case t.hasHeaderOffset:
-		named := time.Unix(0, 0).In(time.FixedZone("", int(t.headerOffset.Seconds())))
-		return "UTC" + named.Format("-07:00") + " from the header" + unused, nil
-	case req.Zone != nil:
-		return req.Zone.String() + " from --tz", nil
-	case bareCount*2 <= t.parsed && bareCount < t.parsed:
-		// These are likelier cut short than meant, and must not hold up the rest.
-		return "most times have their own; the others need --tz", nil
-	case abbreviated != nil:
-		return "", fmt.Errorf("times such as %.60q name their zone by letters that several zones may share; %s", t.text(abbreviated), askForZone)
-	case headerZone != "":
-		return "", fmt.Errorf("the header mentions the zone %.40q, which fixes no offset; %s", headerZone, askForZone)
-	case !req.AssumeUTC:
-		return "", fmt.Errorf("times such as %.60q on line %d have no zone; %s", t.text(bare), bare.Line, askForZone)
+	case flag == 0 && c.orders == 0:
+		return needf(useOrder(first), "the dates disagree on their order, from %s on; pass %s", example, orderFlags(stamp.AnyOrder))
+	case flag != 0 && c.orders != 0 && flag&c.orders == 0:
+		return needf(useOrder(c.orders), "--%s does not fit %s; pass %s", flag, example, orderFlags(c.orders))
+	case flag != 0:
+		c.orders = flag
 	}
-	t.zone = &stamp.Zone{Location: time.UTC}
-	return "the times have none, so UTC is assumed (pass --tz if not)", nil
+	p.describeTime()
+	return nil
 }
 
-// settleDirection finds which way each device's rows run, for the hour that repeats.
-func (t *instantReader) settleDirection(rows []table.Record, deviceIndex int) {
-	if t.zone == nil {
-		return
+func (p *plan) describeTime() {
+	c := &p.instant
+	parts := []string{"column " + p.source.joined(c.indexes)}
+	if c.form == stamp.Unordered && len(c.orders.Each()) == 1 {
+		parts = append(parts, strings.Replace(c.orders.String(), "-", " ", 1))
 	}
+	if c.clocked == 0 {
+		parts = append(parts, "without a time of day, so at midnight")
+	}
+	text := c.text(&p.readings[0])
+	if parsed, wall, err := p.readWall(text); err == nil && parsed.Form != stamp.Settled {
+		parts = append(parts, fmt.Sprintf("so %s is %s", quote(text), wall.Format("2 January 2006 15:04")))
+	}
+	p.note("time: %s", strings.Join(parts, ", "))
+	if p.options.Order != 0 && c.form != stamp.Unordered && p.options.Order != stamp.YearFirst {
+		p.note("not used: --%s, as the dates read only one way", p.options.Order)
+	}
+}
+
+// readWall reads a time as its clock showed it. Its error completes a sentence about the time.
+func (p *plan) readWall(text string) (parsed stamp.Stamp, wall time.Time, err error) {
+	c := &p.instant
+	parsed, ok := stamp.Parse(text)
+	// A plain number that is not of the column's kind may be a time that was cut short.
+	isStray := parsed.Form.IsNumber() && parsed.Form != c.form && (parsed.Form != stamp.Epoch || c.form.IsNumber()) &&
+		(parsed.Form != stamp.Serial || p.source.Sheet == "")
+	if !ok || isStray || parsed.Form == stamp.ClockOnly {
+		return parsed, wall, errors.New("is not a date and time; write it as 2026-11-07 08:05:00")
+	}
+	wall, err = parsed.Wall(c.orders)
+	switch {
+	case errors.Is(err, stamp.ErrNoDate):
+		err = fmt.Errorf("is not a date as %s reads the others", orderFlags(c.orders))
+	case err == nil && !parsed.HasClock && len(c.indexes) > 1 && c.clocked > 0:
+		err = errors.New("has no time of day")
+	case parsed.FromSerial && p.source.Since1904:
+		wall = wall.AddDate(0, 0, daysFrom1900To1904)
+	}
+	return parsed, wall, err
+}
+
+func (p *plan) readInstant(record *table.Record, device string, folds *stamp.Folds) (at time.Time, err error) {
+	text := p.instant.text(record)
+	if table.IsMissing(strings.TrimSpace(text)) {
+		return at, errors.New("the row has no time")
+	}
+	parsed, wall, err := p.readWall(text)
+	switch open := p.instant.orders & parsed.Orders(); {
+	case errors.Is(err, stamp.ErrSeveralWays):
+		return at, needf(useOrder(open), "the dates read in several ways, such as %s on line %d; pass %s", quote(text), record.Line, orderFlags(open))
+	case err != nil && strings.Contains(text, "\ufffd"):
+		return at, p.options.undecoded(record.Line, text)
+	case err == nil && parsed.HasOffset:
+		return wall.Add(-parsed.Offset), nil
+	case err == nil:
+		at, err = p.place(record, wall, parsed.Abbreviation, device, folds)
+	}
+	if err != nil && !isNeed(err) {
+		err = fmt.Errorf("the time %s %w", quote(text), err)
+	}
+	return at, err
+}
+
+// findDirection finds which way each device's rows run, for the hour that repeats.
+func (p *plan) findDirection(zone *time.Location) stamp.Direction {
 	latest := map[string]time.Time{}
 	forward, back := 0, 0
-	for r := range rows {
-		parsed, _ := stamp.Parse(t.text(&rows[r]))
-		wall, ok := parsed.Wall(t.order)
-		if !ok {
+	for r := range p.readings {
+		_, wall, err := p.readWall(p.instant.text(&p.readings[r]))
+		if err != nil {
 			continue
 		}
-		device := rows[r].Cell(deviceIndex)
+		device, _ := p.readDevice(&p.readings[r])
 		previous, seen := latest[device]
-		switch latest[device] = wall; {
-		case !seen || (t.zone.Repeats(wall) && t.zone.Repeats(previous)):
+		latest[device] = wall
+		switch {
+		case !seen || (stamp.Repeats(wall, zone) && stamp.Repeats(previous, zone)):
 		case wall.After(previous):
 			forward++
 		case wall.Before(previous):
@@ -104,77 +152,9 @@ func (t *instantReader) settleDirection(rows []table.Record, deviceIndex int) {
 	}
 	switch {
 	case min(forward, back)*5 > forward+back:
-		t.zone.Direction = stamp.Shuffled
+		return stamp.Shuffled
 	case back > forward:
-		t.zone.Direction = stamp.NewestFirst
+		return stamp.NewestFirst
 	}
-}
-
-// describe completes a note about the columns.
-func (t *instantReader) describe(s *tableSource, rows []table.Record) string {
-	parts := []string{"column " + s.describe(t.timeProfile)}
-	switch {
-	case t.form == stamp.Epoch:
-		parts = append(parts, "counted from 1970")
-	case t.form == stamp.Serial:
-		parts = append(parts, "in spreadsheet days")
-	case t.form == stamp.Unordered && t.order != stamp.Unknown:
-		parts = append(parts, t.order.String())
-	}
-	if t.clocked == 0 {
-		parts = append(parts, "without a time of day, so at midnight")
-	}
-	for r := range rows {
-		parsed, ok := stamp.Parse(t.text(&rows[r]))
-		if wall, isDate := parsed.Wall(t.order); ok && isDate {
-			if parsed.Form != stamp.Settled {
-				parts = append(parts, fmt.Sprintf("so %.60q is %s", t.text(&rows[r]), wall.Format("2 January 2006 15:04")))
-			}
-			break
-		}
-	}
-	return strings.Join(parts, ", ")
-}
-
-// accepts refuses a plain number that is not of the column's kind, as a time that was cut short may be.
-func (t *instantReader) accepts(parsed *stamp.Stamp) bool {
-	if parsed.Form == stamp.Epoch && !t.form.IsNumber() {
-		return true
-	}
-	return parsed.Form != stamp.ClockOnly && (parsed.Form == t.form || !parsed.Form.IsNumber())
-}
-
-func (t *instantReader) read(record *table.Record, device, value string) (time.Time, error) {
-	text := t.text(record)
-	if isMissing(strings.TrimSpace(text)) {
-		return time.Time{}, errors.New("the row has no time")
-	}
-	at, err := t.place(text, device, value)
-	if err != nil {
-		return at, fmt.Errorf("the time %.60q %w", text, err)
-	}
-	return at, nil
-}
-
-func (t *instantReader) place(text, device, value string) (time.Time, error) {
-	parsed, ok := stamp.Parse(text)
-	if !ok || !t.accepts(&parsed) {
-		return time.Time{}, errors.New("is not a date and time; write it as 2026-11-07 08:05:00")
-	}
-	wall, ok := parsed.Wall(t.order)
-	switch {
-	case !ok && t.order == stamp.Unknown:
-		return wall, errors.New("reads both ways; pass --day-first or --month-first")
-	case !ok:
-		return wall, fmt.Errorf("is not a date with the %v, as the others are", t.order)
-	case !parsed.HasClock && len(t.indexes) > 1 && t.clocked > 0:
-		return wall, errors.New("has no time of day")
-	case parsed.HasOffset:
-		return wall.Add(-parsed.Offset), nil
-	case t.hasHeaderOffset && parsed.Abbreviation == "":
-		return wall.Add(-t.headerOffset), nil
-	case t.zone == nil:
-		return wall, errors.New("has no zone; " + askForZone)
-	}
-	return t.zone.Instant(wall, parsed.Abbreviation, device, value)
+	return stamp.OldestFirst
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rekap/rekap/internal/readings/stamp"
 	"github.com/rekap/rekap/pkg/event"
 )
 
@@ -37,8 +38,8 @@ func readAll(t testing.TB, path string, stdin io.Reader, opts Options) outcome {
 	o := outcome{notes: r.Notes()}
 	for {
 		row, err := r.Next()
-		if bad, ok := errors.AsType[*LineError](err); ok {
-			o.faults = append(o.faults, fmt.Sprintf("%d: %v", bad.Line, bad))
+		if row.Fault != nil {
+			o.faults = append(o.faults, fmt.Sprintf("%d: %v", row.Line, row.Fault))
 			continue
 		}
 		if err != nil {
@@ -99,7 +100,12 @@ func zone(t testing.TB, name string) *time.Location {
 	return location
 }
 
-var inUTC = Options{Zone: time.UTC}
+var (
+	inUTC = Options{Zone: time.UTC}
+	// celsius is for a file that states only its device, and ofProbe for one that states nothing.
+	celsius = Options{Zone: time.UTC, Unit: "c"}
+	ofProbe = Options{Zone: time.UTC, Unit: "c", Device: "probe"}
+)
 
 func TestDerivedIDNeverChanges(t *testing.T) {
 	e := event.Event{Device: "sensor-01", OccurredAt: time.Date(2026, 11, 7, 8, 5, 0, 250_000_000, time.UTC), Temperature: -24_500_000}
@@ -111,9 +117,9 @@ func TestDerivedIDNeverChanges(t *testing.T) {
 func TestOneReadingHasOneIDInEveryFormat(t *testing.T) {
 	want := deriveID(&event.Event{Device: "a", OccurredAt: time.Date(2026, 11, 17, 8, 5, 0, 0, time.UTC), Temperature: 25 * event.Degree})
 	for _, content := range []string{
-		"device,time,temp\na,2026-11-17T08:05:00Z,25\n",
+		"device,time,temp_c\na,2026-11-17T08:05:00Z,25\n",
 		"id;Sensor;Zeit;Temp °F\n17;a;17.11.2026 15:05 +07:00;77,0\n",
-		"event_id,device,time,temp\n,a,1794902700,25.000\n",
+		"event_id,device,time,temp_c\n,a,1794902700,25.000\n",
 		`{"id":9,"device":"a","ts":1794902700000,"temp_k":298.15}`,
 		`{"occurred_at":"2026-11-17T08:05:00Z","data":{"id_perangkat":"a","suhu_c":2.5e1}}`,
 	} {
@@ -124,7 +130,7 @@ func TestOneReadingHasOneIDInEveryFormat(t *testing.T) {
 }
 
 func TestOwnIDIsKept(t *testing.T) {
-	o := readText(t, "event_id,time,temp\nev-1,2026-11-17T08:05:00Z,25\n", Options{})
+	o := readText(t, "event_id,time,temp\nev-1,2026-11-17T08:05:00Z,25\n", ofProbe)
 	if len(o.rows) != 1 || o.rows[0].Event.ID != "ev-1" || o.rows[0].Envelope != "" {
 		t.Errorf("got %+v", o)
 	}
@@ -142,13 +148,13 @@ func TestEnvelopeKeepsUnknownFieldsAndGainsAnID(t *testing.T) {
 }
 
 func TestNotesSayWhatWasConcluded(t *testing.T) {
-	o := readText(t, "Fridge\nDate;Time;Temp (\xb0F)\n17/11/2026;08:05;41,0\n", Options{AssumeUTC: true})
+	o := readText(t, "Fridge\nDate;Time;Temp (°F)\n17/11/2026;08:05;41,0\n", Options{Zone: time.UTC, DeviceFromName: true})
 	want := []string{
-		"format: text separated by semicolons, Windows-1252; header on line 2",
+		"format: text separated by semicolons; header on line 2",
 		`temperature: column "Temp (°F)", °F from the header, with a decimal comma`,
-		`device: "probe" from the file's name (pass --device if not)`,
+		`device: "probe" from --device-from-name`,
 		`time: column "Date" + "Time", day first, so "17/11/2026 08:05" is 17 November 2026 08:05`,
-		"zone: the times have none, so UTC is assumed (pass --tz if not)",
+		"zone: UTC from --tz",
 	}
 	if !slices.Equal(o.notes, want) {
 		t.Errorf("got %q, %v", o.notes, o.err)
@@ -156,8 +162,8 @@ func TestNotesSayWhatWasConcluded(t *testing.T) {
 }
 
 func TestFlagsThatHaveNoEffectAreNamed(t *testing.T) {
-	for _, content := range []string{"time,temp\n2026-11-17T08:05:00Z,25\n", envelopeA} {
-		notes := strings.Join(readText(t, content, Options{Zone: zone(t, "Asia/Jakarta"), DayFirst: true}).notes, "\n")
+	for _, content := range []string{"device,time,temp_c\na,2026-11-17T08:05:00Z,25\n", envelopeA} {
+		notes := strings.Join(readText(t, content, Options{Zone: zone(t, "Asia/Jakarta"), Order: stamp.DayFirst}).notes, "\n")
 		if !strings.Contains(notes, "--tz") || !strings.Contains(notes, "--day-first") {
 			t.Errorf("%q: the notes are %q", content, notes)
 		}
@@ -166,7 +172,7 @@ func TestFlagsThatHaveNoEffectAreNamed(t *testing.T) {
 
 func TestProgressReachesTheSize(t *testing.T) {
 	content := "time,temp\n" + strings.Repeat("2026-11-17T08:05:00Z,25\n", 10_000)
-	r, err := Open(writeFile(t, "probe.csv", content), nil, Options{})
+	r, err := Open(writeFile(t, "probe.csv", content), nil, ofProbe)
 	if err != nil {
 		t.Fatal(err)
 	}

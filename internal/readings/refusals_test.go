@@ -1,13 +1,15 @@
 package readings
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"testing"
-	"unicode"
 
 	"github.com/rekap/rekap/internal/readings/input"
+	"github.com/rekap/rekap/internal/readings/stamp"
+	"github.com/rekap/rekap/internal/readings/table"
 )
 
 var refusals = map[string]struct {
@@ -16,10 +18,10 @@ var refusals = map[string]struct {
 	want    string
 }{
 	"no zone":               {plainCSV, Options{}, "--tz"},
-	"zone by letters":       {"time,temp\n2026-11-17 08:05 CST,1\n", Options{AssumeUTC: true}, "--tz"},
+	"zone by letters":       {"time,temp\n2026-11-17 08:05 CST,1\n", Options{}, "--tz"},
 	"dates both ways":       {"time,temp\n01/02/2026 08:05,1\n02/02/2026 08:05,1\n", inUTC, "--day-first or --month-first"},
 	"dates disagree":        {"time,temp\n13/02/2026,1\n02/13/2026,1\n01/02/2026,1\n", inUTC, "disagree"},
-	"order contradicted":    {"time,temp\n01/02/2026,1\n13/02/2026,1\n", Options{MonthFirst: true, AssumeUTC: true}, "pass --day-first"},
+	"order contradicted":    {"time,temp\n01/02/2026,1\n13/02/2026,1\n", Options{Order: stamp.MonthFirst}, "pass --day-first"},
 	"two temperatures":      {"time,temp_in,Probe 2 (°C)\n2026-11-17,1,2\n", inUTC, `"temp_in", "Probe 2 (°C)"; choose one with --temp-column`},
 	"no temperature":        {"time,value\n2026-11-17,1\n", inUTC, "--temp-column"},
 	"two times":             {"start,end,temp\n2026-11-17 08:00,2026-11-17 09:00,1\n", inUTC, "--time-column"},
@@ -30,30 +32,42 @@ var refusals = map[string]struct {
 	"perhaps devices":       {"room,time,temp\na,2026-11-17,1\nb,2026-11-18,1\n", inUTC, "--device-column"},
 	"devices, unknown name": {"x,time,temp\na,2026-11-17,1\nb,2026-11-17,1\n", inUTC, "--device-column"},
 	"devices further down": {
-		"site,time,temp\n" + strings.Repeat("a,2026-11-17,1\n", 2*sampleLines) + "b,2026-11-17,1\n", inUTC, "--device-column",
+		"site,time,temp\n" + strings.Repeat("a,2026-11-17,1\n", 2*table.SampleRows) + "b,2026-11-17,1\n", inUTC, "--device-column",
 	},
 	"devices merged":        {plainCSV, Options{Device: "x"}, "would merge"},
 	"unit of a neighbour":   {"time,temp,Dew point (°F)\n2026-11-17,70,50\n", inUTC, "--unit"},
-	"perhaps kelvin":        {"time,temp\n2026-11-17,271.2\n", inUTC, "--unit k"},
-	"zone in the header":    {"Time (CEST),temp\n2026-07-17 08:05,1\n", Options{AssumeUTC: true}, "--tz"},
-	"offset without a sign": {"Date.Time..GMT.04.00,temp\n2026-07-17 08:05,1\n", Options{AssumeUTC: true}, "--tz"},
+	"perhaps kelvin":        {"time,temp\n2026-11-17,271.2\n", inUTC, "--unit c, f or k"},
+	"zone in the header":    {"Time (CEST),temp\n2026-07-17 08:05,1\n", Options{}, "--tz"},
+	"offset without a sign": {"Date.Time..GMT.04.00,temp\n2026-07-17 08:05,1\n", Options{}, "--tz"},
 	"ids at one time":       {"id,time,temp\n1,2026-11-17,1\n2,2026-11-17,1\n", inUTC, "--device-column"},
 	"two exact times":       {"start,end,temp\n2026-11-17T08:00Z,2026-11-17T09:00Z,1\n", inUTC, "--time-column"},
 	"list in an object":     {`{"feeds":[` + flatA + `]}`, inUTC, `a list in "feeds"`},
 	"two units":             {"time,Temp °C/°F\n2026-11-17,70\n", inUTC, "--unit"},
-	"mixed quantities":      {"time,metric,value,unit\n2026-11-17,temp,9,C\n2026-11-17,dew point,2,C\n", inUTC, "several quantities"},
-	"comma or thousands":    {"time,temp\n2026-11-17,\"1,234\"\n", inUTC, "decimal comma or a thousands"},
+	"mixed quantities":      {"time,metric,value,unit\n2026-11-17,temp,9,C\n2026-11-17,soil temp,2,C\n", inUTC, "several quantities"},
 	"unquoted comma":        {"time,temp\n2026-11-17,24,5\n2026-11-18,3,5\n", inUTC, "decimal comma"},
 	"unknown column":        {plainCSV, Options{TempColumn: "t2"}, `the columns are "device", "time", "temp"`},
 	"device for envelopes":  {envelopeA, Options{Device: "x"}, "drop --device"},
 	"unit for envelopes":    {envelopeA, Options{Unit: "f"}, "drop --unit"},
-	"both orders":           {plainCSV, Options{DayFirst: true, MonthFirst: true}, "contradict"},
-	"bad unit":              {plainCSV, Options{Unit: "r"}, "c, f or k"},
-	"empty":                 {"\n", inUTC, "empty"},
-	"header only":           {"time,temp\n", inUTC, "no rows"},
-	"old workbook":          {"\xd0\xcf\x11\xe0\xa1\xb1", inUTC, "save it as .xlsx"},
-	"damaged workbook":      {"PK\x03\x04 cut short", inUTC, "xlsx"},
-	"damaged gzip":          {"\x1f\x8b\x08\x00\x00", inUTC, "gzip"},
+	"no unit":               {plainCSV, inUTC, "--unit"},
+	"no device":             {"time,temp\n2026-11-17,1\n", celsius, "--device-from-name"},
+	"the year may be first": {"time,temp\n26/11/17,1\n26/11/18,1\n", ofProbe, "--day-first or --year-first"},
+	"seconds cut off":       {"time,temp\n2026-11-17 08:05,1\n2026-11-17 08:05,1\n2026-11-17 08:05,2\n", ofProbe, "--repeats"},
+	"a fault code far down": {"time,temp\n" + strings.Repeat("2026-11-17,1\n", 2*table.SampleRows) + "2026-11-18,-127.00\n", ofProbe, "--ignore-values=-127"},
+	"a device in Latin-1":   {"device,time,temp\nK\xfchl,2026-11-17,1\n", celsius, "--encoding"},
+	"unit contradicted":     {"time,temp_f\n2026-11-17,70\n", ofProbe, "drop --unit"},
+	"zone contradicted":     {"Time (GMT+07:00),temp\n2026-11-17 08:05,1\n", ofProbe, "drop --tz"},
+	"channels of a device":  {"sensor,channel,time,temp\n9,1,2026-11-17,4\n9,2,2026-11-17,-18\n", celsius, `--device-column "sensor,channel"`},
+	"summaries":             {"id_perangkat,jam_window,jumlah,suhu_rata\na,2026-11-17T08:00:00Z,2,4.00\n", celsius, "own summaries"},
+	"summary envelopes": {
+		`{"event_id":"1","occurred_at":"2026-11-17T08:05:00Z","data":{"id_perangkat":"a","jam_window":"2026-11-17T08:00:00Z","jumlah":2,"suhu_rata":4}}`,
+		Options{}, "own summaries",
+	},
+	"bad unit":         {plainCSV, Options{Unit: "r"}, "c, f or k"},
+	"empty":            {"\n", inUTC, "empty"},
+	"header only":      {"time,temp\n", inUTC, "no rows"},
+	"old workbook":     {"\xd0\xcf\x11\xe0\xa1\xb1", inUTC, "save it as .xlsx"},
+	"damaged workbook": {"PK\x03\x04 cut short", inUTC, "xlsx"},
+	"damaged gzip":     {"\x1f\x8b\x08\x00\x00", inUTC, "gzip"},
 }
 
 func TestOpenRefusesWhatItWouldHaveToGuess(t *testing.T) {
@@ -87,7 +101,6 @@ func TestABrokenLineTakesNoOtherWithIt(t *testing.T) {
 		{csvHead, csvA, csvB, "c,2026-11-17 09:00,warm,x", `the temperature "warm"`},
 		{csvHead, csvA, csvB, `c,2026-11-17 09:00,"1,234",x`, `the temperature "1,234" could have`},
 		{csvHead, csvA, csvB, ",2026-11-17 09:00,1,x", "the device is missing"},
-		{csvHead, csvA, csvB, "\xc4\xe0\xf2\xf7\xe8\xea,2026-11-17 09:00,1,x", "the device"},
 		{csvHead, csvA, csvB, long, "the line is longer"},
 		{"", envelopeA + "\n", envelopeB + "\n", envelopeA[:50], "the event is not valid JSON"},
 		{"", envelopeA + "\n", envelopeB + "\n", envelopeA[30:], "the event is not a JSON object"},
@@ -101,33 +114,54 @@ func TestABrokenLineTakesNoOtherWithIt(t *testing.T) {
 		for place, content := range []string{c.broken + "\n" + c.a + c.b, c.a + c.broken + "\n" + c.b, c.a + c.b + c.broken} {
 			line := strconv.Itoa(strings.Count(c.head, "\n") + place + 1)
 			t.Run(fmt.Sprintf("%.30s on line %s", c.broken, line), func(t *testing.T) {
-				readText(t, c.head+content, inUTC).expect(t, twoReadings, line+": "+c.cause)
+				o := readText(t, c.head+content, celsius)
+				if isFooter := place == 2 && !strings.ContainsAny(c.broken, `0123456789"{x`); !isFooter {
+					o.expect(t, twoReadings, line+": "+c.cause)
+				} else if o.expect(t, twoReadings); o.skipped != 1 {
+					t.Errorf("%d lines are counted as skipped, want the footer", o.skipped)
+				}
 			})
 		}
 	}
 }
 
 func TestARowAboveTheHeaderIsReported(t *testing.T) {
-	readText(t, "c,2026-11-16 08:05,1\n"+plainCSV, inUTC).expect(t, twoReadings, "1: this row stands above")
+	readText(t, "c,2026-11-16 08:05,1\n"+plainCSV, celsius).expect(t, twoReadings, "1: this row stands above")
 }
 
 func TestAnotherHeaderEndsTheFile(t *testing.T) {
-	o := readText(t, plainCSV+"c,2026-11-19 08:00,1\ndevice,time,temp_f\nc,2026-11-19 09:00,70\n", inUTC)
+	o := readText(t, plainCSV+"c,2026-11-19 08:00,1\ndevice,time,temp_f\nc,2026-11-19 09:00,70\n", celsius)
 	if len(o.rows) != 3 || o.err == nil || !strings.Contains(o.err.Error(), "line 5 starts a table") {
 		t.Errorf("got %s, %v", o.readings(), o.err)
 	}
 }
 
-func TestATemperatureFieldThatAppearsLateIsReported(t *testing.T) {
-	o := readText(t, strings.Repeat(flatA+"\n", sampleLines)+strings.Replace(flatA, "temp", "temp_f", 1), inUTC)
-	if len(o.rows) != sampleLines || len(o.faults) != 1 || !strings.Contains(o.faults[0], `"temp_f"`) {
-		t.Errorf("%d rows, bad lines %q, %v", len(o.rows), o.faults, o.err)
+func TestATemperatureFieldThatAppearsLateIsAskedAbout(t *testing.T) {
+	content := strings.Repeat(flatA+"\n", table.SampleRows) + strings.Replace(flatA, "temp", "temp_f", 1)
+	if o := readText(t, content, celsius); len(o.rows) > 0 || o.err == nil || !strings.Contains(o.err.Error(), `"temp_f"`) {
+		t.Errorf("%d rows, %v", len(o.rows), o.err)
+	}
+}
+
+func TestOneRefusalNamesEveryFlagAndItsExampleWorks(t *testing.T) {
+	const content = "time,value\n01/02/26 08:05,4\n01/02/26 08:05,4\n01/02/26 08:05,5\n01/02/26 08:06,9999\n"
+	refusal, _ := errors.AsType[*Refusal](readText(t, content, Options{}).err)
+	if refusal == nil || refusal.Example == nil {
+		t.Fatalf("got %v", refusal)
+	}
+	for _, flag := range []string{"--temp-column", "--device", "--year-first", "--tz", "--unit", "--repeats", "--ignore-values"} {
+		if !strings.Contains(refusal.Error(), flag) {
+			t.Errorf("%s is not named in %q", flag, refusal.Reasons)
+		}
+	}
+	if o := readText(t, content, *refusal.Example); o.err != nil || len(o.rows) != 3 {
+		t.Errorf("with %+v: %q, %v", refusal.Example, o.readings(), o.err)
 	}
 }
 
 func TestGzipThatIsCutShortIsAnError(t *testing.T) {
-	packed := gzipped(t, plainCSV+strings.Repeat("a,2026-11-17 08:05:00,24.5\n", 50*sampleLines))
-	if o := readText(t, packed[:len(packed)-20], inUTC); o.err == nil || !strings.Contains(o.err.Error(), "cut short") {
+	packed := gzipped(t, plainCSV+strings.Repeat("a,2026-11-17 08:05:00,24.5\n", 50*table.SampleRows))
+	if o := readText(t, packed[:len(packed)-20], celsius); o.err == nil || !strings.Contains(o.err.Error(), "cut short") {
 		t.Errorf("got %v after %d rows", o.err, len(o.rows))
 	}
 }
@@ -137,23 +171,4 @@ var hostileText = []string{
 	"\x1b[2J,\u202eb\n2026-11-17,1\n",
 	envelopeA + "\n" + strings.Replace(envelopeA, "24.5", "\"\u009b2J\"", 1) + "\n" + strings.Replace(envelopeA, `"1"`, "[\t1]", 1),
 	flatA + "\n{\"\\u001b[2J\":1,\"\\u001b[2J\":2}\n{\"\u009b\":x}",
-}
-
-func (o outcome) expectPrintable(t *testing.T) {
-	t.Helper()
-	said := append(append([]string{fmt.Sprint(o.err)}, o.notes...), o.faults...)
-	for _, text := range said {
-		if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-			t.Errorf("this could steer a terminal: %q", text)
-		}
-	}
-}
-
-func TestMessagesCannotSteerATerminal(t *testing.T) {
-	for _, content := range hostileText {
-		o := readText(t, content, inUTC)
-		if o.expectPrintable(t); o.err == nil && len(o.faults) == 0 {
-			t.Errorf("%q gave no message", content)
-		}
-	}
 }

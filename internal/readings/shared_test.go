@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rekap/rekap/internal/readings/stamp"
 	"github.com/rekap/rekap/internal/testenv"
 	"github.com/rekap/rekap/pkg/event"
 )
@@ -27,20 +28,20 @@ var realExports = []struct {
 		name: "nycflights13_weather.csv", skipped: 1, shuffle: true,
 		opts: Options{DeviceColumn: "origin", TimeColumn: "time_hour", TempColumn: "temp", Unit: "f"},
 	},
-	{name: "nab_machine_temperature.csv", opts: Options{TimeColumn: "timestamp", TempColumn: "value"}, shuffle: true},
-	{name: "hoboware.csv", skipped: 6},
-	{name: "ibutton.csv"},
-	{name: "govee.csv"},
-	{name: "thingspeak.csv", opts: Options{TempColumn: "field1"}},
-	{name: "sensor_community.csv"},
-	{name: "rtl_433.jsonl", opts: Options{DeviceColumn: "id"}, skipped: 2},
+	{name: "nab_machine_temperature.csv", opts: Options{TimeColumn: "timestamp", TempColumn: "value", Zone: time.UTC, Unit: "c", DeviceFromName: true}, shuffle: true},
+	{name: "hoboware.csv", opts: Options{Device: "hoboware"}, skipped: 6},
+	{name: "ibutton.csv", opts: Options{Zone: time.UTC, Device: "ibutton", Order: stamp.DayFirst}},
+	{name: "govee.csv", opts: Options{Zone: time.UTC, Device: "govee"}},
+	{name: "thingspeak.csv", opts: Options{TempColumn: "field1", Unit: "c", Device: "thingspeak"}},
+	{name: "sensor_community.csv", opts: celsius},
+	{name: "rtl_433.jsonl", opts: Options{DeviceColumn: "id", Zone: time.UTC}, skipped: 2},
 }
 
 func TestRealExportsGiveTheirSummaries(t *testing.T) {
 	for _, export := range realExports {
 		t.Run(export.name, func(t *testing.T) {
 			path := testenv.Shared(t, "data/"+export.name)
-			want := contentOf(t, testenv.Shared(t, "data/expected/"+stem(path)+".csv"))
+			want := contentOf(t, testenv.Shared(t, "data/expected/"+Stem(path)+".csv"))
 			paths := []string{path}
 			if export.shuffle {
 				lines := strings.Split(strings.TrimSpace(contentOf(t, path)), "\n")
@@ -48,7 +49,6 @@ func TestRealExportsGiveTheirSummaries(t *testing.T) {
 				rand.New(rand.NewPCG(1, 2)).Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
 				paths = append(paths, writeFile(t, filepath.Base(path), strings.Join(lines, "\n")))
 			}
-			export.opts.AssumeUTC = true
 			for _, path := range paths {
 				got := readAll(t, path, nil, export.opts)
 				if got.err != nil || len(got.faults) > 0 || got.skipped != export.skipped {
@@ -70,7 +70,8 @@ func TestRealExportsAskForTheFlagsTheyNeed(t *testing.T) {
 	}{
 		{"thingspeak.csv", Options{}, "--temp-column"},
 		{"govee.csv", Options{}, "--tz"},
-		{"rtl_433.jsonl", Options{AssumeUTC: true}, "--device-column"},
+		{"ibutton.csv", Options{}, "--day-first or --year-first"},
+		{"rtl_433.jsonl", inUTC, "--device-column"},
 		// The second station begins on line 8,705.
 		{"nycflights13_weather.csv", Options{}, "--device-column"},
 	} {

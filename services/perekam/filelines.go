@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"time"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -126,7 +127,7 @@ func (c *copier) copyPass(ctx context.Context, pass *follow.Pass) error {
 		case <-ticker.C:
 			err = c.storePosition()
 		case first, open := <-lines:
-			if !open && (errors.Is(ended, io.EOF) || errors.Is(ended, follow.ErrCutShort)) {
+			if !open && errors.Is(ended, io.EOF) {
 				return nil
 			} else if !open {
 				return ended
@@ -140,14 +141,8 @@ func (c *copier) copyPass(ctx context.Context, pass *follow.Pass) error {
 }
 
 func readLines(ctx context.Context, pass *follow.Pass, lines chan<- input.Line) error {
-	file := input.Pipe(pass)
-	text, err := file.Text()
-	if err != nil {
-		return err
-	}
-	file.Release()
-	for source := text.Lines(); ; {
-		line, err := source.Next()
+	for next := input.GrowingLines(pass); ; {
+		line, err := next()
 		if err != nil {
 			return err
 		}
@@ -163,11 +158,14 @@ func readLines(ctx context.Context, pass *follow.Pass, lines chan<- input.Line) 
 func (c *copier) gather(pass *follow.Pass, line input.Line, more <-chan input.Line) (records []stream.Record) {
 	linger := time.After(5 * time.Millisecond)
 	for bytes, open := 0, true; open; {
+		if line.Fault == nil && c.asJSON && c.topic != c.Events.Name && !utf8.ValidString(line.Text) {
+			line.Fault = errors.New("it is not UTF-8, which JsonConverter needs; write the file in UTF-8, or use StringConverter")
+		}
 		switch {
 		case !pass.Take(line.Number):
 		case line.Fault != nil:
 			c.log.Error("a line is left out", "file", c.file(), "line", line.Number, "cause", line.Fault)
-			c.lastLoss.Set(fmt.Errorf("line %d of %s was left out: %w", line.Number, c.file(), line.Fault))
+			c.lastLoss.Set(fmt.Errorf("line %d of %s was left out (%d in all since the start): %w", line.Number, c.file(), c.leftOut.Add(1), line.Fault))
 		case line.Text != "" || c.topic != c.Events.Name:
 			records, bytes = append(records, c.record(line.Text)), bytes+len(line.Text)
 		}
@@ -189,7 +187,7 @@ func (c *copier) record(line string) stream.Record {
 	}
 	value := []byte(line)
 	if c.asJSON {
-		value, _ = jsontext.AppendQuote(nil, line) // a line is valid UTF-8
+		value, _ = jsontext.AppendQuote(nil, line) // gather has checked that it is UTF-8
 	}
 	if c.asJSON && c.withSchema {
 		value = fmt.Appendf(nil, `{"schema":{"type":"string","optional":false},"payload":%s}`, value)

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/retry"
@@ -55,6 +56,7 @@ type fileSource struct {
 	log                *slog.Logger
 
 	problem, lastLoss retry.Problem
+	leftOut           atomic.Int64
 }
 
 func (s *fileSource) configure(c connect.Config) error {

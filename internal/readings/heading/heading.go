@@ -2,32 +2,22 @@
 package heading
 
 import (
+	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"golang.org/x/text/unicode/norm"
 )
 
+var accent, innerCapital, wordLetters = regexp.MustCompile(`\p{Mn}`), regexp.MustCompile(`(\p{Ll})(\p{Lu})|_`), regexp.MustCompile(`[\pL\p{Nd}]+`)
+
 // Words splits a name at punctuation and at capitals inside a word, in lower
 // case and without accents: "airTemp (°C)" gives air, temp, c.
 func Words(name string) []string {
-	var spaced strings.Builder
-	var previous rune
-	for _, r := range norm.NFKD.String(name) {
-		switch {
-		case unicode.Is(unicode.Mn, r):
-			continue
-		case !unicode.IsLetter(r) && !unicode.IsDigit(r):
-			r = ' '
-		case unicode.IsUpper(r) && unicode.IsLower(previous):
-			spaced.WriteByte(' ')
-		}
-		spaced.WriteRune(unicode.ToLower(r))
-		previous = r
-	}
-	return strings.Fields(norm.NFC.String(spaced.String()))
+	return wordLetters.FindAllString(spaced(norm.NFC.String(accent.ReplaceAllString(norm.NFKD.String(name), ""))), -1)
 }
+
+func spaced(name string) string { return strings.ToLower(innerCapital.ReplaceAllString(name, "$1 $2")) }
 
 // Key is the name without its spelling: "Sensor ID" and "sensor_id" share one.
 func Key(name string) string { return strings.Join(Words(name), "") }
@@ -67,11 +57,21 @@ var (
 	dateWords = vocabularyOf("date datetime day tanggal tgl datum fecha data 日期 日付 日時 날짜 дата")
 	timeWords = vocabularyOf(`time timestamp datetime ts t dt epoch unix unixtime utc at created recorded measured when
 		hour waktu jam pukul zeit uhrzeit zeitstempel zeitpunkt tijd heure horodatage hora ora 时间 時間 時刻 시간 время`)
-	valueNames    = vocabularyOf("value val reading measurement measuredvalue result state nilai wert messwert valeur valor waarde")
-	quantityNames = vocabularyOf("parameter variable metric quantity measurement measure field type sensortype property key")
-	unitWords     = vocabularyOf("unit units uom scale satuan einheit unite unidad eenheid")
-	summaryWords  = vocabularyOf(`total totals subtotal sum average avg mean median min minimum max maximum count
+	indexWords   = vocabularyOf("id index no nr number record row")
+	unitWords    = vocabularyOf("unit units uom scale satuan einheit unite unidad eenheid")
+	summaryWords = vocabularyOf(`total totals subtotal sum average avg mean median min minimum max maximum count
 		jumlah rata summe gesamt mittelwert durchschnitt moyenne promedio`)
+
+	// IsDate reports whether a name suggests a date, and MentionsUnit whether a text is about a unit.
+	IsDate, MentionsUnit = dateWords.inAny, unitWords.inAny
+	// IsValue reports whether a name says only that something was measured.
+	IsValue = vocabularyOf("value val reading measurement measuredvalue result state nilai wert messwert valeur valor waarde").isWhole
+	// IsQuantity reports whether such a column says what each row measured.
+	IsQuantity = vocabularyOf("parameter variable metric quantity measurement measure field element besaran messgrosse").isWhole
+	// IsKind reports whether such a column may say what each row measured, or something else about it.
+	IsKind = vocabularyOf("type sensortype readingtype measurementtype datatype kind property attribute key").isWhole
+	// IsZone reports whether such a column or detail gives a time zone.
+	IsZone = vocabularyOf("timezone tz tzcd tzname tzid zeitzone zonawaktu utcoffset gmtoffset tzoffset timezoneoffset timeoffset").isWhole
 )
 
 // IsTime reports whether the name suggests a date or a time.
@@ -81,42 +81,24 @@ func IsTime(name string) bool {
 	return timeWords.inAny(name) || dateWords.inAny(name)
 }
 
-// IsDate reports whether the name suggests a date.
-func IsDate(name string) bool { return dateWords.inAny(name) }
-
-// Part is a piece of a time that has a column of its own.
-type Part int
-
-// The parts, from the largest down.
+// The parts of a time that may have a column each, from the largest down.
 const (
-	Year Part = iota
+	Year = iota
 	Month
 	Day
 	Hour
 	Minute
-	Second
 )
 
-var partNames = [...]vocabulary{
-	Year:   vocabularyOf("year yr yyyy tahun jahr"),
-	Month:  vocabularyOf("month mo mon bulan monat"),
-	Day:    vocabularyOf("day dy dd hari tanggal tag"),
-	Hour:   vocabularyOf("hour hr hh jam stunde"),
-	Minute: vocabularyOf("minute menit"),
-	Second: vocabularyOf("second sec ss detik sekunde"),
+// IsPart reports, for each part and the second, whether a column of this name holds it.
+var IsPart = [...]func(name string) bool{
+	vocabularyOf("year yr yyyy tahun jahr").isWhole, vocabularyOf("month mo mon bulan monat").isWhole,
+	vocabularyOf("day dy dd hari tanggal tag").isWhole, vocabularyOf("hour hr hh jam stunde").isWhole,
+	vocabularyOf("minute menit").isWhole, vocabularyOf("second sec ss detik sekunde").isWhole,
 }
 
-// Names reports whether a column of this name holds the part.
-func (p Part) Names(name string) bool { return partNames[p].isWhole(name) }
-
-// IsValue reports whether the name says only that something was measured.
-func IsValue(name string) bool { return valueNames.isWhole(name) }
-
-// IsQuantity reports whether such a column says what each row measured.
-func IsQuantity(name string) bool { return quantityNames.isWhole(name) }
-
-// MentionsUnit reports whether the text is about a unit.
-func MentionsUnit(text string) bool { return unitWords.inAny(text) }
+// IsIndex reports whether such a column numbers the rows.
+func IsIndex(name string) bool { return name == "#" || indexWords.inAny(name) }
 
 // IsSummary reports whether the cell labels a row of totals.
 func IsSummary(cell string) bool {
@@ -125,24 +107,26 @@ func IsSummary(cell string) bool {
 }
 
 var (
-	deviceNames = func() vocabulary {
-		v := vocabularyOf(`serialnumber serialno seriennummer entityid mac macaddress deveui nomorseri
-			设备 デバイス устройство датчик`)
-		//nolint:misspell // German and French words
-		for thing := range vocabularyOf(`device sensor logger station probe node thermometer perangkat alat stasiun
-			gerat geraet capteur appareil dispositivo sensore`) {
-			for _, label := range []string{"", "id", "name", "nama", "no", "nr", "number", "code", "kode", "serial", "sn", "mac", "eui"} {
-				v[thing+label], v[label+thing] = true, true
-			}
-		}
-		return v
-	}()
-	placeWords = vocabularyOf(`id name serial sn location site room place zone area origin source channel model host topic tag
-		city unit asset machine fridge freezer address nama lokasi ruang ruangan tempat kota standort raum ort kanal`)
+	// IsDevice reports whether a name says that its column tells devices apart. "gert" is Gerät in an encoding that was not named.
+	//nolint:misspell // German and French words
+	IsDevice = identifiers(`device sensor logger station probe node thermometer perangkat alat stasiun gerat geraet gert capteur
+		appareil dispositivo sensore`, "serialnumber serialno seriennummer entityid mac macaddress deveui nomorseri 设备 デバイス устройство датчик").isWhole
+	// IsChannel reports whether such a column tells the probes of one device apart.
+	IsChannel  = identifiers("channel ch chan kanal port input", "").isWhole
+	placeNames = identifiers(`location site room place zone area origin source model host topic tag city asset machine
+		fridge freezer address lokasi ruang ruangan tempat kota standort raum ort`, "id name nama serial sn")
 )
 
-// IsDevice reports whether the name says that the column tells devices apart.
-func IsDevice(name string) bool { return deviceNames.isWhole(name) }
+// identifiers has the names of the columns that identify the things, such as sensor, sensor_id and id_sensor.
+func identifiers(things, others string) vocabulary {
+	v := vocabularyOf(others)
+	for thing := range vocabularyOf(things) {
+		for _, label := range []string{"", "id", "name", "nama", "no", "nr", "number", "code", "kode", "serial", "sn", "mac", "eui"} {
+			v[thing+label], v[label+thing] = true, true
+		}
+	}
+	return v
+}
 
 // IsNameOf reports whether name is the display name that goes with the id column.
 func IsNameOf(name, id string) bool {
@@ -151,4 +135,6 @@ func IsNameOf(name, id string) bool {
 }
 
 // MayBeDevice reports whether such a column could tell devices apart, or could be a remark.
-func MayBeDevice(name string) bool { return placeWords.inAny(name) }
+func MayBeDevice(name string) bool {
+	return placeNames.isWhole(name) || IsDevice(name) || IsChannel(name)
+}

@@ -22,8 +22,10 @@ var (
 
 	// otherWords mark a column that is in degrees, or about the temperature, but is not a reading of it.
 	otherWords = vocabularyOf(`dew dewpoint dewpt dewp dp dpt td tdew dewtemp taupunkt embun rosee rocio setpoint set target soll sollwert
-		alarm alert threshold limit feels feel feelslike apparent index heatindex chill windchill humidex bulb wetbulb
+		alarm alert threshold limit feels feel feelslike apparent index heatindex chill windchill humidex wet wetbulb
 		unit units scale id status flag quality qc color colour offset delta error trend min max minimum maximum std stddev`)
+	otherQuantity = regexp.MustCompile(`^(?:hum|rh$|relhum|press|volt|vbat|batt?$|battery|co$|pm$|voc|rssi|signal|lux|illum|wind$|rain|precip|` +
+		`dew|setpoint|power|energy|moist|kelemba|tekanan)|feucht|druck`)
 	// labelWords make a letter beside them a label and not a unit: type K, probe F.
 	labelWords = vocabularyOf("type typ tipe probe sensor channel ch zone room block")
 	otherUnits = vocabularyOf(`% %rh rh% rh %r.h. %rf percent pa hpa kpa mbar bar mb inhg mmhg psi ppm ppb v mv a ma w kw wh kwh
@@ -41,6 +43,32 @@ func IsTemperature(name string) bool {
 		slices.ContainsFunc(words, func(word string) bool {
 			return temperatureWord.MatchString(withoutNumber(word)) || wordWithUnit.MatchString(word)
 		})
+}
+
+// Quantity is what a row's label says that it measured.
+type Quantity int
+
+// A label such as "probe 2" names no quantity.
+const (
+	NoQuantity Quantity = iota
+	Temperature
+	OtherQuantity
+)
+
+// QuantityOf goes by the last word that names one, as in sensor.temperature_humidity_1_battery.
+func QuantityOf(label string) Quantity {
+	for _, word := range slices.Backward(Words(label)) {
+		isTemperature := IsTemperature(word)
+		if otherQuantity.MatchString(withoutNumber(word)) || (isTemperature && otherWords.inAny(label)) {
+			return OtherQuantity
+		} else if isTemperature {
+			return Temperature
+		}
+	}
+	if IsTemperature(label) {
+		return Temperature
+	}
+	return NoQuantity
 }
 
 // StatedUnits returns the scales that the text names beyond doubt: "°F", "(K)", "Celsius".
@@ -71,6 +99,34 @@ func Units(name string) []event.Unit {
 	return units
 }
 
+var (
+	// measured is a value with its unit, as an alarm limit is.
+	measured = regexp.MustCompile(`\d ?(?:[°\x{fffd}*]|(?i:deg\w*))? ?(?i:celsius|fahrenheit|kelvin|[cfk])\b`)
+	// bracketed is a letter that may as well be the sign of a copyright.
+	bracketed = regexp.MustCompile(`(?i)[(\[] ?[cfk] ?[)\]]`)
+)
+
+// UnitsAbove returns the scales that a line above a table states for its values: "Unit: F", "All values in °C".
+func UnitsAbove(line string) []event.Unit {
+	line = measured.ReplaceAllString(withDegreeSigns(line), "")
+	words := Words(line)
+	switch {
+	case slices.ContainsFunc(words, func(word string) bool { return otherWords[word] && !unitWords[word] }):
+		return nil
+	case MentionsUnit(line) && len(words) <= 4:
+		return withUnit(StatedUnits(line), words[len(words)-1])
+	case !slices.ContainsFunc(words, temperatureWord.MatchString):
+		line = bracketed.ReplaceAllString(line, "")
+	}
+	return StatedUnits(line)
+}
+
+// HasUnit reports whether a column's title gives a unit of any kind, as that of a measurement does.
+func HasUnit(title string) bool {
+	_, bracket, _ := strings.Cut(strings.ReplaceAll(title, "[", "("), "(")
+	return len(StatedUnits(title)) > 0 || IsOtherUnit(bracket)
+}
+
 // standIns are what people type for want of a degree sign, and what a wrong decoding leaves of it.
 var standIns = strings.NewReplacer("˚", "°", "º", "°", "Â°", "°", "oC", "°C", "oF", "°F")
 
@@ -84,15 +140,8 @@ func withUnit(units []event.Unit, letter string) []event.Unit {
 }
 
 func unitOfLetter(letter string) (event.Unit, bool) {
-	switch letter {
-	case "c", "C":
-		return event.Celsius, true
-	case "f", "F":
-		return event.Fahrenheit, true
-	case "k", "K":
-		return event.Kelvin, true
-	}
-	return 0, false
+	i := slices.Index([]string{"c", "C", "f", "F", "k", "K"}, letter)
+	return [...]event.Unit{event.Celsius, event.Fahrenheit, event.Kelvin}[i/2], i >= 0
 }
 
 // Unit reads a text that is a temperature's unit and nothing else.

@@ -1,4 +1,4 @@
-// Package input reads a file or a pipe as text, from its start as often as needed.
+// Package input reads a file or a pipe as lines of text, from its start as often as needed.
 package input
 
 import (
@@ -10,38 +10,31 @@ import (
 	"sync/atomic"
 )
 
-// What is kept of a pipe so that its start can be read again.
-const (
-	maxKeptInMemory = 8 << 20
-	maxKeptOnDisk   = 4 << 30
-)
+// Of a pipe, at most this much is kept to be read again.
+const maxGatheredBytes = 2 << 20
 
-// File is a regular file, or a pipe that can be rewound until Release.
+// ErrPending ends a pass over what has been gathered of a pipe that goes on.
+var ErrPending = errors.New("the rest of the input has not arrived")
+
+// File is a regular file, or a pipe whose gathered start can be read again until Release.
 type File struct {
 	opened  *os.File // nil for standard input
 	regular *io.SectionReader
+	offset  atomic.Int64
 
 	pipe     io.Reader
+	gathered []byte
 	pipeErr  error
-	memory   []byte
-	spool    *os.File
-	kept     int64
 	released bool
-
-	offset atomic.Int64
+	growing  bool
 }
 
 // Open opens path, or takes stdin for "-".
 func Open(path string, stdin io.Reader) (*File, error) {
-	if path == "-" {
-		if stdin == nil {
-			return nil, errors.New("there is no standard input here; name a file")
-		}
-		f := &File{pipe: stdin}
-		if redirected, ok := stdin.(*os.File); ok {
-			f.regular = rest(redirected)
-		}
-		return f, nil
+	if redirected, isFile := stdin.(*os.File); path == "-" && isFile {
+		return &File{pipe: stdin, regular: rest(redirected)}, nil
+	} else if path == "-" {
+		return &File{pipe: stdin}, nil
 	}
 	opened, err := os.Open(path)
 	if err != nil {
@@ -53,24 +46,21 @@ func Open(path string, stdin io.Reader) (*File, error) {
 	return &File{opened: opened, pipe: opened, regular: rest(opened)}, nil
 }
 
-// Pipe reads what arrives from a reader.
-func Pipe(r io.Reader) *File { return &File{pipe: r} }
+// Growing reads a file while it is written. Its last line is a fault unless it has its end.
+func Growing(content io.Reader) *File { return &File{pipe: content, growing: true} }
 
 // rest returns the unread part of a regular file, and nil for anything else. It
 // ends where the file ends now, so that every pass sees the same rows.
 func rest(file *os.File) *io.SectionReader {
-	info, err := file.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return nil
-	}
-	start, err := file.Seek(0, io.SeekCurrent)
-	if err != nil {
+	info, statErr := file.Stat()
+	start, seekErr := file.Seek(0, io.SeekCurrent)
+	if statErr != nil || seekErr != nil || !info.Mode().IsRegular() {
 		return nil
 	}
 	return io.NewSectionReader(file, start, info.Size()-start)
 }
 
-// IsPipe reports whether more may arrive later, and a second pass needs a copy.
+// IsPipe reports whether the input can be read to its end only once.
 func (f *File) IsPipe() bool { return f.regular == nil }
 
 // Progress returns the bytes read in this pass and the size, which is -1 for a pipe.
@@ -81,87 +71,57 @@ func (f *File) Progress() (read, total int64) {
 	return f.offset.Load(), f.regular.Size()
 }
 
-// Release says that the pass under way is the last, so nothing more is kept.
+// Gather waits for more of a pipe, and keeps what has arrived. It reports whether another call could bring more.
+func (f *File) Gather() (more bool) {
+	if f.IsPipe() && f.pipeErr == nil {
+		data := make([]byte, maxGatheredBytes/4)
+		n, err := f.pipe.Read(data)
+		f.pipeErr = err
+		if isHole := f.growing && n == len(data) && len(bytes.Trim(data, "\x00")) == 0; !isHole { // a truncation may leave one of any size
+			f.gathered = append(f.gathered, data[:n]...)
+		}
+	}
+	return f.IsPipe() && f.pipeErr == nil && len(f.gathered) < maxGatheredBytes
+}
+
+// Release says that the next pass is the last, and goes on past what was gathered.
 func (f *File) Release() { f.released = true }
 
-func (f *File) rewind() { f.offset.Store(0) }
-
-// caughtUp reports whether the next Read may wait for the pipe's writer.
-func (f *File) caughtUp() bool { return f.IsPipe() && f.offset.Load() >= f.kept }
-
 func (f *File) Read(p []byte) (n int, err error) {
-	switch offset := f.offset.Load(); {
+	offset := f.offset.Load()
+	switch {
 	case !f.IsPipe():
 		n, err = f.regular.ReadAt(p, offset)
-	case offset >= f.kept:
-		n, err = f.readPipe(p)
-	case f.spool != nil:
-		n, err = f.spool.ReadAt(p[:min(int64(len(p)), f.kept-offset)], offset)
+	case offset < int64(len(f.gathered)):
+		n = copy(p, f.gathered[offset:])
+	case f.pipeErr != nil:
+		err = f.pipeErr // a terminal says that it has ended only once
+	case !f.released:
+		err = ErrPending
 	default:
-		n = copy(p, f.memory[offset:])
+		n, err = f.pipe.Read(p)
+		f.pipeErr = err
 	}
 	f.offset.Add(int64(n))
 	return n, err
 }
 
-func (f *File) readPipe(p []byte) (int, error) {
-	if f.pipeErr != nil {
-		return 0, f.pipeErr // a terminal says that it has ended only once
-	}
-	var n int
-	n, f.pipeErr = f.pipe.Read(p)
-	if !f.released {
-		if err := f.keep(p[:n]); err != nil {
-			f.pipeErr = fmt.Errorf("cannot keep the input for a second pass (%w); import it from a file", err)
-			return 0, f.pipeErr
-		}
-	}
-	return n, f.pipeErr
-}
-
-func (f *File) keep(data []byte) error {
-	size := f.kept + int64(len(data))
-	if size > maxKeptOnDisk {
-		return fmt.Errorf("it is over %d GiB", maxKeptOnDisk>>30)
-	}
-	if f.spool == nil {
-		f.memory = append(f.memory, data...)
-		if size <= maxKeptInMemory {
-			f.kept = size
-			return nil
-		}
-		spool, err := os.CreateTemp("", "rekap-import-*")
-		if err != nil {
-			return err
-		}
-		// Unlinked at once, it is gone even if the process is killed.
-		_ = os.Remove(spool.Name())
-		f.spool, data, f.memory = spool, f.memory, nil
-	}
-	if _, err := f.spool.Write(data); err != nil {
-		return err
-	}
-	f.kept = size
-	return nil
-}
-
-// Bytes rewinds the file and returns all of it, or nil if it is over limit.
+// Bytes returns all of the file, or fails if that is over the limit.
 func (f *File) Bytes(limit int64) ([]byte, error) {
-	f.rewind()
-	var all bytes.Buffer
-	if _, err := all.ReadFrom(io.LimitReader(f, limit+1)); err != nil || int64(all.Len()) > limit {
-		return nil, err
+	f.offset.Store(0)
+	f.Release()
+	all, err := io.ReadAll(io.LimitReader(f, limit+1))
+	if int64(len(all)) > limit {
+		return nil, fmt.Errorf("it is over %d MiB", limit>>20)
 	}
-	return all.Bytes(), nil
+	f.regular = io.NewSectionReader(bytes.NewReader(all), 0, int64(len(all)))
+	return all, err
 }
 
 // Close leaves standard input open.
 func (f *File) Close() error {
-	var err error
-	for _, file := range []*os.File{f.spool, f.opened} {
-		if file != nil {
-			err = errors.Join(err, file.Close())
-		}
+	if f.opened == nil {
+		return nil
 	}
-	return err
+	return f.opened.Close()
 }

@@ -1,12 +1,11 @@
 package input
 
 import (
-	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/rekap/rekap/pkg/event"
 )
@@ -14,109 +13,113 @@ import (
 // MaxLineBytes is the length of the longest line.
 const MaxLineBytes = event.MaxBytes
 
-// ErrTooLong is the fault of a line over MaxLineBytes.
-var ErrTooLong = fmt.Errorf("the line is longer than %d KiB; write one reading a line", MaxLineBytes>>10)
+var errTooLong = fmt.Errorf("the line is longer than %d KiB; write one reading a line", MaxLineBytes>>10)
 
 // Line is a line without its end, or one object of a JSON document.
 type Line struct {
 	Number int64
 	Text   string
-	// Legacy is set if the bytes were not UTF-8 and were read as Windows-1252.
-	Legacy bool
+	// Unended is set for a last line that has no line end.
+	Unended bool
 	// Fault says why Text is incomplete.
 	Fault error
 }
 
 // Source yields lines, and io.EOF after the last.
-type Source interface {
-	Next() (Line, error)
-}
+type Source func() (Line, error)
 
-func newLine(number int64, raw []byte, fault error) Line {
-	line := Line{Number: number, Fault: fault, Legacy: !utf8.Valid(raw)}
-	if line.Legacy {
-		line.Text = fromLegacy(raw)
-	} else {
-		line.Text = string(raw)
+func (l Line) with(raw []byte) Line {
+	if len(raw) > MaxLineBytes {
+		raw, l.Fault = raw[:256], errTooLong
 	}
 	// Files that were joined have byte order marks inside; loggers pad with NUL or end with Ctrl-Z.
-	line.Text = strings.TrimFunc(line.Text, func(r rune) bool { return r == '\ufeff' || r == 0 || r == '\x1a' })
-	return line
+	l.Text = strings.TrimFunc(string(raw), func(r rune) bool { return r == '\ufeff' || r == 0 || r == '\x1a' })
+	return l
 }
 
 // Lines splits the text at LF, CRLF or CR.
-func (t *Text) Lines() Source { return &lines{reader: t.reader} }
-
-type lines struct {
-	reader  *bufio.Reader
-	number  int64
-	partial []byte
-	// A line is handed out at its CR, or at the limit, without waiting for what follows.
-	afterCR, overlong bool
-}
-
-func (l *lines) Next() (Line, error) {
-	l.partial = l.partial[:0]
-	for {
-		piece, ended, err := l.piece()
-		switch {
-		case errors.Is(err, io.EOF) && len(l.partial) > 0:
-			return l.emit(l.partial, nil), nil
-		case err != nil:
-			return Line{}, err
-		case l.overlong:
-			l.overlong = !ended
-		case len(l.partial)+len(piece) > MaxLineBytes:
-			l.overlong = !ended
-			return l.emit(l.partial[:min(len(l.partial), 256)], ErrTooLong), nil
-		case ended && len(l.partial) == 0:
-			return l.emit(piece, nil), nil
-		default:
-			if l.partial = append(l.partial, piece...); ended {
-				return l.emit(l.partial, nil), nil
+func (t *Text) Lines() Source {
+	var line Line
+	var raw []byte
+	var afterCR, overlong bool // a line is handed out at its CR, or at the limit, without waiting for what follows
+	return func() (Line, error) {
+		raw, line = raw[:0], Line{Number: line.Number + 1}
+		for {
+			c, err := t.reader.ReadByte()
+			isRestOfCRLF := afterCR && c == '\n'
+			afterCR = c == '\r'
+			switch {
+			case errors.Is(err, io.EOF) && len(raw) > 0:
+				line.Unended = true
+				if t.growing && len(bytes.TrimSpace(raw)) > 0 {
+					line.Fault = fmt.Errorf("the file was rotated or truncated before this line had its end, so it may be cut short: %.80q", raw)
+				}
+				return line.with(raw), nil
+			case err != nil:
+				return Line{}, err
+			case isRestOfCRLF, c == 0 && len(raw) == 0: // a hole in the file is no part of the line behind it
+			case overlong:
+				overlong = c != '\r' && c != '\n'
+			case c == '\r', c == '\n':
+				return line.with(raw), nil
+			case len(raw) == MaxLineBytes:
+				overlong = true
+				return line.with(append(raw, c)), nil
+			default:
+				raw = append(raw, c)
 			}
 		}
 	}
 }
 
-func (l *lines) emit(raw []byte, fault error) Line {
-	l.number++
-	return newLine(l.number, raw, fault)
-}
-
-// piece takes the buffered bytes up to the next line end. They are valid until the next call.
-func (l *lines) piece() (piece []byte, ended bool, err error) {
-	if _, err := l.reader.Peek(1); err != nil {
-		return nil, false, err
-	}
-	buffered, _ := l.reader.Peek(l.reader.Buffered())
-	if l.afterCR {
-		if l.afterCR = false; buffered[0] == '\n' {
-			_, err = l.reader.Discard(1)
-			return nil, false, err
+// Objects splits a JSON array, or a run of pretty-printed objects, into one Line an object. It only
+// matches braces, where a decoder would stop at the first fault. Text between them comes as lines of its own.
+func (t *Text) Objects() Source {
+	number, afterCR := int64(1), false
+	return func() (Line, error) {
+		var text []byte
+		var first int64
+		depth, arrays, inString, escaped := 0, 0, false, false
+		for {
+			c, err := t.reader.ReadByte()
+			isEnd := c == '\r' || c == '\n'
+			if c == '\r' || (c == '\n' && !afterCR) {
+				number++
+			}
+			afterCR = c == '\r'
+			// Outside an array, an object within another follows a colon.
+			startsNext := c == '{' && depth > 0 && arrays <= 0 && !inString && len(text) <= MaxLineBytes && !bytes.HasSuffix(bytes.TrimSpace(text), []byte(":"))
+			switch {
+			case errors.Is(err, io.EOF) && depth > 0, startsNext && t.reader.UnreadByte() == nil:
+				return Line{Number: first, Fault: errors.New("the JSON object that starts here is never closed")}.with(text), nil
+			case err != nil && (text == nil || !errors.Is(err, io.EOF)):
+				return Line{}, err
+			case text == nil && strings.IndexByte(" \t\r\n,[]\x00\xef\xbb\xbf", c) >= 0:
+				continue
+			case text != nil && depth == 0 && (err != nil || isEnd):
+				return Line{Number: first}.with(text), nil
+			case escaped || isEnd:
+				escaped, inString = false, inString && !isEnd
+			case inString || c == '"':
+				inString, escaped = inString != (c == '"'), c == '\\'
+			case c == '{':
+				depth++
+			case c == '[':
+				arrays++
+			case c == ']':
+				arrays--
+			case c == '}':
+				depth = max(0, depth-1)
+			}
+			if text == nil {
+				first = number
+			}
+			if len(text) <= MaxLineBytes {
+				text = append(text, c)
+			}
+			if c == '}' && depth == 0 && !inString {
+				return Line{Number: first}.with(text), nil
+			}
 		}
 	}
-	for i, c := range buffered {
-		if c <= '\r' && (c == '\n' || c == '\r') {
-			l.afterCR = c == '\r'
-			_, err = l.reader.Discard(i + 1)
-			return buffered[:i], true, err
-		}
-	}
-	_, err = l.reader.Discard(len(buffered))
-	return buffered, false, err
-}
-
-// Replay yields lines that were read before.
-func Replay(lines []Line) Source { return &replay{rest: lines} }
-
-type replay struct{ rest []Line }
-
-func (r *replay) Next() (Line, error) {
-	if len(r.rest) == 0 {
-		return Line{}, io.EOF
-	}
-	line := r.rest[0]
-	r.rest = r.rest[1:]
-	return line, nil
 }

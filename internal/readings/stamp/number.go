@@ -47,7 +47,7 @@ func parseNumber(whole, fraction string) (Stamp, bool) {
 			return Stamp{}, false
 		}
 		s := fromTime(Serial, SerialTime(whole+"."+fraction, false))
-		s.HasClock = fraction != ""
+		s.HasClock, s.FromSerial = fraction != "", true
 		return s, true
 	}
 	// Seconds, milliseconds, microseconds and nanoseconds differ by three digits each.
@@ -69,7 +69,7 @@ func parseSerialAndClock(day, clock string) (Stamp, bool) {
 	date, isDate := parseNumber(day, "")
 	s, isTime := Parse(clock)
 	isClock := isTime && s.Form == ClockOnly
-	s.Form, s.date = Settled, date.date
+	s.Form, s.date, s.FromSerial = Settled, date.date, true
 	return s, isDate && isClock
 }
 

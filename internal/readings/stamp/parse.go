@@ -1,6 +1,8 @@
 package stamp
 
 import (
+	"cmp"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -62,12 +64,8 @@ func (p *parser) step() bool {
 		p.rest = p.rest[size:]
 		return true
 	}
-	end := strings.IndexFunc(p.rest, func(r rune) bool { return !unicode.IsLetter(r) })
-	if end < 0 {
-		end = len(p.rest)
-	}
-	word := p.rest[:end]
-	p.rest = p.rest[end:]
+	word := strings.TrimSuffix(p.rest, strings.TrimLeftFunc(p.rest, unicode.IsLetter))
+	p.rest = p.rest[len(word):]
 	return word != "" && p.word(word)
 }
 
@@ -88,8 +86,9 @@ func (p *parser) digitsAfter(marks string) string {
 
 func (p *parser) number() bool {
 	digits := p.digits()
+	inColonDate := p.count == 1 && len(p.numbers[0]) == 4 && p.month == 0 // 2026:11:07, as cameras write it
 	switch {
-	case p.hasDate(), len(digits) <= 2 && strings.HasPrefix(p.rest, ":") && !p.stamp.HasClock && !p.inColonDate():
+	case p.hasDate(), len(digits) <= 2 && strings.HasPrefix(p.rest, ":") && !p.stamp.HasClock && !inColonDate:
 		return !p.stamp.HasClock && p.clock(digits)
 	case len(digits) == 8 && p.count == 0:
 		p.numbers, p.count = [3]string{digits[:4], digits[4:6], digits[6:]}, 3
@@ -99,9 +98,6 @@ func (p *parser) number() bool {
 	}
 	return true
 }
-
-// inColonDate is for 2026:11:07, as cameras write it.
-func (p *parser) inColonDate() bool { return p.count == 1 && len(p.numbers[0]) == 4 && p.month == 0 }
 
 func (p *parser) clock(hour string) bool {
 	var minute, second string
@@ -191,7 +187,7 @@ func (p *parser) word(word string) bool {
 		first := p.month == 0 && p.count < 3
 		p.month = month
 		return first
-	case fillers[lower]:
+	case fillers[lower] != 0:
 		return true
 	}
 	isAbbreviation := p.stamp.HasClock && len(word) >= 3 && len(word) <= 5 && word == strings.ToUpper(word)
@@ -231,24 +227,20 @@ func (p *parser) finishDate() bool {
 		if p.count != 2 || len(day) > 2 || (len(year) != 2 && len(year) != 4) {
 			return false
 		}
-		if s.date = [3]int{atoi(year), p.month, atoi(day)}; len(year) == 2 {
-			s.date[0] = fullYear(s.date[0])
+		s.date = [3]int{atoi(year), p.month, atoi(day)}
+		if len(year) == 2 {
+			s.date[0], s.shortYear = fullYear(s.date[0]), true
 		}
 	case len(n[0]) == 4 && len(n[1]) <= 2 && len(n[2]) <= 2:
 		s.date = [3]int{atoi(n[0]), atoi(n[1]), atoi(n[2])}
 	case len(n[0]) <= 2 && len(n[1]) <= 2 && (len(n[2]) == 2 || len(n[2]) == 4):
 		s.Form, s.shortYear = Unordered, len(n[2]) == 2
 		s.date = [3]int{atoi(n[0]), atoi(n[1]), atoi(n[2])}
-		return s.reads(DayFirst) || s.reads(MonthFirst) || s.reads(YearFirst)
+		return s.Orders() != 0
 	default:
 		return false
 	}
 	return isDate(s.date[0], s.date[1], s.date[2])
-}
-
-func (s *Stamp) reads(order Order) bool {
-	_, ok := s.Wall(order)
-	return ok
 }
 
 func isDigit(c byte) bool { return c-'0' <= 9 }
@@ -263,19 +255,11 @@ func leadingDigits(text string) string {
 
 // atoi is for digits that were checked; none give zero.
 func atoi(digits string) int {
-	n := 0
-	for i := range len(digits) {
-		n = n*10 + int(digits[i]-'0')
-	}
+	n, _ := strconv.Atoi(cmp.Or(digits, "0"))
 	return n
 }
 
 // nanoseconds reads the digits behind a second's decimal mark.
 func nanoseconds(fraction string) time.Duration {
-	fraction = fraction[:min(len(fraction), 9)]
-	n := atoi(fraction)
-	for range 9 - len(fraction) {
-		n *= 10
-	}
-	return time.Duration(n)
+	return time.Duration(atoi((fraction + "000000000")[:9]))
 }

@@ -38,12 +38,12 @@ var spellings = map[string]string{
 func TestSpellings(t *testing.T) {
 	for text, want := range spellings {
 		s, ok := Parse(text)
-		wall, isDate := s.Wall(DayFirst)
+		wall, err := s.Wall(DayFirst)
 		got := wall.Format("2006-01-02 15:04:05.999999999")
 		if s.HasOffset {
 			got += " " + s.Offset.String()
 		}
-		if !ok || !isDate || got != want {
+		if !ok || err != nil || got != want {
 			t.Errorf("%q gives %s (%t), want %s", text, got, ok, want)
 		}
 	}
@@ -60,14 +60,18 @@ func TestNotTimes(t *testing.T) {
 	}
 }
 
-func TestHeadingOffset(t *testing.T) {
+func TestTheZoneInAHeading(t *testing.T) {
 	for heading, want := range map[string]string{
 		"Date Time, GMT-04:00": "-4h0m0s", "Time (UTC+5:30)": "5h30m0s", "time_utc": "0s", "dateUTC": "0s", "Waktu (WIB)": "7h0m0s",
 		"Time +07:00": "7h0m0s", "Time (UTC+5.5)": "", "Time..GMT.04.00": "", "Time (local)": "", "Switch time": "",
 	} {
-		offset, ok := HeadingOffset(heading)
-		if ok != (want != "") || (ok && offset.String() != want) {
-			t.Errorf("%q gives %v, %t; want %q", heading, offset, ok, want)
+		got := ""
+		if zone, _ := ZoneIn(heading); zone.IsExact() {
+			_, seconds := time.Unix(0, 0).In(zone.Location).Zone()
+			got = (time.Duration(seconds) * time.Second).String()
+		}
+		if got != want {
+			t.Errorf("%q gives %q, want %q", heading, got, want)
 		}
 	}
 }
@@ -79,7 +83,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		s, ok := Parse(text)
 		if want, err := time.Parse(time.RFC3339Nano, text); ok && err == nil {
-			if wall, _ := s.Wall(Unknown); !wall.Add(-s.Offset).Equal(want) {
+			if wall, _ := s.Wall(AnyOrder); !wall.Add(-s.Offset).Equal(want) {
 				t.Errorf("%q gives %v less %v, want %v", text, wall, s.Offset, want)
 			}
 		}

@@ -3,7 +3,10 @@
 // the order of day and month, and the zone.
 package stamp
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 // Form is the way in which a stamp was written.
 type Form int
@@ -27,19 +30,30 @@ const (
 // IsNumber reports whether the form is a plain number.
 func (f Form) IsNumber() bool { return f >= Compact }
 
-// Order says how to read an Unordered date.
+// Order is a set of ways to read an Unordered date.
 type Order int
 
-// With Unknown, only dates that have one reading can be read.
+// The orders, alone and together.
 const (
-	Unknown Order = iota
-	DayFirst
+	DayFirst Order = 1 << iota
 	MonthFirst
 	YearFirst
+	AnyOrder = DayFirst | MonthFirst | YearFirst
 )
 
+// Each returns the single orders in the set.
+func (o Order) Each() (orders []Order) {
+	for one := DayFirst; one <= YearFirst; one <<= 1 {
+		if o&one != 0 {
+			orders = append(orders, one)
+		}
+	}
+	return orders
+}
+
+// String names a single order as its flag does.
 func (o Order) String() string {
-	return [...]string{"in any order", "day first", "month first", "year first"}[o]
+	return map[Order]string{DayFirst: "day-first", MonthFirst: "month-first", YearFirst: "year-first"}[o]
 }
 
 // Stamp is a parsed date and time.
@@ -52,42 +66,69 @@ type Stamp struct {
 	// Abbreviation is a zone's name that fixes no offset by itself, such as CST.
 	Abbreviation string
 
+	// FromSerial is set if the date was a spreadsheet's count of days, taken to be since 1900.
+	FromSerial bool
+
 	date      [3]int // year, month, day; as written if Unordered
 	shortYear bool
 	clock     time.Duration
 }
 
-// Wall returns the date and the clock as if they were UTC. It fails if there is
-// no such date in this order, or if the order is Unknown and matters.
-func (s *Stamp) Wall(order Order) (time.Time, bool) {
+// The errors of Wall.
+var (
+	ErrNoDate      = errors.New("is not a date")
+	ErrSeveralWays = errors.New("reads in several ways")
+)
+
+// Wall returns the date and the clock as if they were UTC. All the given orders that give a date must give the same.
+func (s *Stamp) Wall(orders Order) (wall time.Time, err error) {
+	err = ErrNoDate
+	for order := DayFirst; order <= YearFirst && s.Form != ClockOnly; order <<= 1 {
+		year, month, day := s.inOrder(order, orders == YearFirst)
+		if orders&order == 0 || !isDate(year, month, day) {
+			continue
+		}
+		at := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC).Add(s.clock)
+		if s.Form != Unordered {
+			return at, nil
+		}
+		if err == nil && !at.Equal(wall) {
+			return wall, ErrSeveralWays
+		}
+		wall, err = at, nil
+	}
+	return wall, err
+}
+
+// Orders returns those in which the stamp is a date.
+func (s *Stamp) Orders() (orders Order) {
+	for order := DayFirst; order <= YearFirst; order <<= 1 {
+		if isDate(s.inOrder(order, false)) {
+			orders |= order
+		}
+	}
+	return orders
+}
+
+// inOrder reads 07-Nov-26 with the year first only if that is the one order given.
+func (s *Stamp) inOrder(order Order, onlyYearFirst bool) (year, month, day int) {
 	a, b, c := s.date[0], s.date[1], s.date[2]
 	switch {
-	case s.Form == ClockOnly:
-		return time.Time{}, false
+	case s.Form != Unordered && s.shortYear && onlyYearFirst:
+		return fullYear(c), b, a % 100
 	case s.Form != Unordered:
-		return s.on(a, b, c)
+		return a, b, c
+	case order == YearFirst && s.shortYear:
+		return fullYear(a), b, c
 	case order == YearFirst:
-		if !s.shortYear {
-			return time.Time{}, false
-		}
-		return s.on(fullYear(a), b, c)
+		return 0, 0, 0
 	case s.shortYear:
 		c = fullYear(c)
 	}
-	switch {
-	case order == DayFirst, order == Unknown && (a > 12 || a == b):
-		return s.on(c, b, a)
-	case order == MonthFirst, b > 12:
-		return s.on(c, a, b)
+	if order == DayFirst {
+		return c, b, a
 	}
-	return time.Time{}, false
-}
-
-func (s *Stamp) on(year, month, day int) (time.Time, bool) {
-	if !isDate(year, month, day) {
-		return time.Time{}, false
-	}
-	return time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC).Add(s.clock), true
+	return c, a, b
 }
 
 func isDate(year, month, day int) bool {

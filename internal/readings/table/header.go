@@ -1,10 +1,8 @@
 package table
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/rekap/rekap/internal/readings/heading"
@@ -13,251 +11,215 @@ import (
 
 const (
 	maxUnitRows = 3
-	// So many rows of readings in a row are the table, not details above it.
-	tableRun = 3
+	// RowsInARun is how many rows of values must follow each other to be the table, and not details above it.
+	RowsInARun = 3
+	// A row of words that is as wide as the table has this score, and a known name adds to it.
+	wideEnough = 3
 )
 
-// ErrNoRows is wrapped by the errors for a file that holds no table of readings.
-var ErrNoRows = errors.New("no readings found")
+// layout tells a table's rows from the lines around them.
+type layout struct {
+	// Each row has a time in the anchor column or, unless the table is dated, a number.
+	anchor int
+	dated  bool
+	hint   func(name string) int
 
-// FindLayout finds the header among the first records, helped by the column names
-// that the user gave. In separated text, each row must also fit the header's width.
-func FindLayout(sample []Record, wanted []string, separatedText bool) (*Layout, error) {
-	sample = slices.DeleteFunc(slices.Clone(sample), func(r Record) bool { return r.isBlank() })
-	f := headerSearch{sample: sample, wanted: wanted}
-	if f.timeIndex, f.byYear = findYearIndex(sample); !f.byYear {
-		var found bool
-		if f.timeIndex, found = findTimeIndex(sample); !found {
-			return nil, explainNoTimes(sample)
-		}
+	lastHeadLine int64
+	// headTexts has the lines above the rows, which joined files repeat. The header's is true.
+	headTexts map[string]bool
+	// misplaced has the lines above the header that look like rows.
+	misplaced map[int64]bool
+	widths
+}
+
+func (l *layout) isAnchored(record *Record) bool {
+	cell := record.Cell(l.anchor)
+	return record.Fault == nil && len(record.Cells) > 1 && (l.dated && IsTime(cell) || !l.dated && IsNumeric(cell))
+}
+
+func (t *Table) findLayout(opts Options) error {
+	next, err := t.start()
+	if err != nil {
+		return err
 	}
-	layout := &Layout{head: map[string]bool{}, misplaced: map[int64]bool{}}
-	start := f.tableStart()
-	header := f.bestHeader(start)
-	first := 0
-	if header >= 0 {
-		first = f.readHead(layout, header, start)
+	sample, err := first(next)
+	if err != nil {
+		return err
+	}
+	if len(sample) == 0 {
+		return ErrEmpty
+	}
+	t.layout = layout{hint: opts.Hint, headTexts: map[string]bool{}, misplaced: map[int64]bool{}}
+	t.anchor, t.dated = findAnchor(sample)
+	start, header, score := t.findHeader(sample)
+	body := 0
+	if opts.Earlier != nil && score <= wideEnough {
+		t.Head = *opts.Earlier
 	} else {
-		// Titles are passed over; a line with a number may be a broken row, and is reported.
-		for first < start && sample[first].count(IsNumeric)+sample[first].count(isTime) == 0 && sample[first].Fault == nil {
-			layout.Preamble = append(layout.Preamble, sample[first].text())
-			first++
-		}
-		layout.Names = make([]string, len(sample[start].Cells))
-		layout.Units = make([]string, len(layout.Names))
+		body = t.readHead(sample, header, start)
 	}
-	for _, record := range sample[:first] {
-		layout.head[record.text()], layout.LastHeadLine = !layout.misplaced[record.Line], record.Line
+	if len(t.Names) > maxColumns {
+		return fmt.Errorf("the table has over %d columns; write one reading a row", maxColumns)
 	}
-	rows := slices.DeleteFunc(slices.Clone(sample[first:]), func(r Record) bool { return !f.hasTime(&r) })
-	if separatedText {
-		layout.nameRowNumbers(rows)
-		if err := layout.checkWidths(rows); err != nil {
-			return nil, err
-		}
-	} else {
-		layout.widenTo(rows)
-	}
-	if len(layout.Names) > maxColumns {
-		return nil, fmt.Errorf("the table has over %d columns; write one reading a row", maxColumns)
-	}
-	if layout.keepRows(sample); len(layout.Rows) == 0 {
-		return nil, fmt.Errorf("%w: no row fits the header on line %d; look for a lost or an unquoted separator", ErrNoRows, layout.HeaderLine)
-	}
-	return layout, nil
+	rows := slices.DeleteFunc(sample[body:], func(r Record) bool { return !t.isAnchored(&r) })
+	t.nameRowNames(rows)
+	t.measure(rows)
+	return nil
 }
 
-// nameRowNumbers is for R, which numbers the rows and leaves that column out of the header.
-func (l *Layout) nameRowNumbers(rows []Record) {
-	if len(rows) < 2 || isTime(rows[0].Cell(slices.IndexFunc(l.Names, heading.IsTime))) {
-		return
-	}
-	for i, row := range rows {
-		if len(row.Cells) != len(l.Names)+1 || row.Cells[0] != strconv.Itoa(i+1) {
-			return
-		}
-	}
-	l.Names, l.Units = slices.Insert(l.Names, 0, ""), slices.Insert(l.Units, 0, "")
-}
-
-// widenTo adds the columns of a sheet that have values and no name.
-func (l *Layout) widenTo(rows []Record) {
-	for _, row := range rows {
-		for len(l.Names) < len(row.Cells) {
-			l.Names, l.Units = append(l.Names, ""), append(l.Units, "")
-		}
-	}
-}
-
-// findYearIndex is for a time that is spread over columns, so that no cell holds a date.
-func findYearIndex(sample []Record) (int, bool) {
-	for _, record := range sample {
-		if !isText(&record) {
-			continue
-		}
-		if year := slices.IndexFunc(record.Cells, heading.Year.Names); year >= 0 && record.count(heading.Day.Names) > 0 {
-			return year, true
-		}
-	}
-	return 0, false
-}
-
-// findTimeIndex returns the column with the most dates, above all those beside a number.
-func findTimeIndex(sample []Record) (int, bool) {
-	var scores []int
+// findAnchor returns the column with the most times, above all those beside a number, or else the most numbers.
+func findAnchor(sample []Record) (anchor int, dated bool) {
+	var times, numbers [maxColumns]int
 	for _, record := range sample {
 		if len(record.Cells) < 2 || record.Fault != nil {
 			continue
 		}
-		numbers := record.count(IsNumeric)
-		for i, cell := range record.Cells {
-			if i == len(scores) {
-				scores = append(scores, 0)
+		numeric := record.count(IsNumeric)
+		for i, cell := range record.Cells[:min(len(record.Cells), maxColumns)] {
+			weight := 1
+			if numeric > 1 || (numeric == 1 && !IsNumeric(cell)) {
+				weight = 8
 			}
-			weight := dateWeight(cell)
-			if numbers > 1 || (numbers == 1 && !IsNumeric(cell)) {
-				weight *= 8
+			switch {
+			case isWrittenDate(cell):
+				times[i] += 2 * weight
+			case IsTime(cell):
+				times[i] += weight
+			case IsNumeric(cell):
+				numbers[i]++
 			}
-			scores[i] += weight
 		}
 	}
-	if len(scores) == 0 || slices.Max(scores) == 0 {
-		return 0, false
+	if most := slices.Max(times[:]); most > 0 && most >= slices.Max(numbers[:]) {
+		return slices.Index(times[:], most), true
 	}
-	return slices.Index(scores, slices.Max(scores)), true
+	return slices.Index(numbers[:], slices.Max(numbers[:])), false
 }
 
-func explainNoTimes(sample []Record) error {
-	if len(sample) == 0 {
-		return fmt.Errorf("%w: the file is empty", ErrNoRows)
-	}
-	shown := sample[max(0, slices.IndexFunc(sample, func(r Record) bool { return r.count(IsNumeric) > 0 }))]
-	switch {
-	case shown.Fault != nil:
-		return fmt.Errorf("%w: line %d: %w", ErrNoRows, shown.Line, shown.Fault)
-	case len(sample) == 1 && isText(&shown):
-		return fmt.Errorf("%w: the file has a header and no rows", ErrNoRows)
-	case len(shown.Cells) < 2:
-		return fmt.Errorf("%w: line %d is %.80q; expected JSON, or columns separated by commas, semicolons, tabs or bars",
-			ErrNoRows, shown.Line, shown.text())
-	}
-	return fmt.Errorf("%w: no column holds dates; line %d is %.80q; write times such as 2026-11-07 08:05:00, or as epoch seconds",
-		ErrNoRows, shown.Line, shown.text())
-}
-
-type headerSearch struct {
-	sample    []Record
-	timeIndex int
-	byYear    bool
-	wanted    []string
-}
-
-func (f *headerSearch) hasTime(record *Record) bool {
-	cell := record.Cell(f.timeIndex)
-	return record.Fault == nil && len(record.Cells) > 1 && (isTime(cell) || (f.byYear && isDigits(cell)))
-}
-
-// tableStart returns a row that is surely in the table: the first of a run, or else the last.
-func (f *headerSearch) tableStart() int {
-	last, run := 0, 0
-	for i := range f.sample {
-		record := &f.sample[i]
-		if !f.hasTime(record) {
+// findHeader returns a row that is surely in the table, and the row above it that reads most like column names, or -1.
+func (t *Table) findHeader(sample []Record) (start, header, score int) {
+	run, hasValues := 0, false
+	for i := 0; i < len(sample) && run < RowsInARun; i++ {
+		record := &sample[i]
+		if !t.isAnchored(record) {
 			run = 0
 			continue
 		}
-		last = i
-		// Details such as "Start, 2026-11-07" have a time and no number.
-		if numbers := record.count(IsNumeric); numbers == 0 || (numbers == 1 && IsNumeric(record.Cell(f.timeIndex))) {
-			continue
-		}
-		if run++; run == tableRun {
-			return i
+		start = i
+		// Details such as "Start, 2026-11-07" have one value, and rows have more.
+		if record.count(IsNumeric) > 1 || (record.has(IsNumeric) && !IsNumeric(record.Cell(t.anchor))) {
+			run, hasValues = run+1, true
 		}
 	}
-	return last
+	if last := len(sample) - 1; !hasValues && t.isHeader(&sample[last]) {
+		return len(sample), last, wideEnough + 1 // no row has been written yet
+	}
+	if !t.isAnchored(&sample[start]) { // a table of words
+		start = min(1, len(sample)-1)
+	}
+	header = -1
+	for i := range sample[:start] {
+		own := t.headerScore(&sample[i], &sample[start])
+		// Of two rows of names, the upper one names groups.
+		isLower := own == score && i == header+1 && !sample[i].has(heading.IsAnyUnit)
+		if own > score || (isLower && own > 0) {
+			header, score = i, own
+		}
+	}
+	return start, header, score
 }
 
-// bestHeader returns the row above start that reads most like column names, or -1.
-func (f *headerSearch) bestHeader(start int) int {
-	best, bestScore := -1, 0
-	for i := range f.sample[:start] {
-		score := f.headerScore(&f.sample[i], &f.sample[start])
-		// Of two rows of names, the upper one names groups.
-		isLower := score == bestScore && i == best+1 && f.sample[i].count(heading.IsAnyUnit) == 0
-		if score > bestScore || (isLower && score > 0) {
-			best, bestScore = i, score
-		}
+// isHeader reports whether a row names a time and something else that the caller looks for.
+func (l *layout) isHeader(record *Record) bool {
+	return record.isText() && record.has(heading.IsTime) && l.bestHint(record) > 1
+}
+
+func (l *layout) bestHint(record *Record) (best int) {
+	for _, cell := range record.Cells {
+		best = max(best, l.hint(cell))
 	}
 	return best
 }
 
-func (f *headerSearch) headerScore(record, row *Record) int {
-	timeName := record.Cell(f.timeIndex)
-	if record.Fault != nil || record.width() < 2 || isTime(timeName) || IsNumeric(timeName) || record.count(isWrittenDate) > 0 {
+func (t *Table) headerScore(record, row *Record) int {
+	name := record.Cell(t.anchor)
+	// A detail such as "Start time, 2026-11-07" is no header, but one may stand beside the header.
+	hasDate := slices.ContainsFunc(record.Cells[:min(len(record.Cells), max(2, row.width()-1))], isWrittenDate)
+	if record.Fault != nil || record.width() < 2 || IsTime(name) || IsNumeric(name) || hasDate {
 		return 0
 	}
-	score := 0
-	if record.width() >= row.width() && record.count(isPlainNumber) == 0 {
+	score := t.bestHint(record)
+	if record.width() >= row.width() && !record.has(isPlainNumber) && !record.has(isWrittenDate) {
+		score += wideEnough
+	}
+	// R's row names shift the rows by one.
+	if heading.IsTime(name) || (len(row.Cells) == len(record.Cells)+1 && heading.IsTime(record.Cell(t.anchor-1))) {
 		score += 3
 	}
-	if heading.IsTime(timeName) {
-		score += 3
-	}
-	if record.count(func(cell string) bool { return heading.IsTemperature(cell) && !heading.IsAnyUnit(cell) }) > 0 {
-		score += 2
-	}
-	if record.count(heading.IsDevice) > 0 && score > 0 {
-		score++
-	}
-	if score > 1 && isComment(record.Cells[0]) && len(record.Cells[0]) > 1 {
-		score-- // annotations such as "#datatype" lose a tie with the names
-	}
-	for _, name := range f.wanted {
-		if key := heading.Key(name); !isDigits(key) && record.count(func(cell string) bool { return heading.Key(cell) == key }) > 0 {
-			score += 4
-		}
+	if score > 0 && isComment(record.Cells[0]) && len(record.Cells[0]) > 1 {
+		return max(1, score-4) // annotations such as "#datatype" stand above the names
 	}
 	return score
-}
-
-// readHead fills in the preamble, names and units, and returns the index of the first row below them.
-func (f *headerSearch) readHead(layout *Layout, header, start int) int {
-	for _, record := range f.sample[:header] {
-		layout.Preamble = append(layout.Preamble, record.text())
-		if f.hasTime(&record) && sameKinds(&record, &f.sample[start]) && record.count(isTime)+record.count(IsNumeric) > 1 {
-			layout.misplaced[record.Line] = true
-		}
-	}
-	layout.HeaderLine = f.sample[header].Line
-	layout.Names = slices.Clone(f.sample[header].Cells)
-	layout.Units = make([]string, len(layout.Names))
-	next := header + 1
-	for ; next < start && next <= header+maxUnitRows && f.isUnitRow(&f.sample[next]); next++ {
-		for i := range layout.Units {
-			layout.Units[i] = trim(layout.Units[i] + " " + f.sample[next].Cell(i))
-		}
-	}
-	return next
 }
 
 func isPlainNumber(cell string) bool {
 	return IsNumeric(cell) && strings.Trim(cell, "0123456789+-.,") == ""
 }
 
-func sameKinds(a, b *Record) bool {
-	return slices.EqualFunc(a.Cells, b.Cells, func(x, y string) bool { return IsNumeric(x) == IsNumeric(y) && (x == "") == (y == "") })
+// readHead fills in the head, and returns the index of the first row below it.
+func (t *Table) readHead(sample []Record, header, start int) (body int) {
+	above := header
+	if header < 0 {
+		// Titles are passed over; a line with a value may be a broken row, and is reported.
+		for body < start && !sample[body].has(IsNumeric) && !sample[body].has(IsTime) && sample[body].Fault == nil {
+			body++
+		}
+		above, t.Names = body, make([]string, len(sample[start].Cells))
+	} else {
+		t.HeaderLine, t.Names, t.Units = sample[header].Line, slices.Clone(sample[header].Cells), make([]string, len(sample[header].Cells))
+		for body = header + 1; body < start && body <= header+maxUnitRows && t.isUnitRow(&sample[body]); body++ {
+			for i := range t.Units {
+				t.Units[i] = trim(t.Units[i] + " " + sample[body].Cell(i))
+			}
+		}
+	}
+	for i, record := range sample[:body] {
+		t.lastHeadLine = record.Line
+		if i < above && start < len(sample) && t.isAnchored(&record) && sameKinds(&record, &sample[start]) {
+			t.misplaced[record.Line] = true
+			continue
+		}
+		t.headTexts[record.text()] = i == header
+		if i < above {
+			t.Preamble = append(t.Preamble, record.Cells)
+		}
+	}
+	return body
 }
 
-func (f *headerSearch) isUnitRow(record *Record) bool {
-	if record.Fault != nil || len(record.Cells) < 2 || record.count(isTime) > 0 {
+func sameKinds(a, b *Record) bool {
+	return a.count(IsTime)+a.count(IsNumeric) > 1 &&
+		slices.EqualFunc(a.Cells, b.Cells, func(x, y string) bool { return IsNumeric(x) == IsNumeric(y) && (x == "") == (y == "") })
+}
+
+func (t *Table) isUnitRow(record *Record) bool {
+	if record.Fault != nil || len(record.Cells) < 2 || record.has(IsTime) {
 		return false
 	}
-	if record.count(heading.IsAnyUnit) > record.count(IsNumeric) {
-		return true
+	below := strings.Trim(record.Cell(t.anchor), "-=: ")
+	_, isZone := stamp.ZoneIn(below)
+	below = strings.ToLower(below)
+	return record.count(heading.IsAnyUnit) > record.count(IsNumeric) || record.isText() &&
+		(below == "" || isZone || strings.Contains(below, "yy") || strings.Contains(below, "hh") || heading.IsTime(below) || t.bestHint(record) > 1)
+}
+
+// nameRowNames is for R, which starts each row with its name and leaves that column out of the header.
+func (t *Table) nameRowNames(rows []Record) {
+	named := slices.IndexFunc(t.Names, heading.IsTime)
+	if t.Separator == 0 || named < 0 || len(rows) == 0 || IsTime(rows[0].Cell(named)) || !IsTime(rows[0].Cell(named+1)) {
+		return
 	}
-	below := strings.ToLower(strings.Trim(record.Cell(f.timeIndex), "-=: "))
-	_, isZone := stamp.HeadingOffset(below)
-	return isText(record) && (below == "" || isZone || strings.Contains(below, "yy") || strings.Contains(below, "hh") ||
-		heading.IsTime(below) || record.count(heading.IsTemperature) > 0)
+	if !slices.ContainsFunc(rows[:len(rows)/2+1], func(row Record) bool { return len(row.Cells) != len(t.Names)+1 }) {
+		t.Names, t.Units = append([]string{""}, t.Names...), append([]string{""}, t.Units...)
+	}
 }

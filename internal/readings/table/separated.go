@@ -1,37 +1,40 @@
 package table
 
 import (
+	"bufio"
+	"encoding/csv"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/rekap/rekap/internal/readings/input"
 )
 
-// maxLinesInRecord bounds the search for a closing quote.
-const maxLinesInRecord = 100
-
-// separators has the comma last, as it loses a tie: it may be a decimal mark.
-const separators = "\t;|,"
+const (
+	// maxLinesInRecord bounds the search for a closing quote.
+	maxLinesInRecord = 100
+	// separators has the comma last, as it loses a tie: it may be a decimal mark.
+	separators = "\t;|,"
+)
 
 var (
+	separatorNames = map[byte]string{',': "commas", ';': "semicolons", '\t': "tabs", '|': "bars"}
+
 	errUnclosedQuote = errors.New("a quote is opened and not closed")
 	errAfterQuote    = errors.New(`text follows a closing quote; inside quotes, write a quote as ""`)
 )
 
-// FindSeparator returns the separator that gives the most rows with a time in a cell of its own.
-func FindSeparator(lines []input.Line) byte {
+// findSeparator returns the separator that gives the most rows with a time in a cell of its own.
+func findSeparator(lines []Record) byte {
 	best, bestScore := byte(','), 0
-	var cells []string
 	for _, separator := range []byte(separators) {
 		score := 0
 		for _, line := range lines {
-			if cells, _ = split(cells[:0], line.Text, separator); len(cells) < 2 {
-				continue
-			}
-			if score++; slices.ContainsFunc(cells, isTime) {
+			if holdsTime(line.Cell(0), separator) {
 				score += len(lines)
 			}
+			score += min(1, strings.Count(line.Cell(0), string(separator)))
 		}
 		if score > bestScore {
 			best, bestScore = separator, score
@@ -40,91 +43,69 @@ func FindSeparator(lines []input.Line) byte {
 	return best
 }
 
-// IsSeparatedRow reports whether some separator makes the line a row with a time.
-func IsSeparatedRow(text string) bool {
-	return slices.ContainsFunc([]byte(separators), func(separator byte) bool {
-		cells, err := split(nil, text, separator)
-		return err == nil && len(cells) > 1 && slices.ContainsFunc(cells, isTime)
-	})
+func holdsTime(text string, separator byte) bool {
+	cells, err := (&separated{separator: separator}).split(text)
+	if err != nil {
+		cells = strings.Split(strings.ReplaceAll(text, `"`, ""), string(separator))
+	}
+	return len(cells) > 1 && slices.ContainsFunc(cells, func(cell string) bool { return IsTime(trim(cell)) })
 }
 
-// Separated reads CSV and its kin. Unlike encoding/csv, it gives up on an unclosed
-// quote after one line and reads the lines that the quote would have swallowed.
-func Separated(lines input.Source, separator byte) Records {
-	return &separated{lines: lines, separator: separator}
-}
-
+// separated gives encoding/csv one line at a time, so that a quote that is never
+// closed costs that line alone, and not those that it would swallow.
 type separated struct {
-	lines     input.Source
+	lines     records
 	separator byte
-	ahead     []input.Line
+	ahead     []Record
 	aheadErr  error
-	cells     []string
+	buffer    bufio.Reader
 }
 
-func (s *separated) Next() (Record, error) {
-	line, err := s.nextLine()
+func (s *separated) next() (Record, error) {
+	record, err := s.peek(0)
 	if err != nil {
 		return Record{}, err
 	}
-	record := Record{Line: line.Number, Legacy: line.Legacy, Fault: line.Fault}
+	s.ahead = s.ahead[1:]
 	if record.Fault != nil {
 		return record, nil
 	}
-	s.cells, record.Fault = split(s.cells[:0], line.Text, s.separator)
-	record.Cells = s.cells
-	if record.Fault != nil && errors.Is(record.Fault, errUnclosedQuote) {
-		s.continueQuote(&record, line.Text)
+	text := record.Cell(0)
+	record.Cells, record.Fault = s.split(text)
+	if errors.Is(record.Fault, errUnclosedQuote) {
+		s.continueQuote(&record, text)
 	}
 	return record, nil
 }
 
-func (s *separated) nextLine() (input.Line, error) {
-	if len(s.ahead) == 0 {
-		if s.aheadErr != nil {
-			return input.Line{}, s.aheadErr
+func (s *separated) peek(i int) (Record, error) {
+	if i == len(s.ahead) && s.aheadErr == nil {
+		var line Record
+		line, s.aheadErr = s.lines()
+		if s.aheadErr == nil {
+			s.ahead = append(s.ahead, line)
 		}
-		return s.lines.Next()
 	}
-	line := s.ahead[0]
-	s.ahead = s.ahead[1:]
-	return line, nil
+	if i == len(s.ahead) {
+		return Record{}, s.aheadErr
+	}
+	return s.ahead[i], nil
 }
 
-func (s *separated) peek(i int) (input.Line, error) {
-	if i < len(s.ahead) {
-		return s.ahead[i], nil
-	}
-	if s.aheadErr != nil {
-		return input.Line{}, s.aheadErr
-	}
-	line, err := s.lines.Next()
-	if s.aheadErr = err; err == nil {
-		s.ahead = append(s.ahead, line)
-	}
-	return line, err
-}
-
-// continueQuote mends the record if its quote closes on a later line. Two lines
+// continueQuote repairs the record if its quote closes on a later line. Two lines
 // that each have a time are two rows, whatever their quotes say.
 func (s *separated) continueQuote(record *Record, text string) {
-	timed, legacy := s.hasTime(text), record.Legacy
+	timed := holdsTime(text, s.separator)
 	for i := range maxLinesInRecord {
 		line, err := s.peek(i)
-		if err != nil || line.Fault != nil || len(text)+len(line.Text) > input.MaxLineBytes {
+		hasTime := holdsTime(line.Cell(0), s.separator)
+		if err != nil || line.Fault != nil || len(text)+len(line.Cell(0)) > input.MaxLineBytes || (timed && hasTime) {
 			return
 		}
-		if s.hasTime(line.Text) {
-			if timed {
-				return
-			}
-			timed = true
-		}
-		text, legacy = text+"\n"+line.Text, legacy || line.Legacy
-		cells, err := split(nil, text, s.separator)
+		text, timed = text+"\n"+line.Cell(0), timed || hasTime
+		cells, err := s.split(text)
 		if err == nil {
-			record.Cells, record.Legacy, record.Fault = cells, legacy, nil
-			s.ahead = s.ahead[i+1:]
+			record.Cells, record.Fault, s.ahead = cells, nil, s.ahead[i+1:]
 		}
 		if !errors.Is(err, errUnclosedQuote) {
 			return
@@ -132,48 +113,41 @@ func (s *separated) continueQuote(record *Record, text string) {
 	}
 }
 
-func (s *separated) hasTime(text string) bool {
-	for cell := range strings.SplitSeq(text, string(s.separator)) {
-		if isTime(strings.Trim(cell, `" `)) {
-			return true
-		}
+// paddedField is a quoted field with spaces around it, or written ="007" to keep its zeros in a spreadsheet.
+var paddedField = regexp.MustCompile(`(^|[\t;|,])[ =]*("(?:[^"]|"")*") *`)
+
+func (s *separated) split(text string) (cells []string, err error) {
+	if strings.Contains(text, `"`) {
+		cells, err = s.splitQuoted(text)
+	} else {
+		cells = strings.Split(text, string(s.separator))
 	}
-	return false
+	for i, cell := range cells {
+		cells[i] = trim(cell)
+	}
+	return cells, err
 }
 
-// split appends the cells of one record. On an error, the last is the unread rest.
-func split(cells []string, text string, separator byte) ([]string, error) {
-	for {
-		var cell string
-		// ="007" is how exports keep a spreadsheet from dropping zeros.
-		if quoted, ok := strings.CutPrefix(strings.TrimLeft(text, " ="), `"`); ok {
-			var closed bool
-			if cell, text, closed = cutQuoted(quoted); !closed {
-				return append(cells, quoted), errUnclosedQuote
-			}
-			if text = strings.TrimLeft(text, " "); text != "" && text[0] != separator {
-				return append(cells, cell+text), errAfterQuote
-			}
-		} else if end := strings.IndexByte(text, separator); end >= 0 {
-			cell, text = text[:end], text[end:]
-		} else {
-			cell, text = text, ""
-		}
-		if cells = append(cells, trim(cell)); text == "" {
-			return cells, nil
-		}
-		text = text[1:]
+func (s *separated) splitQuoted(text string) ([]string, error) {
+	cells, err := s.parse(text, false)
+	if err != nil {
+		text = paddedField.ReplaceAllString(text, "$1$2")
+		cells, err = s.parse(text, false)
 	}
+	switch {
+	case err == nil:
+		return cells, nil
+	case errors.Is(err, csv.ErrBareQuote): // an inch sign, as in 5" pipe
+		return s.parse(text, true)
+	case strings.Count(text, `"`)%2 == 1:
+		return cells, errUnclosedQuote
+	}
+	return cells, errAfterQuote
 }
 
-func cutQuoted(text string) (cell, rest string, closed bool) {
-	for end := 0; ; end += 2 {
-		next := strings.IndexByte(text[end:], '"')
-		if next < 0 {
-			return "", "", false
-		}
-		if end += next; !strings.HasPrefix(text[end:], `""`) {
-			return strings.ReplaceAll(text[:end], `""`, `"`), text[end+1:], true
-		}
-	}
+func (s *separated) parse(text string, lazyQuotes bool) ([]string, error) {
+	s.buffer.Reset(strings.NewReader(text))
+	reader := csv.NewReader(&s.buffer)
+	reader.Comma, reader.LazyQuotes = rune(s.separator), lazyQuotes
+	return reader.Read()
 }

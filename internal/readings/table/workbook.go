@@ -1,10 +1,13 @@
 package table
 
 import (
+	"archive/zip"
 	"bytes"
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"regexp"
 	"strconv"
 	"strings"
@@ -16,185 +19,127 @@ import (
 	"github.com/rekap/rekap/internal/readings/stamp"
 )
 
-// A workbook cannot be streamed from its first byte, so its size has a bound.
+// A workbook is held in memory, so its size has bounds.
 const (
 	maxWorkbookBytes = 64 << 20
 	maxUnpackedBytes = 1 << 30
-	// Larger parts are unpacked to temporary files.
-	maxPartInMemory = 8 << 20
-	// Formatting is slow, so only the first rows are asked how they are shown.
-	formattedRows = 300
+	maxWorkbookCells = 20_000_000
 	// 9999-12-31, the last day that a spreadsheet can show.
 	lastSerialDay = 2_958_465
 )
 
 var (
 	shownAsTime = regexp.MustCompile(`\d:\d\d|\d[-/]\d|\d\.\d\d?\.\d|\d年|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)`)
-	shownUnit   = regexp.MustCompile(`\d\s*([^\d.,]+)$`)
+	shownUnit   = regexp.MustCompile(`\d\s*([^\d.,]+?)\)?\s*$`)
 )
 
-// Workbook is an xlsx file.
-type Workbook struct {
-	file      *excelize.File
-	since1904 bool
-	passes    []*excelize.Rows
-}
-
-// OpenWorkbook reads the file from its start.
-func OpenWorkbook(file *input.File) (w *Workbook, err error) {
-	defer explainDamage(&err)
+// readWorkbook returns a table for each sheet, without its layout.
+func readWorkbook(file *input.File) (sheets []*Table, err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // excelize indexes by numbers that it finds in the file
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
 	data, err := file.Bytes(maxWorkbookBytes)
 	if err != nil {
 		return nil, err
 	}
-	if data == nil {
-		return nil, fmt.Errorf("it is over %d MiB", maxWorkbookBytes>>20)
-	}
-	opened, err := excelize.OpenReader(bytes.NewReader(data),
-		excelize.Options{UnzipSizeLimit: maxUnpackedBytes, UnzipXMLSizeLimit: maxPartInMemory})
-	if err == nil && len(opened.GetSheetList()) == 0 {
-		err = errors.New("it is a zip archive without sheets")
-	}
-	var properties excelize.WorkbookPropsOptions
-	if err == nil {
-		properties, err = opened.GetWorkbookProps()
-	}
+	book, err := excelize.OpenReader(bytes.NewReader(data), excelize.Options{UnzipSizeLimit: maxUnpackedBytes, UnzipXMLSizeLimit: 8 << 20})
 	if err != nil {
-		if opened != nil {
-			_ = opened.Close() // the first error is the one to report
+		return nil, err
+	}
+	defer book.Close()
+	properties, err := book.GetWorkbookProps()
+	err = errors.Join(err, checkXML(data))
+	room := maxWorkbookCells
+	for _, name := range book.GetSheetList() {
+		t := &Table{Format: fmt.Sprintf("xlsx, sheet %.40q", name), Sheet: name, Since1904: properties.Date1904 != nil && *properties.Date1904}
+		if err == nil {
+			sheets, err = append(sheets, t), t.readSheet(book, &room)
 		}
-		return nil, err
 	}
-	return &Workbook{file: opened, since1904: properties.Date1904 != nil && *properties.Date1904}, nil
+	return sheets, err
 }
 
-// explainDamage also stops a panic: the library indexes by numbers that it finds in the file.
-func explainDamage(err *error) {
-	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("%v", cause)
-	}
-	if *err != nil && !errors.Is(*err, io.EOF) {
-		*err = fmt.Errorf("cannot read this as an xlsx workbook: %.200q; unpack it, or save it again as xlsx or CSV", (*err).Error())
-	}
-}
-
-// Sheets returns the sheets' names.
-func (w *Workbook) Sheets() []string { return w.file.GetSheetList() }
-
-// Close removes the temporary files.
-func (w *Workbook) Close() error {
-	for _, rows := range w.passes {
-		_ = rows.Close() // it repeats the error that Next gave
-	}
-	return w.file.Close()
-}
-
-// Records starts a pass over a sheet. Numbers come as stored, not as rounded for
-// display; dates and times come as ISO text.
-func (w *Workbook) Records(name string) (records Records, err error) {
-	defer explainDamage(&err)
-	formats, err := w.columnFormats(name)
+// checkXML is needed because excelize takes damage in a sheet for its end.
+func checkXML(data []byte) error {
+	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	rows, err := w.rows(name)
-	return &sheet{rows: rows, formats: formats, since1904: w.since1904}, err
-}
-
-func (w *Workbook) rows(name string) (*excelize.Rows, error) {
-	rows, err := w.file.Rows(name)
-	if err == nil {
-		w.passes = append(w.passes, rows)
-	}
-	return rows, err
-}
-
-// columnFormat is what a column's number format adds to its numbers.
-type columnFormat struct {
-	// timeLead is by how many the numbers shown as times outnumber the others.
-	timeLead int
-	unit     string
-}
-
-func (w *Workbook) columnFormats(name string) (map[int]columnFormat, error) {
-	stored, err := w.rows(name)
-	if err != nil {
-		return nil, err
-	}
-	formatted, err := w.rows(name)
-	if err != nil {
-		return nil, err
-	}
-	formats := map[int]columnFormat{}
-	for n := 0; n < formattedRows && stored.Next() && formatted.Next(); n++ {
-		values, storedErr := stored.Columns(excelize.Options{RawCellValue: true})
-		shown, shownErr := formatted.Columns()
-		if err := errors.Join(storedErr, shownErr); err != nil {
-			return nil, err
+	for _, part := range archive.File {
+		if path.Ext(part.Name) != ".xml" || !strings.HasPrefix(part.Name, "xl") {
+			continue
 		}
-		for i := range min(len(values), len(shown)) {
-			if _, err := strconv.ParseFloat(values[i], 64); err == nil {
-				formats[i] = formats[i].with(values[i], shown[i])
+		content, err := part.Open()
+		for decoder := xml.NewDecoder(content); err == nil; {
+			_, err = decoder.Token()
+		}
+		if !errors.Is(err, io.EOF) {
+			return fmt.Errorf("%s is damaged: %w", part.Name, err)
+		}
+	}
+	return nil
+}
+
+// readSheet reads each cell twice, because only the way in which it is shown tells a time or a truth value from a number.
+func (t *Table) readSheet(book *excelize.File, room *int) error {
+	stored, storedErr := book.Rows(t.Sheet)
+	formatted, err := book.Rows(t.Sheet)
+	if err := errors.Join(storedErr, err); err != nil {
+		return err
+	}
+	defer stored.Close()
+	defer formatted.Close()
+	var rows []Record
+	for stored.Next() && formatted.Next() {
+		cells, storedErr := stored.Columns(excelize.Options{RawCellValue: true})
+		shown, err := formatted.Columns()
+		*room -= len(cells) + 4
+		if *room < 0 {
+			err = fmt.Errorf("it has over %d cells", maxWorkbookCells)
+		}
+		if err := errors.Join(storedErr, err); err != nil {
+			return err
+		}
+		for i, cell := range cells {
+			cells[i] = t.spell(trim(cell), (&Record{Cells: shown}).Cell(i))
+		}
+		rows = append(rows, Record{Line: int64(len(rows) + 1), Cells: cells})
+	}
+	t.start = func() (records, error) {
+		rest := rows
+		return func() (record Record, err error) {
+			if len(rest) == 0 {
+				return record, io.EOF
 			}
-		}
+			record, rest = rest[0], rest[1:]
+			return record, nil
+		}, nil
 	}
-	return formats, nil
+	return stored.Error()
 }
 
-func (f columnFormat) with(value, shown string) columnFormat {
-	if shown != value && shownAsTime.MatchString(shown) {
-		f.timeLead++
-		return f
-	}
-	f.timeLead--
-	if match := shownUnit.FindStringSubmatch(shown); match != nil {
-		if _, ok := heading.Unit(trim(match[1])); ok {
-			f.unit = trim(match[1])
-		}
-	}
-	return f
-}
-
-type sheet struct {
-	rows      *excelize.Rows
-	formats   map[int]columnFormat
-	since1904 bool
-	line      int64
-}
-
-func (s *sheet) Next() (record Record, err error) {
-	defer explainDamage(&err)
-	if !s.rows.Next() {
-		if err := s.rows.Error(); err != nil {
-			return Record{}, err
-		}
-		return Record{}, io.EOF
-	}
-	s.line++
-	cells, err := s.rows.Columns(excelize.Options{RawCellValue: true})
-	for i, cell := range cells {
-		cells[i] = s.spell(trim(cell), s.formats[i])
-	}
-	return Record{Line: s.line, Cells: cells}, err
-}
-
-func (s *sheet) spell(cell string, format columnFormat) string {
-	if format.timeLead <= 0 && format.unit == "" {
-		return cell
-	}
+// spell gives a number as it is stored, not as it is rounded for display, but with the unit that is shown. A time becomes ISO text.
+func (t *Table) spell(cell, shown string) string {
 	number, err := strconv.ParseFloat(cell, 64)
 	switch {
-	case err != nil || !IsNumeric(cell):
+	case err != nil || shown == cell || !IsNumeric(cell):
 		return cell
-	case format.timeLead <= 0:
-		return cell + " " + format.unit
-	case number < 0 || number > lastSerialDay:
-		return cell
+	case shown == "TRUE" || shown == "FALSE":
+		return shown
+	case shownAsTime.MatchString(shown) && number >= 0 && number <= lastSerialDay:
+		// All the digits are there, so the time is rounded only to the millisecond.
+		at := stamp.SerialTime(strconv.FormatFloat(number, 'f', 12, 64), t.Since1904)
+		if number < 1 {
+			return at.Format("15:04:05.999")
+		}
+		return strings.TrimSuffix(at.Format("2006-01-02 15:04:05.999"), " 00:00:00")
 	}
-	// All the digits are there, so the time is rounded only to the millisecond.
-	at := stamp.SerialTime(strconv.FormatFloat(number, 'f', 12, 64), s.since1904)
-	if number < 1 {
-		return at.Format("15:04:05.999")
+	if match := shownUnit.FindStringSubmatch(shown); match != nil {
+		if _, isUnit := heading.Unit(match[1]); isUnit {
+			return cell + " " + match[1]
+		}
 	}
-	return strings.TrimSuffix(at.Format("2006-01-02 15:04:05.999"), " 00:00:00")
+	return cell
 }

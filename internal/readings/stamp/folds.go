@@ -24,30 +24,27 @@ const (
 var errRepeatedHour = errors.New("occurs twice, as the clocks go back, and the order of the rows does not say which is meant; " +
 	"write the time with its offset")
 
-// Zone turns wall clock times into instants. When the clocks go back and an hour
+// Folds turns wall clock times into instants. When the clocks go back and an hour
 // repeats, it tells the two passes apart by the order of each device's rows.
-type Zone struct {
-	Location  *time.Location
+type Folds struct {
 	Direction Direction
-	devices   map[string]*trail
+	devices   map[string]trail
 }
 
 // trail is what a device's rows so far say about the next.
 type trail struct {
-	wall  time.Time
-	value string
+	wall time.Time
 	// step is the usual time between rows, and repeats whether times usually come more than once.
 	step             time.Duration
 	repeats, doubled bool
 	inFold, backward bool
 	passes           int // how often the wall clock has jumped back within the repeated hour
-	second           bool
 }
 
 // instants returns the two instants that a wall clock time may be. Mostly they are equal.
-func (z *Zone) instants(wall time.Time) (early, late time.Time, exists bool) {
+func instants(wall time.Time, zone *time.Location) (early, late time.Time, exists bool) {
 	offsetAt := func(at time.Time) time.Duration {
-		_, seconds := at.In(z.Location).Zone()
+		_, seconds := at.In(zone).Zone()
 		return time.Duration(seconds) * time.Second
 	}
 	before, after := offsetAt(wall.Add(-24*time.Hour)), offsetAt(wall.Add(24*time.Hour))
@@ -66,59 +63,48 @@ func (z *Zone) instants(wall time.Time) (early, late time.Time, exists bool) {
 }
 
 // Repeats reports whether the wall clock shows this time twice.
-func (z *Zone) Repeats(wall time.Time) bool {
-	early, late, _ := z.instants(wall)
+func Repeats(wall time.Time, zone *time.Location) bool {
+	early, late, _ := instants(wall, zone)
 	return !early.Equal(late)
 }
 
-// Instant places the device's next row. Its value tells a line that was written
-// twice from a new reading. An error completes a sentence about the time.
-func (z *Zone) Instant(wall time.Time, abbreviation, device, value string) (time.Time, error) {
-	if z.Location == time.UTC && abbreviation == "" {
+// Instant places the device's next row. An error completes a sentence about the time.
+func (f *Folds) Instant(wall time.Time, zone *time.Location, abbreviation, device string) (time.Time, error) {
+	if zone == time.UTC && abbreviation == "" {
 		return wall, nil
 	}
-	early, late, exists := z.instants(wall)
+	early, late, exists := instants(wall, zone)
 	if !exists {
 		return time.Time{}, fmt.Errorf("does not exist in %s, where the clocks go forward then; "+
-			"if the logger ignores daylight saving, give --tz its fixed offset", z.Location)
+			"if the logger ignores daylight saving, give --tz its fixed offset", zone)
 	}
 	if abbreviation != "" {
 		for _, at := range []time.Time{early, late} {
-			if name, _ := at.In(z.Location).Zone(); name == abbreviation {
+			if name, _ := at.In(zone).Zone(); name == abbreviation {
 				return at, nil
 			}
 		}
-		return time.Time{}, fmt.Errorf("is not a time of %s; give --tz the zone that it names", z.Location)
+		return time.Time{}, fmt.Errorf("is not a time of %s; give --tz the zone that it names", zone)
 	}
-	t := z.trail(device)
+	t, isKnown := f.devices[device]
 	if early.Equal(late) {
-		if t != nil {
-			t.follow(wall)
-		}
-		return early, nil
+		t.follow(wall)
+	} else {
+		t.followInFold(wall, late.Sub(early), f.Direction)
 	}
-	if t == nil || z.Direction == Shuffled {
+	if f.devices == nil {
+		f.devices = map[string]trail{}
+	}
+	if isKnown || len(f.devices) < maxDevices {
+		f.devices[strings.Clone(device)] = t
+	}
+	switch {
+	case t.inFold && (t.passes > 1 || f.Direction == Shuffled || len(f.devices) == maxDevices):
 		return time.Time{}, errRepeatedHour
-	}
-	if t.followInFold(wall, value, late.Sub(early), z.Direction); t.passes > 1 {
-		return time.Time{}, errRepeatedHour
-	}
-	if t.second != t.backward {
+	case (t.passes == 1) != t.backward:
 		return late, nil
 	}
 	return early, nil
-}
-
-func (z *Zone) trail(device string) *trail {
-	t := z.devices[device]
-	if t == nil && len(z.devices) < maxDevices {
-		if z.devices == nil {
-			z.devices = map[string]*trail{}
-		}
-		t = new(trail)
-		z.devices[strings.Clone(device)] = t
-	}
-	return t
 }
 
 func (t *trail) follow(wall time.Time) {
@@ -129,7 +115,7 @@ func (t *trail) follow(wall time.Time) {
 	*t = trail{wall: wall, step: wall.Sub(t.wall).Abs()}
 }
 
-func (t *trail) followInFold(wall time.Time, value string, fold time.Duration, direction Direction) {
+func (t *trail) followInFold(wall time.Time, fold time.Duration, direction Direction) {
 	step := wall.Sub(t.wall)
 	switch {
 	case !t.inFold || step.Abs() >= fold:
@@ -141,13 +127,12 @@ func (t *trail) followInFold(wall time.Time, value string, fold time.Duration, d
 		*t = trail{inFold: true, backward: backward, step: cmp.Or(min(t.step, step.Abs()), fold), repeats: t.doubled}
 	case step != 0 && (step < 0) != t.backward:
 		t.passes++
-		t.second = true
 	case step != 0:
-		t.step, t.second = step.Abs(), t.passes > 0
-	default:
-		// The same time again is the second pass, unless it is just this device's habit.
-		sparse, changed := t.step >= fold, value != t.value
-		t.second = t.second || (sparse && changed) || (!t.repeats && (sparse || changed))
+		t.step = step.Abs()
+	case t.step >= fold && t.repeats: // nothing tells a row that is written twice from the second pass
+		t.passes = 2
+	case t.step >= fold:
+		t.passes++
 	}
-	t.wall, t.value = wall, strings.Clone(value)
+	t.wall = wall
 }
