@@ -14,6 +14,7 @@ import (
 
 	"github.com/rekap/rekap/internal/testenv"
 	"github.com/rekap/rekap/pkg/client"
+	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/web"
 )
 
