@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -120,7 +121,8 @@ func TestADamagedDataFolderIsRepairedAndSaysWhatIsLost(t *testing.T) {
 			s.start("up").expectExactAgain()
 			s.expectBooks(8000, 6000, 2000, 0, 0)
 			s.restart()
-			warnings := s.status().Warnings
+			// The sink also tells of the summaries that it may have missed.
+			warnings := slices.DeleteFunc(s.status().Warnings, func(w string) bool { return c.file == summaries && strings.HasPrefix(w, "sink: ") })
 			if !c.loses && len(warnings) == 0 {
 				return
 			}

@@ -49,7 +49,7 @@ func TestWebAnswersForServicesThatRunApart(t *testing.T) {
 	watch := bufio.NewScanner(open("/v1/summaries/watch", token, http.StatusOK))
 	next := func() string { watch.Scan(); return watch.Text() }
 	expectText(t, next(), `{"result":{"summaries":[],"live":true}}`)
-	spawn(t, "time,temperature\n2026-11-07T08:05:00Z,0\n", append(s.settings, s.addrSetting(), "import", "-", "--wait", "--device", device)...).expectExit(0)
+	spawn(t, "time,temp_c\n2026-11-07T08:05:00Z,0\n", append(s.settings, s.addrSetting(), "import", "-", "--wait", "--device", device)...).expectExit(0)
 	const summary = `{"device_id":"a/b?c=d&é","window_start":"2026-11-07T08:00:00Z","count":"1","mean_c":0,"min_c":0,"max_c":0,` +
 		`"last_event_time":"2026-11-07T08:05:00Z"}`
 	expectText(t, next(), `{"result":{"summaries":[`+summary+`],"live":true}}`)

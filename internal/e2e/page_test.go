@@ -131,7 +131,7 @@ func (v *viewer) seesDaysOfTheOwnZone() {
 	expectText(v.t, v.download("#download", "rekap-2020-03-01-to-2020-03-02-by-day.csv"),
 		v.up.run("summaries", "--format", "csv", "--device", "=1+1", "--every", "day", "--tz", "Asia/Jakarta"))
 
-	v.importText("device,time,temperature\n=1+1,2020-03-01T21:10:00Z,6\n")
+	v.importText("device,time,temp_c\n=1+1,2020-03-01T21:10:00Z,6\n")
 	v.see("#readout", `^Whole range .* −3\.00 6\.00 5$`)
 }
 
@@ -162,7 +162,7 @@ func (v *viewer) usesAPhone() {
 
 func (v *viewer) findsOneOfTenThousand() {
 	var fleet strings.Builder
-	fleet.WriteString("device,time,temperature\n")
+	fleet.WriteString("device,time,temp_c\n")
 	for n := range 10_000 {
 		fmt.Fprintf(&fleet, "unit-%d,2020-04-01T00:00:00Z,%d\n", n, n%50)
 	}

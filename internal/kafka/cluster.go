@@ -11,6 +11,7 @@ import (
 	"time"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"golang.org/x/sync/semaphore"
 )
 
 const adminTimeout = 10 * time.Second
@@ -39,6 +40,8 @@ type Cluster struct {
 	admin      *ck.AdminClient
 	spares     spareClients
 	cleared    clearedEnds
+
+	offsetsClients *semaphore.Weighted
 }
 
 // Connect returns at once; connections are made in the background.
@@ -46,7 +49,7 @@ func Connect(config Config) (*Cluster, error) {
 	if config.Solo && len(config.Properties.values) > 0 {
 		return nil, errors.New("--kafka-config is not for the embedded broker; add --kafka")
 	}
-	c := &Cluster{config: config}
+	c := &Cluster{config: config, offsetsClients: semaphore.NewWeighted(maxOffsetsClients)}
 	var err error
 	if c.connection, err = c.newProducer("admin", nil); err != nil {
 		if len(config.Properties.values) > 0 {

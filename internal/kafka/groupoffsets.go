@@ -9,8 +9,12 @@ import (
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// A client that has read a group's offsets is kept this long for the next call.
-const spareClientLife = 3 * time.Second
+const (
+	// A client that has read a group's offsets is kept this long for the next call.
+	spareClientLife = 3 * time.Second
+	// Each of these has threads of its own.
+	maxOffsetsClients = 4
+)
 
 // GroupOffset is what a group has committed for a partition.
 type GroupOffset struct {
@@ -32,36 +36,24 @@ func (c *Cluster) CommittedOffsets(ctx context.Context, group, topic string, par
 }
 
 func (c *Cluster) groupOffsets(ctx context.Context, group, topic string, partitions []int32, stable bool) (map[int32]GroupOffset, error) {
-	request := ck.ConsumerGroupTopicPartitions{Group: group}
+	var request []ck.TopicPartition
 	for _, p := range partitions {
-		request.Partitions = append(request.Partitions, ck.TopicPartition{Topic: &topic, Partition: p})
+		request = append(request, ck.TopicPartition{Topic: &topic, Partition: p})
 	}
-	client, err := c.takeOffsetsClient(group)
-	if err != nil {
-		return nil, err
-	}
-	result, err := client.admin.ListConsumerGroupOffsets(ctx, []ck.ConsumerGroupTopicPartitions{request},
-		ck.SetAdminRequireStableOffsets(stable), ck.SetAdminRequestTimeout(adminTimeout))
-	if err == nil {
-		c.spares.put(group, client)
-	} else {
-		client.close() // it may have stopped looking for the coordinator
-	}
+	answer, err := c.fetchOffsets(ctx, offsetsQuestion{group, stable}, request)
 	offsets := map[int32]GroupOffset{}
 	if hasCode(err, ck.ErrGroupIDNotFound) {
 		return offsets, nil
 	}
-	for _, answer := range result.ConsumerGroupsTopicPartitions {
-		for _, p := range answer.Partitions {
-			if p.Error != nil {
-				err = p.Error
-			} else if p.Offset >= 0 {
-				offset := GroupOffset{Topic: topic, Partition: p.Partition, Offset: int64(p.Offset)}
-				if p.Metadata != nil {
-					offset.Metadata = *p.Metadata
-				}
-				offsets[p.Partition] = offset
+	for _, p := range answer {
+		if p.Error != nil {
+			err = p.Error
+		} else if p.Offset >= 0 {
+			offset := GroupOffset{Topic: topic, Partition: p.Partition, Offset: int64(p.Offset)}
+			if p.Metadata != nil {
+				offset.Metadata = *p.Metadata
 			}
+			offsets[p.Partition] = offset
 		}
 	}
 	if err != nil {
@@ -70,68 +62,107 @@ func (c *Cluster) groupOffsets(ctx context.Context, group, topic string, partiti
 	return offsets, nil
 }
 
-// offsetsClient is a consumer, because any other client crashes the process when it hears that the group's coordinator has moved.
-type offsetsClient struct {
-	admin *ck.AdminClient
-	close func()
+// offsetsQuestion is what a consumer must be made for.
+type offsetsQuestion struct {
+	group  string
+	stable bool
 }
 
-func (c *Cluster) takeOffsetsClient(group string) (*offsetsClient, error) {
-	if spare := c.spares.take(group); spare != nil {
+// fetchOffsets asks as a consumer does. The admin request crashes the process if the coordinator moves or its connection drops.
+func (c *Cluster) fetchOffsets(ctx context.Context, question offsetsQuestion, request []ck.TopicPartition) ([]ck.TopicPartition, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	if err := c.offsetsClients.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	type outcome struct {
+		answer []ck.TopicPartition
+		err    error
+	}
+	done := make(chan outcome, 1)
+	go func() { // the call cannot be cancelled
+		defer c.offsetsClients.Release(1)
+		client, err := c.takeOffsetsClient(question)
+		if err != nil {
+			done <- outcome{err: err}
+			return
+		}
+		deadline, _ := ctx.Deadline()
+		answer, err := client.Committed(request, max(1, int(time.Until(deadline).Milliseconds())))
+		if err == nil || hasCode(err, ck.ErrGroupIDNotFound) {
+			c.spares.put(question, client, func() { c.closeConsumer(client) })
+		} else {
+			defer c.closeConsumer(client) // it may have stopped looking for the coordinator
+		}
+		done <- outcome{answer, err}
+	}()
+	select {
+	case result := <-done:
+		return result.answer, result.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (c *Cluster) takeOffsetsClient(question offsetsQuestion) (*ck.Consumer, error) {
+	if spare := c.spares.take(question); spare != nil {
 		return spare, nil
 	}
-	consumer, err := ck.NewConsumer(c.clientConfig("offsets", consumerSettings(group)))
+	settings := consumerSettings(question.group)
+	if !question.stable {
+		settings["isolation.level"] = "read_uncommitted"
+	}
+	consumer, err := ck.NewConsumer(c.clientConfig("offsets", settings))
 	if err != nil {
 		return nil, fmt.Errorf("creating a Kafka consumer: %w", err)
 	}
-	admin, err := ck.NewAdminClientFromConsumer(consumer)
-	if err != nil {
-		c.closeConsumer(consumer)
-		return nil, err
-	}
-	return &offsetsClient{admin: admin, close: func() { admin.Close(); c.closeConsumer(consumer) }}, nil
+	return consumer, nil
 }
 
-// spareClients holds at most one idle client for each group.
+// spareClients holds at most one idle client for each question.
 type spareClients struct {
-	mu      sync.Mutex
-	byGroup map[string]spareClient
+	mu         sync.Mutex
+	byQuestion map[offsetsQuestion]spareClient
 }
 
 type spareClient struct {
-	*offsetsClient
+	*ck.Consumer
 	expiry *time.Timer
+	close  func()
 }
 
-func (s *spareClients) take(group string) *offsetsClient {
+func (s *spareClients) take(question offsetsQuestion) *ck.Consumer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	spare, ok := s.byGroup[group]
-	delete(s.byGroup, group)
+	spare, ok := s.byQuestion[question]
+	delete(s.byQuestion, question)
 	if !ok || !spare.expiry.Stop() {
 		return nil // its timer closes it
 	}
-	return spare.offsetsClient
+	return spare.Consumer
 }
 
-func (s *spareClients) put(group string, client *offsetsClient) {
+func (s *spareClients) put(question offsetsQuestion, client *ck.Consumer, closeClient func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.byGroup == nil {
-		s.byGroup = map[string]spareClient{}
+	if s.byQuestion == nil {
+		s.byQuestion = map[offsetsQuestion]spareClient{}
 	}
-	s.byGroup[group] = spareClient{client, time.AfterFunc(spareClientLife, client.close)} // one that it replaces expires in its time
+	if replaced, ok := s.byQuestion[question]; ok && replaced.expiry.Stop() {
+		go replaced.close()
+	}
+	s.byQuestion[question] = spareClient{client, time.AfterFunc(spareClientLife, closeClient), closeClient}
 }
 
 func (s *spareClients) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, spare := range s.byGroup {
+	for _, spare := range s.byQuestion {
 		if spare.expiry.Stop() {
 			spare.close()
 		}
 	}
-	clear(s.byGroup)
+	clear(s.byQuestion)
 }
 
 func topicPartitions(offsets []GroupOffset) []ck.TopicPartition {

@@ -37,8 +37,12 @@ func (c *Cluster) Holding(ctx context.Context, group, topic string) (Holding, er
 	return NotHeld, nil
 }
 
-// describeGroup takes a group that does not exist for one without members.
+// describeGroup takes a group that does not exist for one without members. The client can crash the process if the
+// coordinator's connection is down, so services must not ask this routinely, and nobody asks during an outage.
 func (c *Cluster) describeGroup(ctx context.Context, group string) (ck.ConsumerGroupDescription, error) {
+	if err := c.Ping(ctx); err != nil {
+		return ck.ConsumerGroupDescription{}, err
+	}
 	result, err := c.admin.DescribeConsumerGroups(ctx, []string{group}, ck.SetAdminRequestTimeout(adminTimeout))
 	if err == nil && len(result.ConsumerGroupDescriptions) != 1 {
 		err = errors.New("the broker did not describe it")

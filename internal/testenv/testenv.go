@@ -67,7 +67,8 @@ func Log(t testing.TB) *slog.Logger { return slog.New(slog.NewTextHandler(t.Outp
 // Eventually calls check until it returns nil, and fails with its last error if that never happens.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); ; time.Sleep(25 * time.Millisecond) {
+	for deadline := time.Now().Add(Patience); ; {
+		started := time.Now()
 		err := check()
 		if err == nil {
 			return
@@ -75,6 +76,8 @@ func Eventually(t testing.TB, check func() error) {
 		if time.Now().After(deadline) {
 			t.Fatalf("after %s: %v", Patience, err)
 		}
+		// A check that starts a process must leave the cores to what it waits for.
+		time.Sleep(25*time.Millisecond + min(2*time.Since(started), 500*time.Millisecond))
 	}
 }
 

@@ -74,10 +74,6 @@ func (c *copier) watchRivals(ctx context.Context, t *table.Table, topic kafka.To
 // findRival returns NotHeld unless the group's offsets are those of another table. They are if their metadata says so.
 // With byOffset they also are if they are ahead of the table's, which a copy never is for long.
 func (c *copier) findRival(ctx context.Context, t *table.Table, topic kafka.Topic, byOffset bool) (kafka.Holding, error) {
-	holding, err := c.kafka.Holding(ctx, c.groupName(), topic.Name)
-	if err != nil || holding == kafka.NotHeld {
-		return kafka.NotHeld, err
-	}
 	offsets, err := c.kafka.GroupOffsets(ctx, c.groupName(), topic.Name, topic.PartitionNumbers()...)
 	if err != nil {
 		return kafka.NotHeld, err
@@ -95,7 +91,7 @@ func (c *copier) findRival(ctx context.Context, t *table.Table, topic kafka.Topi
 		namesOther := offset.Metadata != ownOffset && offset.Metadata != metadata
 		isAhead := byOffset && (!isStored || offset.Offset > stored.Offset)
 		if isOwn(offset) && (namesOther || isAhead) && !slices.Contains(c.group.Owned(), partition) {
-			return holding, nil
+			return c.kafka.Holding(ctx, c.groupName(), topic.Name)
 		}
 	}
 	return kafka.NotHeld, nil
