@@ -76,7 +76,7 @@ func (v *viewer) sendsTheFirstReadingAndSeesItArrive() {
 }
 
 func (v *viewer) seesOddNamesAsText() {
-	v.importText(`device,time,temperature
+	v.importText(`device,time,temp_c
 =1+1,2020-03-01T15:10:00Z,1
 =1+1,2020-03-01T15:20:00Z,2.25
 =1+1,2020-03-01T16:10:00Z,-3

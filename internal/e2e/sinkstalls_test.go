@@ -187,7 +187,7 @@ func TestASetAsideTopicThatRefusesARecordShowsUntilItIsChanged(t *testing.T) {
 		refused              stream.Record
 	}{
 		"small":     {"max.message.bytes", "4000", "max.message.bytes=1048576", stream.Record{Key: []byte("large"), Value: noise(20_000)}},
-		"compacted": {"cleanup.policy", "compact", "cleanup.policy=delete", stream.Record{Value: []byte("keyless")}},
+		"compacted": {"cleanup.policy", "compact", "", stream.Record{Value: []byte("keyless")}}, // rekap changes that itself
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -212,9 +212,10 @@ func TestASetAsideTopicThatRefusesARecordShowsUntilItIsChanged(t *testing.T) {
 			c.refused.Topic = s.summaries
 			cluster.Produce(records[0], c.refused)
 			s.sendLive(reading("1", "a", "08:00", 1))
-			s.expectSinkStall(topic, "--add-config "+c.cure)
-
-			s.configure(topic, c.cure)
+			if c.cure != "" {
+				s.expectSinkStall(topic, "--add-config "+c.cure)
+				s.configure(topic, c.cure)
+			}
 			s.awaitHealth("sink", true)
 			s.expectSummaries(csvHeader + rowOfA)
 			if kept := len(cluster.ReadAll(topic)); kept != 52 {

@@ -193,8 +193,10 @@ busy,2020-01-01T10:00:00Z,1,-0.50,-0.50,-0.50
 		if updates := slices.DeleteFunc(s.kafka().ReadAll(s.summaries), func(r stream.Record) bool { return string(r.Key) != "last" }); len(updates) != 1 {
 			s.t.Errorf("the last commit's summary was written %d times", len(updates))
 		}
-		if restored := strings.Contains(s.processOf("perekap").Stderr.String(), "restored the working copy"); restored != s.newDB {
-			s.t.Errorf("the state was restored from the changelog: %t; want %t", restored, s.newDB)
+		// What the release left in Redis cannot show whether it is whole, so it is built again.
+		restored := strings.Contains(s.processOf("perekap").Stderr.String(), "restored the working copy")
+		if hasChangelog := s.setting("REKAP_KAFKA") != ""; restored != hasChangelog {
+			s.t.Errorf("the state was restored from the changelog: %t; want %t", restored, hasChangelog)
 		}
 	})
 }

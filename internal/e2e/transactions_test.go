@@ -28,8 +28,8 @@ func TestAJoinWaitsForAnotherProducersOpenTransaction(t *testing.T) {
 			withJoiner(t, func(t *testing.T, j *joins) {
 				j.createTopics(1, "j-don", "j-tt")
 				file := j.ordersJoin("held", "kind: stream-stream; type: inner; window: 5s; grace: 0s; "+settings)
+				j.kafka().Produce(j.orders(0, 10, 10*time.Second, time.Second)...) // first, as without grace one side must not come before the other
 				j.runJoins(file)
-				j.kafka().Produce(j.orders(0, 10, 10*time.Second, time.Second)...)
 				j.awaitRead(j.api(), "held", 20)
 
 				cluster := j.kafka()
