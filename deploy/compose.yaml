@@ -8,6 +8,8 @@ x-settings: &settings
   REKAP_LOG_FORMAT: json
   # Ports are published on loopback only. Tokens guard them all the same once they are set.
   REKAP_INSECURE: "true"
+  # Without tokens, HTTP answers only to these names, to localhost and to IP addresses.
+  REKAP_ALLOW_HOST: perekam,perekap,sink,joiner,check,web
   # Those without a value come from the shell or from deploy/.env, if they are set there.
   REKAP_READ_TOKEN:
   REKAP_WRITE_TOKEN:
@@ -23,8 +25,9 @@ x-kafka: &kafka
 x-redis: &redis
   REKAP_REDIS: redis://redis:6379
 x-database: &database
-  REKAP_DB: postgres://rekap@postgres:5432/rangkuman_suhu
-  PGPASSWORD: &password ${POSTGRES_PASSWORD:-rekap}
+  REKAP_DB: postgres://rekap@/rangkuman_suhu?host=/var/run/postgresql
+# Only the containers that mount this reach PostgreSQL's socket, so they need no password.
+x-socket: &socket "postgres-socket:/var/run/postgresql"
 
 x-healthy: &healthy
   condition: service_healthy
@@ -73,6 +76,7 @@ services:
     command: [sink]
     environment:
       <<: [*settings, *kafka, *database]
+    volumes: [*socket]
     ports: ["127.0.0.1:7073:7070", "127.0.0.1:7083:7080"]
     depends_on: {kafka: *healthy, postgres: *healthy}
 
@@ -90,6 +94,7 @@ services:
     command: [check, --every, 5m]
     environment:
       <<: [*settings, *kafka, *database]
+    volumes: [*socket]
     ports: ["127.0.0.1:7075:7070", "127.0.0.1:7085:7080"]
     # So that its first round does not judge services that are still starting.
     depends_on: {perekam: *healthy, perekap: *healthy, sink: *healthy}
@@ -124,7 +129,7 @@ services:
       # A topic made by an early producer would have the broker's partitions and retention, not rekap's.
       KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
     volumes: ["kafka:/var/lib/kafka/data"]
-    ports: ["127.0.0.1:9092:9092"]
+    # It has no login, so only compose.kafka.yaml publishes its port.
     stop_grace_period: 1m
     healthcheck:
       test: [CMD, /opt/kafka/bin/kafka-cluster.sh, cluster-id, --bootstrap-server, "127.0.0.1:9092"]
@@ -136,8 +141,8 @@ services:
   redis:
     <<: *container
     image: redis:7.4.6-alpine
-    # Kafka has the truth. A snapshot only shortens the restore after a restart.
-    command: [redis-server, --maxmemory-policy, noeviction]
+    # Kafka has the truth. A snapshot only shortens the restore after a restart, so one that fails must stop nothing.
+    command: [redis-server, --maxmemory-policy, noeviction, --stop-writes-on-bgsave-error, "no"]
     volumes: ["redis:/data"]
     healthcheck:
       test: [CMD-SHELL, redis-cli ping | grep -q PONG]
@@ -149,11 +154,21 @@ services:
   postgres:
     <<: *container
     image: postgres:15.14-alpine
+    # Unless you set a password, nobody logs in over the network. The image wants one all the same.
+    entrypoint: [sh, -c]
+    command:
+      - |
+        addresses='*'
+        if [ -z "$$POSTGRES_PASSWORD" ]; then
+          addresses=127.0.0.1
+          export POSTGRES_PASSWORD="$$(head -c 32 /dev/urandom | base64)"
+        fi
+        exec docker-entrypoint.sh postgres -c "listen_addresses=$$addresses"
     environment:
       POSTGRES_USER: rekap
-      POSTGRES_PASSWORD: *password
+      POSTGRES_PASSWORD:
       POSTGRES_DB: rangkuman_suhu
-    volumes: ["postgres:/var/lib/postgresql/data"]
+    volumes: ["postgres:/var/lib/postgresql/data", *socket]
     healthcheck:
       # Over TCP, as the server that sets up a new volume answers only on its socket.
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, rekap, --dbname, rangkuman_suhu]
@@ -166,4 +181,5 @@ volumes:
   kafka:
   redis:
   postgres:
+  postgres-socket:
   spool:

@@ -20,6 +20,7 @@ declare namespace Api {
   interface Service {
     name: string;
     address: string;
+    version: string;
     serving: boolean;
     dependencies: { name: string; problem: string }[];
     owned_partitions: number[];

@@ -3,6 +3,7 @@ package cli
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"log/slog"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -14,58 +15,42 @@ import (
 // accessFlags say whom a server admits.
 type accessFlags struct {
 	ReadToken      string `placeholder:"TOKEN" help:"Bearer token for queries, status and metrics. Once any token is set, all but health needs credentials."`
-	ReadTokenFile  string `placeholder:"FILE" help:"File of such tokens, one a line."`
+	ReadTokenFile  string `placeholder:"FILE" help:"File of such tokens, one a line. A change takes effect within seconds."`
 	WriteToken     string `placeholder:"TOKEN" help:"Bearer token for sending events, and nothing else."`
-	WriteTokenFile string `placeholder:"FILE" help:"File of such tokens, one a line."`
+	WriteTokenFile string `placeholder:"FILE" help:"File of such tokens, one a line. A change takes effect within seconds."`
 	AdminToken     string `placeholder:"TOKEN" help:"Bearer token for everything, including connectors."`
-	AdminTokenFile string `placeholder:"FILE" help:"File of such tokens, one a line."`
+	AdminTokenFile string `placeholder:"FILE" help:"File of such tokens, one a line. A change takes effect within seconds."`
 	TLSCert        string `placeholder:"FILE" help:"PEM certificate with which gRPC and HTTP speak TLS."`
 	TLSKey         string `placeholder:"FILE" help:"Its private key."`
 	TLSClientCA    string `placeholder:"FILE" help:"Admit client certificates from this authority, by their OU: rekap-read, rekap-write or rekap-admin."`
+
+	AllowHost []string `placeholder:"NAME" help:"Host names under which HTTP answers without credentials, besides localhost and IP addresses."`
 }
 
-func (f *accessFlags) load() (access server.Access, err error) {
-	for _, given := range []struct {
-		kind        server.Rights
-		token, path string
-	}{
-		{server.Read, f.ReadToken, f.ReadTokenFile},
-		{server.Write, f.WriteToken, f.WriteTokenFile},
-		{server.Admin, f.AdminToken, f.AdminTokenFile},
-	} {
-		if err := addTokens(&access, given.kind, given.token, given.path); err != nil {
-			return access, err
+func (f *accessFlags) load(log *slog.Logger) (*server.Access, error) {
+	access := server.NewAccess(log, f.AllowHost...)
+	for _, host := range f.AllowHost {
+		if host == "" || strings.ContainsAny(host, "*:/ ") {
+			return nil, usagef("--allow-host: %q is not a host name; give each name in full, without a scheme or a port", host)
 		}
+	}
+	tokens, err := f.readTokens()
+	if err != nil {
+		return nil, err
+	}
+	if len(tokens) > 0 {
+		access.SetTokens(tokens)
 	}
 	if f.TLSCert == "" && f.TLSKey == "" {
 		return access, checkThat(f.TLSClientCA == "", "--tls-client-ca needs --tls-cert and --tls-key")
 	}
 	own, err := readKeyPair("--tls-cert", f.TLSCert, "--tls-key", f.TLSKey)
 	if err != nil {
-		return access, err
+		return nil, err
 	}
 	clientCAs, err := readAuthorities("--tls-client-ca", f.TLSClientCA)
 	access.UseTLS(own, clientCAs)
 	return access, err
-}
-
-func addTokens(access *server.Access, kind server.Rights, token, path string) error {
-	flag := "--" + kind.String() + "-token"
-	if token != "" {
-		if err := access.AddToken(kind, strings.TrimSpace(token)); err != nil {
-			return usagef("%s: %w", flag, err)
-		}
-	}
-	if path == "" {
-		return nil
-	}
-	tokens, err := readSecretLines(flag+"-file", path)
-	for i, token := range tokens {
-		if err := access.AddToken(kind, token); err != nil {
-			return usagef("%s-file: token %d: %w", flag, i+1, err)
-		}
-	}
-	return err
 }
 
 // credentialFlags are what a client shows and trusts. No name is also a server's, as the two would share a variable.
@@ -78,17 +63,13 @@ type credentialFlags struct {
 	ClientKey  string `placeholder:"FILE" help:"Its private key."`
 }
 
-func (f *credentialFlags) dialOptions() (options []grpc.DialOption, err error) {
-	token, err := secretOf("--token", strings.TrimSpace(f.Token), f.TokenFile)
+// dialOptions refuses before anything is sent, if the token would reach one of the addresses in clear text.
+func (f *credentialFlags) dialOptions(addresses []string, insecure bool) (options []grpc.DialOption, err error) {
+	token, err := f.tokenSource()
 	if err != nil {
 		return nil, err
 	}
-	if token != "" {
-		if err := server.CheckToken(token); err != nil {
-			return nil, usagef("--token: %w; give one of the server's", err)
-		}
-		options = append(options, client.WithToken(token))
-	}
+	options = append(options, client.WithBearer(client.Bearer{Token: token, Insecure: insecure}))
 	config := new(tls.Config)
 	if config.RootCAs, err = readAuthorities("--tls-ca", f.TLSCA); err != nil {
 		return nil, err
@@ -101,7 +82,12 @@ func (f *credentialFlags) dialOptions() (options []grpc.DialOption, err error) {
 		config.Certificates = []tls.Certificate{own}
 	}
 	if f.TLS || config.RootCAs != nil || config.Certificates != nil {
-		options = append(options, client.WithTLS(config))
+		return append(options, client.WithTLS(config)), nil
+	}
+	for _, address := range addresses {
+		if token() != "" && !insecure && !client.IsLoopback(address) {
+			return nil, usagef("the token would go to %s in clear text; add --tls or --tls-ca or, on a network that you trust, --insecure", address)
+		}
 	}
 	return options, nil
 }

@@ -38,9 +38,9 @@ const (
 
 // promises says who may make a call besides an admin, as docs/security.md does. It is not the server's table, on purpose.
 var promises = map[string]*regexp.Regexp{
-	"anyone": regexp.MustCompile(`^(/grpc\.health\.v1\.Health/.*|GET /(healthz|livez|assets/.*)?)$`),
-	"write":  regexp.MustCompile(`^(/grpc\.reflection\.|/rekap\.v1\.IngestService/|POST /v1/events$)`),
-	"read":   regexp.MustCompile(`^(/grpc\.reflection\.|/rekap\.v1\.(Summary|History|Join|Status|Check)Service/|/rekap\.v1\.SetAsideService/ListSetAside$|GET /v1/|GET /metrics$)`),
+	"anyone": regexp.MustCompile(`^(/grpc\.(health|reflection)\..*|GET /(healthz|livez|assets/.*)?)$`),
+	"write":  regexp.MustCompile(`^(/rekap\.v1\.IngestService/|/rekap\.v1\.SetAsideService/MarkRetried$|POST /v1/events$)`),
+	"read":   regexp.MustCompile(`^(/rekap\.v1\.(Summary|History|Join|Status|Check)Service/|/rekap\.v1\.SetAsideService/ListSetAside$|GET /v1/|GET /metrics$)`),
 }
 
 type caller struct {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"syscall"
 
 	"github.com/alecthomas/kong"
 	"google.golang.org/grpc/status"
@@ -97,6 +98,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		err = usageError{err}
 	} else {
 		c.command = command.Selected().Name
+		syscall.Umask(0o077) // SQLite and the embedded broker choose their files' modes themselves
 		err = command.Run()
 	}
 	switch {

@@ -27,6 +27,9 @@ func (p *process) withPlugin(service server.Service, plugin connect.Plugin, pipe
 	if p.worker == nil {
 		p.worker = connect.NewWorker(cluster, pipeline.EventsTopic+"-rekap-connectors", p.log)
 	}
+	if p.folder != nil && p.folder.Broker() != nil {
+		p.worker.KeepInFolder(p.folder.ConnectorsPath())
+	}
 	p.worker.AddPlugin(plugin)
 	report := service.Report
 	service.Report = func(ctx context.Context, status *rekapv1.ServiceStatus) {

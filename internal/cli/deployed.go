@@ -23,6 +23,7 @@ func (f *deployedFlags) run(ctx context.Context, c *console, build func(*process
 		if err != nil {
 			return err
 		}
+		p.reportLag(cluster, &f.Pipeline)
 		service, err := build(p, cluster)
 		if err != nil {
 			return err

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"net"
 
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/embedded"
@@ -38,15 +39,23 @@ func (p *process) embedKafka(ctx context.Context, address string, takeOver bool,
 		return nil, nil, err
 	}
 	p.atExit(outbox.Close)
-	listener, err := p.listen("--kafka-listen", address, defaultKafkaAddress, anyLoopbackPort)
+	// Tokens do not guard the broker, so with them it is open to others only on request.
+	private, defaults := address == "" && (p.private || p.access.Guarded()), []string{defaultKafkaAddress, anyLoopbackPort}
+	if private {
+		defaults = defaults[1:]
+	}
+	if resolved, err := net.ResolveTCPAddr("tcp", address); address != "" && err == nil && (resolved.IP == nil || resolved.IP.IsUnspecified()) {
+		return nil, nil, usagef("--kafka-listen: the broker tells its clients to connect to this address, so it cannot be a wildcard; give one of this host's")
+	}
+	listener, err := p.listen("--kafka-listen", address, defaults...)
 	if err != nil {
 		return nil, nil, err
 	}
-	broker, err := p.folder.StartBroker(ctx, listener, outbox)
+	broker, err := p.folder.StartBroker(ctx, listener, outbox, private)
 	if err != nil {
 		return nil, nil, err
 	}
 	p.atExit(broker.Close)
-	config.Brokers, config.Solo = broker.Address(), true
+	config.Brokers, config.Password, config.Solo = broker.Address(), broker.Password(), true
 	return outbox, broker, nil
 }

@@ -119,7 +119,7 @@ type positionNote struct {
 }
 
 func (f *following) load(options *readings.Options) (position follow.Position, err error) {
-	if err := os.MkdirAll(filepath.Dir(f.positionPath), 0o750); err != nil {
+	if err := os.MkdirAll(filepath.Dir(f.positionPath), 0o700); err != nil {
 		return position, fmt.Errorf("cannot keep a position; choose another folder with --data: %w", err)
 	}
 	encoded, err := os.ReadFile(f.positionPath)
@@ -181,7 +181,7 @@ func (f *following) keepPosition() error {
 	note, _ := json.Marshal(f.note) // text only
 	position := f.pass.Position()
 	position.Note = string(note)
-	if err := maybe.WriteFile(f.positionPath, position.Encode(), 0o640); err != nil {
+	if err := maybe.WriteFile(f.positionPath, position.Encode(), 0o600); err != nil {
 		return fmt.Errorf("cannot keep the position; make room, or choose another folder with --data: %w", err)
 	}
 	return nil

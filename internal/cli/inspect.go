@@ -79,6 +79,7 @@ func (f *inspectFlags) inspect(ctx context.Context, parent *process, use func(*i
 	}
 	i := &inspection{journals: engine.Changelog{}}
 	config := kafka.Config{Brokers: cmp.Or(f.Kafka, defaultKafkaAddress), Properties: f.Login.properties, SessionTimeout: 10 * time.Second, Log: p.log}
+	config.TrustTopicNames = true // the services have settled that
 	if data != "" && f.Kafka == "" {
 		if err := i.reachEmbedded(ctx, p, data, &config); err != nil {
 			return err
@@ -133,7 +134,7 @@ func (f *inspectFlags) dataFolder() (string, error) {
 
 func (i *inspection) reachEmbedded(ctx context.Context, p *process, data string, config *kafka.Config) error {
 	i.Data = data
-	address, running, err := embedded.RunningBroker(data)
+	address, password, running, err := embedded.RunningBroker(data)
 	if err != nil {
 		return err
 	}
@@ -141,7 +142,7 @@ func (i *inspection) reachEmbedded(ctx context.Context, p *process, data string,
 		return fmt.Errorf("the rekap that has %s is still starting; try again shortly", data)
 	}
 	if running {
-		config.Brokers = address
+		config.Brokers, config.Password = address, password
 		i.journals, err = p.openOutbox(ctx, data)
 		return err
 	}

@@ -1,10 +1,13 @@
 package cli
 
 import (
-	"encoding/csv"
 	"encoding/json"
+	"errors"
+	"os"
 	"strings"
 	"testing"
+
+	"github.com/rekap/rekap/internal/testenv"
 )
 
 func written(t *testing.T, format string, onTerminal bool, name string) string {
@@ -18,14 +21,14 @@ func written(t *testing.T, format string, onTerminal bool, name string) string {
 	return out.String()
 }
 
+// The page's CSV is held to the same cells.
 func TestNoCellOfCSVIsAFormula(t *testing.T) {
-	for name, want := range map[string]string{
-		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@a": "'@a", "  =1": "'  =1", "\t=1": "'\t=1", "\n=1": "'\n=1", "\r=1": `\r=1`, "＝1": "'＝1",
-		"a;=1+1; @b": "a;'=1+1;' @b", "a=1": "a=1", "a;b-1;": "a;b-1;", "": "", "a,\"b\u202e": "a,\"b\u202e",
-	} {
-		rows, err := csv.NewReader(strings.NewReader(written(t, "csv", false, name))).ReadAll()
-		if err != nil || rows[1][0] != want || rows[1][1] != "-1.50" {
-			t.Errorf("%q gave %q, %v; want %q", name, rows, err, want)
+	content, err := os.ReadFile(testenv.Path("web/test/csv-cells.json"))
+	var cells map[string]string
+	testenv.Must(t, errors.Join(err, json.Unmarshal(content, &cells)))
+	for name, cell := range cells {
+		if got, want := written(t, "csv", false, name), "name,number\n"+cell+",-1.50\n"; got != want {
+			t.Errorf("%q gave %q, want %q", name, got, want)
 		}
 	}
 }

@@ -12,7 +12,9 @@ import (
 
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/embedded"
+	"github.com/rekap/rekap/internal/gateway"
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/ops"
 	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/pkg/client"
 )
@@ -28,7 +30,7 @@ type serverFlags struct {
 	Listen      string   `placeholder:"127.0.0.1:7070" help:"Address for gRPC."`
 	HTTP        string   `placeholder:"127.0.0.1:7080" help:"Address for HTTP (default: that one, or any port if it is taken)."`
 	Connector   []string `placeholder:"FILE" sep:"none" help:"Run a Kafka Connect connector from its JSON file; may be repeated."`
-	Insecure    bool     `help:"Allow addresses other than loopback that no token or client certificate guards."`
+	Insecure    bool     `help:"Allow addresses other than loopback without credentials, and tokens there without TLS."`
 	LogFormat   string   `default:"text" enum:"text,json" help:"text or json."`
 	LogLevel    string   `default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error."`
 	StopTimeout duration `default:"9s" help:"How long a stop may take. What is uncommitted by then is done again at the next start."`
@@ -48,7 +50,7 @@ type process struct {
 	folder     *embedded.Folder
 	grpc, http net.Listener
 	closers    []func() error
-	access     server.Access
+	access     *server.Access
 	pipe       *server.Pipe
 	// connectors are those of --connector. worker is set once a service has brought a plugin.
 	connectors []connect.Connector
@@ -56,6 +58,8 @@ type process struct {
 	// companions and observer are given to the server.
 	companions []server.Companion
 	observer   server.Observer
+	// lag is set if the process reaches Kafka.
+	lag *ops.CommittedLag
 	// stop ends the context of runProcess's body.
 	stop context.CancelFunc
 }
@@ -70,16 +74,19 @@ func runProcess(ctx context.Context, c *console, flags *serverFlags, body func(c
 	if flags.LogFormat == "json" {
 		handler = slog.NewJSONHandler(c.err, &slog.HandlerOptions{Level: level})
 	}
-	access, err := flags.Access.load()
+	log := slog.New(handler)
+	access, err := flags.Access.load(log)
 	if err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	p := &process{name: c.command, flags: flags, log: slog.New(handler), access: access, pipe: server.NewPipe(), stop: stop}
+	p := &process{name: c.command, flags: flags, log: log, access: access, pipe: server.NewPipe(), stop: stop}
 	if err := p.readConnectors(); err != nil {
 		return err
 	}
+	paceCollector()
+	go flags.Access.reloadTokens(ctx, access, log)
 	done := make(chan error, 1)
 	go func() {
 		err := p.startTelemetry(ctx)
@@ -118,10 +125,10 @@ func (p *process) listen(flag, address string, defaults ...string) (net.Listener
 // allowServing decides about gRPC or HTTP on an address other than loopback.
 func (p *process) allowServing(exposed string) error {
 	if p.access.ExposesTokens() && !p.flags.Insecure {
-		p.log.Warn("tokens cross the network unencrypted; add --tls-cert and --tls-key, unless the network is private", "on", exposed)
+		return usagef("%s would take tokens in clear text; add --tls-cert and --tls-key or, on a network that you trust, --insecure", exposed)
 	}
 	return checkThat(p.access.Guarded() || p.flags.Insecure, exposed+" would let anyone on the network read and write; "+
-		"use 127.0.0.1, set --read-token and --write-token or --tls-client-ca, or add --insecure")
+		"use 127.0.0.1, set up TLS with --read-token and --write-token or --tls-client-ca, or add --insecure")
 }
 
 // open listens on a flag's address or, if it is empty, on the first of the defaults that is free.
@@ -162,7 +169,7 @@ func (p *process) openListeners() (err error) {
 // self returns a client of this process that may read and write, whatever guards
 // the listeners. It must follow openListeners, and the process closes it.
 func (p *process) self() (*client.Client, error) {
-	own, err := client.Dial([]string{p.grpc.Addr().String()}, p.pipe.DialOption())
+	own, err := client.Dial([]string{p.grpc.Addr().String()}, append(gateway.DialOptions(), p.pipe.DialOption())...)
 	if err == nil {
 		p.atExit(func() error { _ = own.Close(); return nil }) // its user may have closed it
 	}
@@ -181,6 +188,7 @@ func (p *process) connect(config kafka.Config) (*kafka.Cluster, error) {
 func (p *process) serve(ctx context.Context, ready func(context.Context) error, services ...server.Service) error {
 	setAside := p.hostSetAside(services)
 	shell := server.New(p.log, services...)
+	shell.Describe(p.about(services))
 	shell.Observe(p.observer)
 	shell.Guard(p.access, p.pipe)
 	for _, companion := range p.companions {

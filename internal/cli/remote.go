@@ -21,6 +21,7 @@ type clientFlags struct {
 	Timeout duration `default:"1m" help:"How long to wait through an outage."`
 
 	Credentials credentialFlags `embed:"" group:"Credentials"`
+	Insecure    bool            `group:"Credentials" help:"Send the token without TLS to addresses other than loopback."`
 }
 
 // remote is a running rekap, as the client commands see it.
@@ -33,12 +34,12 @@ type remote struct {
 	tireless bool
 }
 
-func (f *clientFlags) dial(c *console) (*remote, error) {
-	options, err := f.Credentials.dialOptions()
+func (f *clientFlags) dial(c *console, more ...grpc.DialOption) (*remote, error) {
+	options, err := f.Credentials.dialOptions(f.Addr, f.Insecure)
 	if err != nil {
 		return nil, err
 	}
-	connection, err := client.Dial(f.Addr, options...)
+	connection, err := client.Dial(f.Addr, append(options, more...)...)
 	if err != nil {
 		return nil, usagef("--addr: %w", err)
 	}

@@ -32,10 +32,10 @@ func TestUnsafeSettingsAreRefusedWithoutQuotingSecrets(t *testing.T) {
 	own, other := authority.Issue(), authority.Issue()
 	withTLS := " --tls-cert " + own.CertFile + " --tls-key " + own.KeyFile
 	for _, c := range [][2]string{
-		{"--listen 0.0.0.0:0", "set --read-token and --write-token"},
+		{"--listen 0.0.0.0:0", "with --read-token and --write-token"},
 		{"--http :0", "--http :0 would let anyone"},
 		{"--listen 0.0.0.0:0" + withTLS, "would let anyone"},
-		{"--kafka-listen 0.0.0.0:0 --admin-token " + token, "tokens do not guard it"},
+		{"--kafka-listen 192.0.2.1:0 --admin-token " + token, "tokens do not guard it"},
 		{"--read-token canary", "16 to 1024 characters"},
 		{"--read-token aaaaaaaaaaaaaaaaaaaab", "too easy to guess"},
 		{"--write-token " + token + "é", "printable ASCII"},

@@ -84,8 +84,8 @@ func (cmd *setAsideListCommand) Run(ctx context.Context, c *console) error {
 
 // setAsideListing is what a whole list came to.
 type setAsideListing struct {
-	records    int
-	clearToken string
+	records                int
+	clearToken, retryToken string
 }
 
 func (r *remote) listSetAside(
@@ -94,6 +94,7 @@ func (r *remote) listSetAside(
 	request.PageSize = api.MaxPageSize
 	err = eachPage(ctx, r, r.SetAside.ListSetAside, request, &request.PageToken, func(page *rekapv1.ListSetAsideResponse, _ bool) error {
 		listed.records, listed.clearToken = listed.records+len(page.GetRecords()), page.GetClearToken()
+		listed.retryToken = page.GetRetryToken()
 		return visit(page.GetRecords())
 	})
 	return listed, err

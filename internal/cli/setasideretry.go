@@ -34,10 +34,16 @@ func (cmd *setAsideRetryCommand) Run(ctx context.Context, c *console) error {
 		return err
 	}
 	defer r.Close()
-	var sent, refused int
+	var sent, refused, ofOtherDevices int
 	var jumps perekap.ClockJumps
-	request := &rekapv1.ListSetAsideRequest{Reason: cmd.Reason, DeviceIds: cmd.Devices.Device}
-	err = r.eachSetAside(ctx, request, func(records []*rekapv1.SetAsideRecord) error {
+	request := &rekapv1.ListSetAsideRequest{Reason: cmd.Reason}
+	listed, err := r.listSetAside(ctx, request, func(records []*rekapv1.SetAsideRecord) error {
+		// The devices are chosen here, since only a retry that leaves none out ends the warning.
+		all, chosen := len(records), cmd.Devices.Device
+		records = slices.DeleteFunc(records, func(r *rekapv1.SetAsideRecord) bool {
+			return len(chosen) > 0 && !slices.Contains(chosen, r.GetDeviceId())
+		})
+		ofOtherDevices += all - len(records)
 		if !cmd.TrustClock {
 			records = slices.DeleteFunc(records, jumps.Add)
 		}
@@ -66,7 +72,13 @@ func (cmd *setAsideRetryCommand) Run(ctx context.Context, c *console) error {
 	for _, jump := range jumps.Describe() {
 		c.say("not sent: %s. If those dates are true, add --trust-clock", jump)
 	}
-	if cmd.Wait {
+	if sent > 0 && refused+ofOtherDevices == 0 {
+		err = r.persist(ctx, func(ctx context.Context) error {
+			_, err := r.SetAside.MarkRetried(ctx, &rekapv1.MarkRetriedRequest{RetryToken: listed.retryToken})
+			return err
+		})
+	}
+	if err == nil && cmd.Wait {
 		err = r.Drain(ctx, r.patience)
 	}
 	if err == nil && refused > 0 {

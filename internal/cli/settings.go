@@ -23,6 +23,7 @@ type pipelineFlags struct {
 	SessionTimeout      duration    `default:"10s" help:"How long a group waits for a silent instance. Brokers usually want at least 6s."`
 	ValidRange          event.Range `default:"-273.15..10000" help:"Lowest and highest valid temperature, in °C."`
 	TakeOver            bool        `help:"Start although the output topic or the table holds the results of another job, or of a state that is gone. Give it once."`
+	TrustTopicNames     bool        `help:"Run on brokers that give topics no ids, as before Kafka 2.8. A topic that is created again may then go unnoticed."`
 
 	Login kafkaConfigFlag `embed:""`
 }
@@ -76,7 +77,7 @@ func (f *pipelineFlags) Validate() error {
 
 func (f *pipelineFlags) kafka(brokers string, log *slog.Logger) kafka.Config {
 	return kafka.Config{
-		Brokers: brokers, Properties: f.Login.properties,
+		Brokers: brokers, Properties: f.Login.properties, TrustTopicNames: f.TrustTopicNames,
 		Replication: f.Replication, SessionTimeout: f.SessionTimeout.Duration, Log: log,
 	}
 }

@@ -5,11 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rekap/rekap/internal/api"
 	"github.com/rekap/rekap/internal/readings"
 	"github.com/rekap/rekap/internal/simulate"
 	"github.com/rekap/rekap/internal/timespan"
+	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
 // The default history has no more readings than this, so that it is sent in seconds.
@@ -22,12 +28,14 @@ type simulateCommand struct {
 	History  *duration   `placeholder:"DURATION" help:"How much of the past to send first (default: 3d, or less for a large fleet or a small --count)."`
 	Count    int64       `placeholder:"N" help:"Stop after this many events in all, history and duplicates included."`
 	Duration duration    `placeholder:"DURATION" help:"Stop after the live readings of this long (default: at Ctrl-C)."`
+	Force    bool        `help:"Send also to a rekap whose history has real devices, or cannot be read."`
 	Client   clientFlags `embed:""`
 	Output   formatFlag  `embed:""`
 }
 
 func (cmd *simulateCommand) Help() string {
-	return `The readings are stored like any others, from devices whose ids start with sim-. Examples:
+	return `The readings are stored like any others, from devices whose ids start with sim-.
+So it refuses a rekap whose history has other devices. Examples:
 
     rekap simulate
     rekap simulate --devices 10000 --rate 2000 --duration 5m
@@ -62,6 +70,11 @@ func (cmd *simulateCommand) Run(ctx context.Context, c *console) error {
 		return err
 	}
 	defer r.Close()
+	if !cmd.Force {
+		if err := r.refuseRealHistory(ctx); err != nil {
+			return err
+		}
+	}
 	s := &simulation{remote: r, fleet: cmd.fleet(), sent: map[simulate.Kind]int64{}}
 	// An interruption is the usual way to stop.
 	if err = s.run(ctx, cmd.Count, cmd.Duration.Duration); ctx.Err() != nil {
@@ -74,6 +87,26 @@ func (cmd *simulateCommand) Run(ctx context.Context, c *console) error {
 		err = errReported
 	}
 	return errors.Join(err, s.report(cmd.Output.Format))
+}
+
+// refuseRealHistory keeps made-up readings, which nothing takes back, out of a history that has real ones.
+func (r *remote) refuseRealHistory(ctx context.Context) error {
+	const waysOut = "simulate into a `rekap up --data demo` of its own, or add --force"
+	var realDevice string
+	request := &rekapv1.ListDevicesRequest{PageSize: api.MaxPageSize}
+	err := eachPage(ctx, r, r.History.ListDevices, request, &request.PageToken, func(page *rekapv1.ListDevicesResponse, _ bool) error {
+		for _, device := range page.GetDevices() {
+			if !strings.HasPrefix(device.GetDeviceId(), simulate.NamePrefix) {
+				realDevice = device.GetDeviceId()
+				return fmt.Errorf("this history has real devices, such as %q, and simulated ones would stay in it; %s", realDevice, waysOut)
+			}
+		}
+		return nil
+	})
+	if err == nil || realDevice != "" || status.Code(err) == codes.Unavailable && !r.answered {
+		return err
+	}
+	return fmt.Errorf("cannot tell whether this history has real devices: %s; or %s", plainMessage(err), waysOut)
 }
 
 // simulation sends a fleet's deliveries as they fall due.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -28,7 +29,7 @@ func (cmd *statusCommand) Run(ctx context.Context, c *console) error {
 		return err
 	}
 	defer r.Close()
-	processes := r.Status(ctx)
+	processes := r.Overview(ctx)
 	var outcome error
 	for _, process := range processes {
 		if process.Err != nil {
@@ -40,8 +41,11 @@ func (cmd *statusCommand) Run(ctx context.Context, c *console) error {
 	if err := status.addJoins(ctx, c, &cmd.Client); err != nil {
 		return err
 	}
+	if slices.ContainsFunc(status.Services, func(s serviceReport) bool { return !s.Serving }) {
+		outcome = errReported
+	}
 	switch {
-	case len(status.Services) == 0:
+	case !slices.ContainsFunc(processes, func(p client.Process) bool { return p.Err == nil }):
 	case cmd.Output.Format == "json":
 		err = json.NewEncoder(c.out).Encode(status)
 	case cmd.Output.Format == "csv" && status.Books == nil && len(status.Joins) > 0:
@@ -70,6 +74,7 @@ type serviceReport struct {
 	Name       string          `json:"name"`
 	Address    string          `json:"address"`
 	Serving    bool            `json:"serving"`
+	Version    string          `json:"version"`
 	Partitions []int32         `json:"partitions"`
 	Problems   []string        `json:"problems"`
 	Spool      *spoolReport    `json:"spool,omitempty"`
@@ -124,7 +129,7 @@ func newReport(processes []client.Process) *report {
 	for _, process := range processes {
 		for _, s := range process.Services {
 			service := serviceReport{
-				Name: s.GetName(), Address: process.Address, Serving: s.GetServing(),
+				Name: cmp.Or(s.GetName(), "unknown"), Address: process.Address, Serving: s.GetServing(), Version: s.GetVersion(),
 				Partitions: append([]int32{}, s.GetOwnedPartitions()...), Problems: []string{}, Spool: newSpoolReport(s.GetSpool()),
 				Refusals: newRefusalsReport(s.GetRefusals()),
 			}
@@ -211,7 +216,7 @@ func (r *report) writeTable(out io.Writer) error {
 		if partitions == "" && s.Serving && slices.Contains([]string{"perekap", "sink", "joiner"}, s.Name) {
 			partitions = "standing by"
 		}
-		services = append(services, []string{s.Name, s.Address, health, partitions})
+		services = append(services, []string{s.Name, s.Address, health, partitions, s.Version})
 		if s.Spool != nil {
 			notes = append(notes, fmt.Sprintf("spool at %s: %s", s.Address, s.Spool))
 		}
@@ -236,7 +241,8 @@ func (r *report) writeTable(out io.Writer) error {
 	}
 
 	var text strings.Builder // writing to it cannot fail
-	_ = newRowWriter(&text, "table", column{name: "service"}, column{name: "address"}, column{name: "health"}, column{name: "partitions"}).write(services)
+	_ = newRowWriter(&text, "table", column{name: "service"}, column{name: "address"}, column{name: "health"}, column{name: "partitions"},
+		column{name: "version"}).write(services)
 	if len(inputs) > 0 {
 		text.WriteString("\n")
 		_ = newRowWriter(&text, "table", column{name: "service"}, column{name: "reads"},

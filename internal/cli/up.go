@@ -24,7 +24,7 @@ type upCommand struct {
 	Once        bool       `help:"Exit after printing the summaries: those of the files or, with no files, all."`
 	Data        string     `default:"rekap-data" help:"Folder for the stores that are not given."`
 	Kafka       string     `placeholder:"HOST:PORT,…" help:"Kafka brokers (default: an embedded one)."`
-	KafkaListen string     `placeholder:"127.0.0.1:9092" help:"Address of the embedded broker (default: that one, or any port if it is taken)."`
+	KafkaListen string     `placeholder:"127.0.0.1:9092" help:"Address of the embedded broker (default: that one, or any port if it is taken; with credentials, closed to other programs)."`
 	Output      formatFlag `embed:""`
 
 	Reading  readingFlags  `embed:"" group:"Reading files"`
@@ -144,6 +144,7 @@ func (cmd *upCommand) runtime(ctx context.Context, p *process) (runtime engine.C
 	if err != nil {
 		return runtime, nil, err
 	}
+	p.reportLag(cluster, &cmd.Pipeline)
 	if broker == nil {
 		runtime, err = cmd.Runtime.config(p, cluster, engine.Changelog{}, state.NewMemory())
 		return runtime, engine.Changelog{}, err

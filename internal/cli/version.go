@@ -10,8 +10,12 @@ import (
 // version is for builds outside a clone: -ldflags "-X github.com/rekap/rekap/internal/cli.version=v1.2.3".
 var version string
 
-// versionLine falls back on what Go recorded: the tag or, as in a workspace, only the commit.
 func versionLine() string {
+	return fmt.Sprintf("rekap %s (%s, %s/%s)", versionName(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+// versionName falls back on what Go recorded: the tag or, as in a workspace, only the commit.
+func versionName() string {
 	recorded := ""
 	if build, ok := debug.ReadBuildInfo(); ok {
 		recorded = build.Main.Version
@@ -21,5 +25,5 @@ func versionLine() string {
 			}
 		}
 	}
-	return fmt.Sprintf("rekap %s (%s, %s/%s)", cmp.Or(version, recorded, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return cmp.Or(version, recorded, "(devel)")
 }

@@ -22,7 +22,7 @@ func (cmd *webCommand) Help() string {
 
 func (cmd *webCommand) Run(ctx context.Context, c *console) error {
 	return runProcess(ctx, c, &cmd.Server, func(ctx context.Context, p *process) error {
-		services, err := (&clientFlags{Addr: cmd.Addr, Credentials: cmd.Credentials}).dial(c)
+		services, err := (&clientFlags{Addr: cmd.Addr, Credentials: cmd.Credentials, Insecure: cmd.Server.Insecure}).dial(c, gateway.DialOptions()...)
 		if err != nil {
 			return err
 		}

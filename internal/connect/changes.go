@@ -53,7 +53,7 @@ func (w *Worker) change(ctx context.Context, name string, decide func(stored Con
 		if err := w.refresh(ctx); err != nil {
 			return err
 		}
-		stored := w.registry.configs[name]
+		stored := w.registered[name]
 		if stored != nil && w.find(name) == nil {
 			return refuse(http.StatusConflict, "Connector %s already exists, in another service; send the request there", name)
 		}
@@ -74,7 +74,7 @@ func (w *Worker) register(ctx context.Context, c Connector, replace bool) (creat
 		if created = stored == nil; !created && !replace {
 			return nil, refuse(http.StatusConflict, "Connector %s already exists", c.Name)
 		}
-		if created && len(w.registry.configs) >= maxRegistered {
+		if created && len(w.registered) >= maxRegistered {
 			return nil, refuse(http.StatusBadRequest, "%d connectors are registered, which is the most; delete one first", maxRegistered)
 		}
 		err := c.Config.unmask(stored)

@@ -3,7 +3,6 @@ package connect
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -22,9 +21,16 @@ type registration struct {
 	Config Config `json:"config"`
 }
 
-// registry keeps the remote connectors on a topic, so that they outlive the
-// process and all instances run them. The first registration creates the topic.
-type registry struct {
+// registry keeps the remote connectors, so that they outlive the process.
+type registry interface {
+	// load returns them by name. The result is valid until the next call.
+	load(ctx context.Context) (map[string]Config, error)
+	// store registers a config, or deletes the connector if it is nil.
+	store(ctx context.Context, name string, config Config) error
+}
+
+// topicRegistry keeps them on a topic, so that all instances run them. The first registration creates the topic.
+type topicRegistry struct {
 	kafka    *kafka.Cluster
 	topic    string
 	log      *slog.Logger
@@ -32,8 +38,13 @@ type registry struct {
 	configs  map[string]Config
 }
 
+func (r *topicRegistry) load(ctx context.Context) (map[string]Config, error) {
+	err := r.refresh(ctx)
+	return r.configs, err
+}
+
 // refresh reads what was written since the last time.
-func (r *registry) refresh(ctx context.Context) error {
+func (r *topicRegistry) refresh(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
 	if err := r.kafka.Ping(ctx); err != nil { // it fails sooner than the rest, and names the cause
@@ -65,7 +76,7 @@ func (r *registry) refresh(ctx context.Context) error {
 	return r.kafka.ExplainStall(ctx, r.topic, extent, err)
 }
 
-func (r *registry) take(record *stream.Record) {
+func (r *topicRegistry) take(record *stream.Record) {
 	name := string(record.Key)
 	var stored registration
 	switch {
@@ -80,24 +91,10 @@ func (r *registry) take(record *stream.Record) {
 	}
 }
 
-// store registers a config, or deletes the connector if it is nil.
-func (r *registry) store(ctx context.Context, name string, config Config) (err error) {
-	record := stream.Record{Topic: r.topic, Key: []byte(name)}
+func (r *topicRegistry) store(ctx context.Context, name string, config Config) error {
+	var value []byte
 	if config != nil {
-		if record.Value, err = json.Marshal(registration{registryFormat, config}); err != nil {
-			return err
-		}
+		value, _ = json.Marshal(registration{registryFormat, config}) // text only
 	}
-	if _, err := r.kafka.EnsureTopic(ctx, r.kafka.SettingsTopic(r.topic)); err != nil {
-		return err
-	}
-	producer, err := r.kafka.NewProducer(ctx, "connect", registryTimeout)
-	if err != nil {
-		return err
-	}
-	defer producer.Close()
-	if err := producer.Write([]stream.Record{record}); err != nil {
-		return fmt.Errorf("the change may not be stored: %w", err)
-	}
-	return nil
+	return r.kafka.WriteSetting(ctx, r.topic, name, value)
 }

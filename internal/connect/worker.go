@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -26,8 +27,9 @@ type Worker struct {
 	files   map[string]Connector
 
 	// turn holds a token while Run runs and nobody is using the registry, or starting or stopping a connector.
-	turn     chan struct{}
-	registry registry
+	turn       chan struct{}
+	registry   registry
+	registered map[string]Config
 	// life is the tasks' context. fail ends it, and Run.
 	life context.Context
 	fail context.CancelCauseFunc
@@ -42,7 +44,14 @@ type Worker struct {
 func NewWorker(cluster *kafka.Cluster, topic string, log *slog.Logger) *Worker {
 	return &Worker{
 		log: log, files: map[string]Connector{}, running: map[string]*running{},
-		turn: make(chan struct{}, 1), registry: registry{kafka: cluster, topic: topic, log: log},
+		turn: make(chan struct{}, 1), registry: &topicRegistry{kafka: cluster, topic: topic, log: log},
+	}
+}
+
+// KeepInFolder makes the worker keep remote connectors in a private file, and move those of its topic there.
+func (w *Worker) KeepInFolder(path string) {
+	if topic, ok := w.registry.(*topicRegistry); ok {
+		w.registry = &fileRegistry{path: filepath.Join(path, topic.topic+".json"), released: topic}
 	}
 }
 
@@ -119,9 +128,11 @@ func (w *Worker) inTurn(ctx context.Context, work func() error) error {
 }
 
 func (w *Worker) refresh(ctx context.Context) error {
-	if err := w.registry.refresh(ctx); err != nil {
+	registered, err := w.registry.load(ctx)
+	if err != nil {
 		return fmt.Errorf("reading the registered connectors: %w", err)
 	}
+	w.registered = registered
 	w.reconcile()
 	w.loaded.Store(true)
 	return nil
@@ -130,7 +141,7 @@ func (w *Worker) refresh(ctx context.Context) error {
 // reconcile makes what runs agree with the files and the registry.
 func (w *Worker) reconcile() {
 	wanted := maps.Clone(w.files)
-	for name, config := range w.registry.configs {
+	for name, config := range w.registered {
 		c := Connector{Name: name, Config: config, Remote: true}
 		_, isFile := w.files[name]
 		if _, err := w.pluginOf(c); err == nil && !isFile { // another class is another service's to run

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -33,6 +34,7 @@ type DB struct {
 	// Read and Write are separate pools, so that queries cannot starve the writer.
 	Read, Write *sql.DB
 	Location
+	walAtLastTry atomic.Int64
 }
 
 // Location is where a database is, and how to log in.
@@ -72,6 +74,9 @@ func locate(address string) (Location, error) {
 	if config.Database == "" {
 		config.Database = DefaultName
 	}
+	if config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // a pooler in transaction mode mixes up named statements
+	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = 5 * time.Second
 	}
@@ -103,7 +108,7 @@ func (l Location) Open() (*DB, error) {
 }
 
 func (l Location) openSQLite() (*DB, error) {
-	if err := os.MkdirAll(filepath.Dir(l.path), 0o750); err != nil {
+	if err := os.MkdirAll(filepath.Dir(l.path), 0o700); err != nil {
 		return nil, err
 	}
 	address := (&url.URL{Scheme: "file", Path: filepath.ToSlash(l.path)}).String() + "?_pragma=busy_timeout(10000)"
@@ -155,7 +160,11 @@ func (db *DB) CreateIfMissing(ctx context.Context) (created bool, err error) {
 
 // Update runs work in a transaction that commits if work returns nil.
 func (db *DB) Update(ctx context.Context, work func(*sql.Tx) error) error {
-	return db.Explain(db.transact(ctx, db.Write, nil, work))
+	err := db.transact(ctx, db.Write, nil, work)
+	if err == nil && !db.IsPostgres() {
+		db.boundWAL(ctx)
+	}
+	return db.Explain(err)
 }
 
 // View runs work on one snapshot of the database.

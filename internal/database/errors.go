@@ -17,12 +17,14 @@ var (
 	ErrDisk     = errors.New("cannot be read or written; check that its disk has free space and works, and that its files are there and writable")
 	ErrDamaged  = errors.New("is damaged; stop rekap, and restore it from a backup")
 	ErrReadOnly = errors.New("is read-only; make it writable, and rekap goes on by itself")
+	ErrDenied   = errors.New("denies this role a privilege; start the sink once as a role that may create tables, and grant this one SELECT, INSERT, UPDATE and DELETE on them")
 	ErrLocked   = errors.New("is locked by another session; end that session's transaction, and rekap goes on by itself")
 )
 
 var (
 	postgresFailures = map[string]error{
 		"53100": ErrFull, "58030": ErrDisk, "58P01": ErrDamaged, "XX001": ErrDamaged, "XX002": ErrDamaged, "25006": ErrReadOnly, "55P03": ErrLocked,
+		"42501": ErrDenied,
 	}
 	sqliteFailures = map[int]error{
 		sqlitecodes.SQLITE_FULL: ErrFull, sqlitecodes.SQLITE_IOERR: ErrDisk, sqlitecodes.SQLITE_CANTOPEN: ErrDisk,

@@ -17,8 +17,7 @@ func (db *DB) Migrate(ctx context.Context, component string, steps ...string) er
 		if err := db.LockSchema(ctx, tx); err != nil {
 			return err
 		}
-		const create = `CREATE TABLE IF NOT EXISTS rekap_schema (component TEXT PRIMARY KEY, version INTEGER NOT NULL)`
-		if _, err := tx.ExecContext(ctx, create); err != nil {
+		if err := db.createSchemaTable(ctx, tx); err != nil {
 			return err
 		}
 		var version int
@@ -42,6 +41,18 @@ func (db *DB) Migrate(ctx context.Context, component string, steps ...string) er
 			ON CONFLICT (component) DO UPDATE SET version = excluded.version`, component, len(steps))
 		return err
 	})
+}
+
+// createSchemaTable looks first, because PostgreSQL wants the right to create even for a table that exists.
+func (db *DB) createSchemaTable(ctx context.Context, tx *sql.Tx) error {
+	if db.IsPostgres() {
+		var exists bool
+		if err := tx.QueryRowContext(ctx, `SELECT to_regclass('rekap_schema') IS NOT NULL`).Scan(&exists); err != nil || exists {
+			return err
+		}
+	}
+	_, err := tx.ExecContext(ctx, `CREATE TABLE IF NOT EXISTS rekap_schema (component TEXT PRIMARY KEY, version INTEGER NOT NULL)`)
+	return err
 }
 
 // LockSchema makes instances that start together change the schema in turn.

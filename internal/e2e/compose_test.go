@@ -2,15 +2,19 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"maps"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/internal/testenv"
@@ -18,13 +22,13 @@ import (
 
 // container is a service of the compose file, as Compose resolves it.
 type container struct {
-	Image       string
-	Command     []string
-	Environment map[string]*string
-	Healthcheck struct{ Test []string }
-	DependsOn   map[string]any `json:"depends_on"`
-	Volumes     []struct{ Type, Source, Target string }
-	Ports       []struct {
+	Image               string
+	Entrypoint, Command []string
+	Environment         map[string]*string
+	Healthcheck         struct{ Test []string }
+	DependsOn           map[string]any `json:"depends_on"`
+	Volumes             []struct{ Type, Source, Target string }
+	Ports               []struct {
 		HostIP    string `json:"host_ip"`
 		Published string
 		Target    int
@@ -116,14 +120,22 @@ func TestTheComposeFile(t *testing.T) {
 	const readToken, writeToken = "token-of-the-viewers", "token-of-the-sensors"
 	containers := readCompose(t, "REKAP_READ_TOKEN="+readToken, "REKAP_WRITE_TOKEN="+writeToken)
 	t.Run("is pinned, probed and private", func(t *testing.T) { expectSoundContainers(t, containers) })
+	t.Run("PostgreSQL is on the network only with a password of the user's", func(t *testing.T) {
+		first, second := startOfPostgres(t, containers["postgres"]), startOfPostgres(t, containers["postgres"])
+		if !strings.HasPrefix(first, "postgres -c listen_addresses=127.0.0.1 ") || first == second {
+			t.Errorf("two starts are %q and %q", first, second)
+		}
+		expectText(t, startOfPostgres(t, readCompose(t, "POSTGRES_PASSWORD=own")["postgres"]), "postgres -c listen_addresses=* own\n")
+	})
+	t.Run("Redis takes writes after a failed snapshot", func(t *testing.T) { expectWritesAfterAFailedSnapshot(t, containers["redis"]) })
 
 	// The file keeps every default name, so the servers must be the test's own.
 	broker := testenv.NewBroker(t)
 	broker.Start()
 	s := &stack{t: t, containers: containers, addresses: map[string]string{
-		"kafka:19092":                  broker.Address,
-		"redis:6379":                   strings.TrimPrefix(testenv.OwnRealRedis(t), "redis://"),
-		"postgres:5432/rangkuman_suhu": strings.TrimPrefix(testenv.Postgres(t), "postgres://rekap@"),
+		"kafka:19092": broker.Address,
+		"redis:6379":  strings.TrimPrefix(testenv.OwnRealRedis(t), "redis://"),
+		"/rangkuman_suhu?host=/var/run/postgresql": strings.TrimPrefix(testenv.Postgres(t), "postgres://rekap@"),
 	}}
 	hosts := []string{"perekap-2"}
 	for name, c := range containers {
@@ -171,6 +183,34 @@ func TestTheComposeFile(t *testing.T) {
 	})
 }
 
+// startOfPostgres runs the container's script, and returns the arguments and the password that the image's own would get.
+func startOfPostgres(t *testing.T, c container) string {
+	script := writeFile(t, "docker-entrypoint.sh", "#!/bin/sh\necho \"$@\" \"$POSTGRES_PASSWORD\"\n")
+	testenv.Must(t, os.Chmod(script, 0o700))
+	command := exec.Command(c.Entrypoint[0], c.Entrypoint[1], strings.ReplaceAll(c.Command[0], "$$", "$"))
+	command.Env = []string{"PATH=" + filepath.Dir(script) + ":" + os.Getenv("PATH")}
+	if password := c.Environment["POSTGRES_PASSWORD"]; password != nil {
+		command.Env = append(command.Env, "POSTGRES_PASSWORD="+*password)
+	}
+	out, err := command.Output()
+	testenv.Must(t, err)
+	return string(out)
+}
+
+func expectWritesAfterAFailedSnapshot(t *testing.T, c container) {
+	dir := filepath.Join(t.TempDir(), "gone")
+	testenv.Must(t, os.Mkdir(dir, 0o700))
+	options, err := redis.ParseURL(testenv.OwnRealRedis(t, slices.Concat(c.Command[1:], []string{"--save", "3600", "1", "--dir", dir})...))
+	testenv.Must(t, errors.Join(err, os.Remove(dir)))
+	server := redis.NewClient(options)
+	defer server.Close()
+	testenv.Must(t, server.BgSave(t.Context()).Err())
+	testenv.Eventually(t, func() error {
+		return testenv.Unless(strings.Contains(server.Info(t.Context(), "persistence").Val(), "rdb_last_bgsave_status:err"), "no snapshot has failed")
+	})
+	testenv.Must(t, server.Set(t.Context(), "key", "value", 0).Err())
+}
+
 func expectSoundContainers(t *testing.T, containers map[string]container) {
 	published := map[string]string{}
 	for name, c := range containers {
@@ -181,6 +221,9 @@ func expectSoundContainers(t *testing.T, containers map[string]container) {
 			t.Errorf("%s has no health check", name)
 		}
 		for _, port := range c.Ports {
+			if !c.isRekap() {
+				t.Errorf("%s publishes port %d, which tokens do not guard", name, port.Target)
+			}
 			if !net.ParseIP(port.HostIP).IsLoopback() {
 				t.Errorf("%s publishes port %d beyond loopback", name, port.Target)
 			}

@@ -12,12 +12,14 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -141,7 +143,16 @@ func (l *limited) tryBatches() {
 	testenv.Must(l.t, record(hourly(10_000)))
 	l.expectRefusal(record(hourly(10_001)), codes.InvalidArgument, "at most 10000")
 	testenv.Must(l.t, record([]*rekapv1.Event{{Envelope: strings.Repeat("x", 4<<20-10)}}))
-	l.expectRefusal(record([]*rekapv1.Event{{Envelope: strings.Repeat("x", 4<<20-9)}}), codes.ResourceExhausted, "4194304")
+	l.expectRefusal(record([]*rekapv1.Event{{Envelope: strings.Repeat("x", 4<<20-9)}}), codes.InvalidArgument, "4 MiB")
+	packs := grpc.UseCompressor("gzip")
+	_, err := l.api.Ingest.RecordEvents(l.t.Context(), &rekapv1.RecordEventsRequest{Events: hourly(10_000)}, packs)
+	testenv.Must(l.t, err)
+	_, err = l.api.Ingest.RecordEvents(l.t.Context(), &rekapv1.RecordEventsRequest{Events: []*rekapv1.Event{{Envelope: strings.Repeat("x", 64<<20)}}}, packs)
+	l.expectRefusal(err, codes.InvalidArgument, "4 MiB")
+	// Each reason quotes and escapes its time, so that all of them would be more than a client takes.
+	testenv.Must(l.t, record(slices.Repeat([]*rekapv1.Event{{
+		Envelope: `{"event_id":"e","occurred_at":"` + strings.Repeat("\u0080", 150) + `","data":{"id_perangkat":"d","suhu_c":1}}`,
+	}}, 10_000)))
 
 	line := envelopeWith("again", "0") + "\n"
 	l.expectAnswer(strings.Repeat(line, 10_000), "HTTP 200")
@@ -208,9 +219,8 @@ func (l *limited) tryPages() {
 func (l *limited) tryWatchers() {
 	ctx, leave := context.WithTimeout(l.t.Context(), 2*testenv.Patience)
 	defer leave()
-	clients := []*client.Client{l.client(), l.client(), l.client()} // one connection takes only 512 calls
-	watch := func(n int) error {
-		call, err := clients[n%len(clients)].Summaries.WatchSummaries(ctx, &rekapv1.WatchSummariesRequest{DeviceIds: []string{"d"}})
+	watch := func() error {
+		call, err := l.api.Summaries.WatchSummaries(ctx, &rekapv1.WatchSummariesRequest{DeviceIds: []string{"d"}})
 		if err == nil {
 			_, err = call.Recv()
 		}
@@ -218,11 +228,11 @@ func (l *limited) tryWatchers() {
 	}
 	var watchers errgroup.Group
 	watchers.SetLimit(20)
-	for n := range 1000 {
-		watchers.Go(func() error { return watch(n) })
+	for range 1000 {
+		watchers.Go(watch)
 	}
 	testenv.Must(l.t, watchers.Wait())
-	l.expectRefusal(watch(1000), codes.ResourceExhausted, "limit of 1000 watchers")
+	l.expectRefusal(watch(), codes.ResourceExhausted, "limit of 1000 watchers")
 }
 
 // hold opens connections that say a greeting and then stay, until release is called.

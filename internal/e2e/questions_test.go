@@ -149,6 +149,19 @@ func TestSimulateSaysWhatItSent(t *testing.T) {
 	expectContains(t, endless.expectExit(0).Stdout.String(), "held_back")
 }
 
+func TestSimulateStaysOutOfARealHistory(t *testing.T) {
+	t.Parallel()
+	s := newDeployed(t).start("perekam", "perekap", "sink")
+	simulate := []string{"simulate", "--history", "0s", "--rate", "1000", "--count", "3"}
+	expectRefusal(t, "cannot tell whether this history has real devices", append(simulate, "--addr", s.addressOf("perekam"))...)
+	s.run("import", exampleFile, "--wait")
+	expectRefusal(t, `real devices, such as "sensor-01"`, append(simulate, s.addrSetting())...)
+	s.expectSummaries(exampleSummary)
+	s.run(append(simulate, "--force")...)
+	s.drain()
+	expectContains(t, s.run("summaries"), "sim-")
+}
+
 func TestNamesStayTextInEveryCommand(t *testing.T) {
 	s := newPipeline(t)
 	const name, escape = "=1+1\u202e", "\x1b[2J"

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -150,14 +151,13 @@ func TestAvailabilityCountsWhatIsTurnedAwayForWantOfCapacity(t *testing.T) {
 func TestAvailabilityCountsARequestThatIsTurnedAwayUnread(t *testing.T) {
 	t.Parallel()
 	s := newDeployed(t).start("perekam")
-	// Bodies of unknown length that do not end take all the room that there is for bodies, and one is left over.
-	answers := make(chan int, 17)
+	// Bodies that stop just short of their ends fill the room for those that are arriving, and one is left over.
+	answers := make(chan int, 9)
 	for range cap(answers) {
-		body, sender := io.Pipe()
+		rest, sender := io.Pipe()
 		defer sender.Close()
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, s.eventsURL(), body)
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, s.eventsURL(), io.MultiReader(bytes.NewReader(make([]byte, 4<<20-10)), rest))
 		testenv.Must(t, err)
-		request.Header.Set("Expect", "100-continue") // or the server would read the body before it answers
 		go func() {
 			if response, err := http.DefaultClient.Do(request); err == nil {
 				answers <- response.StatusCode

@@ -16,7 +16,8 @@ const kafkaPassword = "canary-of-kafka"
 
 // secureBroker is a Kafka that takes only SASL_SSL, with SCRAM for the user rekap.
 type secureBroker struct {
-	address string
+	// inside needs no login.
+	address, inside string
 	// grant gives that user what docs/security.md says that a system of this name needs. Only Apache Kafka has the ACLs.
 	grant func(name string)
 }
@@ -25,7 +26,7 @@ func startSecureBroker(t *testing.T, own testenv.Certificate) secureBroker {
 	if !testenv.OnRealServers() {
 		cluster := testenv.FakeKafka(t, kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-512", "rekap", kafkaPassword),
 			kfake.TLS(&tls.Config{Certificates: []tls.Certificate{own.Certificate}}))
-		return secureBroker{cluster.ListenAddrs()[0], func(string) {}}
+		return secureBroker{cluster.ListenAddrs()[0], "", func(string) {}}
 	}
 	address, inside, controller := testenv.FreeAddress(t), testenv.FreeAddress(t), testenv.FreeAddress(t)
 	settings := writeFile(t, "server.properties", fmt.Sprintf(`process.roles=broker,controller
@@ -56,7 +57,7 @@ group.initial.rebalance.delay.ms=0
 	testenv.Must(t, server.Start())
 	t.Cleanup(func() { _, _ = server.Process.Kill(), server.Wait() })
 	testenv.Connect(t, inside)
-	return secureBroker{address, func(name string) { grantACLs(t, inside, name) }}
+	return secureBroker{address, inside, func(name string) { grantACLs(t, inside, name) }}
 }
 
 func grantACLs(t *testing.T, brokers, name string) {

@@ -176,7 +176,16 @@ type statusOutput struct {
 
 func (s *system) status() (status statusOutput) {
 	s.t.Helper()
-	testenv.Must(s.t, json.Unmarshal([]byte(s.run("status", "--format", "json")), &status))
+	p := spawn(s.t, "", "status", "--format", "json", s.addrSetting())
+	exit := p.AwaitExit()
+	testenv.Must(s.t, json.Unmarshal([]byte(p.Stdout.String()), &status))
+	wanted := 0
+	for _, service := range status.Services {
+		if !service.Serving {
+			wanted = 1
+		}
+	}
+	testenv.Must(s.t, testenv.Unless(exit == wanted, "status exited with %d for %v", exit, status.Services))
 	return status
 }
 

@@ -2,10 +2,12 @@ package embedded
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -14,14 +16,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rekap/rekap/internal/folder"
+	"github.com/rekap/rekap/internal/kafka"
 )
 
 // Broker is a one-node Kafka that syncs each append to the folder.
 type Broker struct {
 	cluster          *kfake.Cluster
 	dir, runningMark string
-	disk             *folder.Disk
-	losses           *folder.Losses
+	// password is empty if any local program may connect.
+	password string
+	disk     *folder.Disk
+	losses   *folder.Losses
 	// refusing makes it fail every append, from a failed write until there is room again. A later
 	// batch that still fits must not overtake the one that did not.
 	refusing atomic.Bool
@@ -31,8 +36,12 @@ type Broker struct {
 }
 
 // StartBroker repairs what is damaged, and serves on the listener, which the Broker then owns.
-func (f *Folder) StartBroker(ctx context.Context, listener net.Listener, outbox *Outbox) (*Broker, error) {
+// A private one admits only those who can read the folder.
+func (f *Folder) StartBroker(ctx context.Context, listener net.Listener, outbox *Outbox, private bool) (*Broker, error) {
 	b := &Broker{dir: f.brokerDir(), runningMark: runningMark(f.path), disk: dataFolder.Disk(f.path, roomBytes, f.log), losses: f.losses}
+	if private {
+		b.password = rand.Text()
+	}
 	err := f.repairBroker(ctx, outbox)
 	if err == nil {
 		err = f.explainStart(b.start(listener, f.closedCleanly))
@@ -58,6 +67,12 @@ func (b *Broker) start(listener net.Listener, closedCleanly bool) (err error) {
 			"offsets.retention.minutes": "52560000",
 		}),
 	}
+	if err := removeAll([]string{filepath.Join(b.dir, "sasl.json")}); err != nil { // it has the password of the last start
+		return err
+	}
+	if b.password != "" {
+		options = append(options, kfake.EnableSASL(), kfake.Superuser("PLAIN", kafka.EmbeddedUser, b.password))
+	}
 	if !closedCleanly && exists(b.dir) {
 		// A crash can leave torn tails that hide later appends until a clean close.
 		recovery, err := kfake.NewCluster(options...)
@@ -66,7 +81,7 @@ func (b *Broker) start(listener net.Listener, closedCleanly bool) (err error) {
 		}
 		recovery.Close()
 	}
-	if err := os.WriteFile(b.runningMark, nil, 0o640); err != nil {
+	if err := os.WriteFile(b.runningMark, nil, 0o600); err != nil {
 		return err
 	}
 	listen := kfake.ListenFn(func(string, string) (net.Listener, error) { return listener, nil })
@@ -74,7 +89,7 @@ func (b *Broker) start(listener net.Listener, closedCleanly bool) (err error) {
 		return err
 	}
 	b.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Count: -1, When: func(kmsg.Request) bool { return b.refusing.Load() }})
-	if err := os.WriteFile(b.runningMark, []byte(b.Address()), 0o640); err != nil {
+	if err := os.WriteFile(b.runningMark, []byte(b.Address()+"\n"+b.password), 0o600); err != nil {
 		b.cluster.Close()
 		return err
 	}
@@ -127,6 +142,9 @@ func (b *Broker) Losses() []string { return b.losses.Warnings() }
 
 // Address is where clients connect.
 func (b *Broker) Address() string { return b.cluster.ListenAddrs()[0] }
+
+// Password is empty unless the broker is private.
+func (b *Broker) Password() string { return b.password }
 
 // Close saves what the broker keeps only in memory. If it cannot, the next start recovers as after a crash.
 func (b *Broker) Close() error {

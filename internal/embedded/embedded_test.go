@@ -78,7 +78,7 @@ func TestFolderAdmitsOneProcessAndOnlyItsOwnFormat(t *testing.T) {
 		t.Errorf("a second open: %v", err)
 	}
 	testenv.Must(t, folder.Close())
-	testenv.Must(t, os.WriteFile(filepath.Join(dir, "format"), []byte("rekap data folder, format 2\n"), 0o600))
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "format"), []byte("rekap data folder, format 3\n"), 0o600))
 	if _, err := OpenFolder(dir, testenv.Log(t)); err == nil || !strings.Contains(err.Error(), "run the newer rekap") {
 		t.Errorf("a later format: %v", err)
 	}

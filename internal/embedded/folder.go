@@ -13,8 +13,26 @@ import (
 )
 
 var dataFolder = folder.Kind{
-	Name: "data folder", Flag: "--data", Format: "rekap data folder, format 1",
-	IfTaken: "send it files with `rekap import`, stop it",
+	Name: "data folder", Flag: "--data", Format: "rekap data folder, format 2",
+	IfTaken:    "send it files with `rekap import`, stop it",
+	Migrations: map[string]func(string) error{"rekap data folder, format 1": makePrivate},
+}
+
+// makePrivate leaves the folder itself, and what else is in it, since it may be any of the user's.
+func makePrivate(path string) error {
+	for _, pattern := range []string{"kafka", "spool", "positions", "state.db*", "rangkuman_suhu.db*", "running", "lock", "format", "last-commit", "losses.txt"} {
+		names, _ := fs.Glob(os.DirFS(path), pattern) // the patterns are sound
+		for _, name := range names {
+			info, err := os.Stat(filepath.Join(path, name))
+			if err == nil {
+				err = os.Chmod(filepath.Join(path, name), info.Mode().Perm()&0o700)
+			}
+			if err != nil && !errors.Is(err, fs.ErrPermission) { // only a file's owner can change that
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // A disk with less room than this counts as full. It is the size of the largest batch that a topic takes by default.
@@ -72,6 +90,9 @@ func StatePath(path string) string { return filepath.Join(path, "state.db") }
 
 // SpoolPath is the folder of perekam's spool.
 func (f *Folder) SpoolPath() string { return filepath.Join(f.path, "spool") }
+
+// ConnectorsPath is the folder of the connectors that were registered over REST.
+func (f *Folder) ConnectorsPath() string { return filepath.Join(f.path, "connectors") }
 
 // Close unlocks the folder.
 func (f *Folder) Close() error { return f.release() }

@@ -203,12 +203,12 @@ func (p *partitionRepair) readFiles(base int64) (data, index []byte, err error) 
 func (p *partitionRepair) rewrite(base int64, s *salvage, data, index []byte) error {
 	if len(s.lost) > 0 || s.skipped {
 		p.changed, index = true, nil
-		err := os.MkdirAll(p.dir, 0o750)
+		err := os.MkdirAll(p.dir, 0o700)
 		if err == nil && len(data) > 0 {
-			err = maybe.WriteFile(p.path(base, ".dat.damaged"), data, 0o640)
+			err = maybe.WriteFile(p.path(base, ".dat.damaged"), data, 0o600)
 		}
 		if err == nil {
-			err = maybe.WriteFile(p.path(base, ".dat"), s.segment(), 0o640)
+			err = maybe.WriteFile(p.path(base, ".dat"), s.segment(), 0o600)
 		}
 		if err != nil {
 			return err
@@ -217,7 +217,7 @@ func (p *partitionRepair) rewrite(base int64, s *salvage, data, index []byte) er
 	if countIndexed(index) >= len(s.batches) {
 		return nil // the broker cuts off what is too much at the end of either file
 	}
-	return maybe.WriteFile(p.path(base, ".idx"), s.index(), 0o640)
+	return maybe.WriteFile(p.path(base, ".idx"), s.index(), 0o600)
 }
 
 // fileOf names the segment that held an offset.

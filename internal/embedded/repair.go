@@ -103,7 +103,7 @@ func (f *Folder) checkListed(topics []storedTopic) error {
 
 // resetDamagedSettings repairs the files that hold nothing of rekap's.
 func (f *Folder) resetDamagedSettings(hasTopics bool) error {
-	for _, name := range []string{"meta.json", "broker_configs.json", "acls.json", "sasl.json", "quotas.json", "seq_windows.json"} {
+	for _, name := range []string{"meta.json", "broker_configs.json", "acls.json", "quotas.json", "seq_windows.json"} {
 		path := filepath.Join(f.brokerDir(), name)
 		content, err := os.ReadFile(path)
 		if errors.Is(err, fs.ErrNotExist) || err == nil && json.Valid(content) {
@@ -118,7 +118,7 @@ func (f *Folder) resetDamagedSettings(hasTopics bool) error {
 	}
 	// Without this one, the broker would overwrite its list of topics.
 	if meta := filepath.Join(f.brokerDir(), "meta.json"); hasTopics && !exists(meta) {
-		return maybe.WriteFile(meta, []byte(`{"version":1,"cluster_id":"kfake"}`), 0o640)
+		return maybe.WriteFile(meta, []byte(`{"version":1,"cluster_id":"kfake"}`), 0o600)
 	}
 	return nil
 }

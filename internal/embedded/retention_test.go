@@ -37,7 +37,7 @@ func openBox(t *testing.T, dir string) *box {
 	testenv.Must(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
-	broker, err := folder.StartBroker(t.Context(), listener, outbox)
+	broker, err := folder.StartBroker(t.Context(), listener, outbox, false)
 	testenv.Must(t, err)
 	closeAll := sync.OnceFunc(func() { _, _, _ = broker.Close(), outbox.Close(), folder.Close() })
 	t.Cleanup(closeAll)

@@ -12,7 +12,7 @@ func TestBrokerIsFoundOnlyWhileItsFolderIsHeld(t *testing.T) {
 	dir := t.TempDir()
 	expect := func(when, wantAddress string, wantRunning bool) {
 		t.Helper()
-		if address, running, err := RunningBroker(dir); err != nil || address != wantAddress || running != wantRunning {
+		if address, _, running, err := RunningBroker(dir); err != nil || address != wantAddress || running != wantRunning {
 			t.Errorf("%s: %q, %t, %v", when, address, running, err)
 		}
 	}
@@ -32,7 +32,7 @@ func TestBrokerIsFoundOnlyWhileItsFolderIsHeld(t *testing.T) {
 	outbox, err := folder.OpenOutbox(t.Context(), false)
 	testenv.Must(t, err)
 	defer outbox.Close()
-	broker, err := folder.StartBroker(t.Context(), listener, outbox)
+	broker, err := folder.StartBroker(t.Context(), listener, outbox, false)
 	testenv.Must(t, err)
 	expect("while serving", listener.Addr().String(), true)
 

@@ -23,11 +23,13 @@ type Kind struct {
 	Format string
 	// IfTaken is the advice when another process has the folder.
 	IfTaken string
+	// Migrations are by the earlier format that they take to this one. Each can be repeated.
+	Migrations map[string]func(path string) error
 }
 
 // Claim creates the folder if need be, and locks it until release is called or the process ends.
 func (k Kind) Claim(path string) (release func() error, err error) {
-	if err := os.MkdirAll(path, 0o750); err != nil {
+	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot use the %s: %w", k.Name, k.Explain(path, err))
 	}
 	lock := flock.New(filepath.Join(path, "lock"))
@@ -74,8 +76,13 @@ func (k Kind) checkFormat(path string) error {
 	switch format := strings.Trim(string(content), " \r\n\x00"); {
 	case format == k.Format:
 		return nil
-	case format == "":
-		return k.Explain(path, maybe.WriteFile(name, []byte(k.Format+"\n"), 0o640))
+	case format == "", k.Migrations[format] != nil:
+		if migrate := k.Migrations[format]; migrate != nil {
+			if err := migrate(path); err != nil {
+				return k.Explain(path, err)
+			}
+		}
+		return k.Explain(path, maybe.WriteFile(name, []byte(k.Format+"\n"), 0o600))
 	case strings.TrimRight(format, digits) == strings.TrimRight(k.Format, digits):
 		return fmt.Errorf("%s says %.60q, and this rekap knows only %q; run the newer rekap, or choose another %s", name, format, k.Format, k.Flag)
 	default:

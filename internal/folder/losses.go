@@ -39,7 +39,7 @@ func (l *Losses) Note(text string) {
 	line := time.Now().UTC().Format(time.RFC3339) + ": " + text
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	file, err := os.OpenFile(l.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o640)
+	file, err := os.OpenFile(l.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err == nil {
 		_, err = fmt.Fprintln(file, line)
 		err = errors.Join(err, file.Sync(), file.Close())

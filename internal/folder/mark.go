@@ -72,7 +72,7 @@ func (m *Mark[T]) close() {
 func (m *Mark[T]) write(value T) error {
 	data, err := json.Marshal(value)
 	if err == nil && m.file == nil {
-		m.file, err = os.OpenFile(m.path, os.O_WRONLY|os.O_CREATE, 0o640)
+		m.file, err = os.OpenFile(m.path, os.O_WRONLY|os.O_CREATE, 0o600)
 	}
 	if err == nil {
 		_, err = m.file.WriteAt(fmt.Appendf(nil, "%-*s\n", markBytes-1, checksumOf(data)+" "+string(data)), 0)

@@ -37,8 +37,15 @@ var methods = map[string]string{
 	"/v1/joins":            rekapv1.JoinService_ListJoins_FullMethodName,
 	"/v1/joins/explain":    rekapv1.JoinService_ExplainKey_FullMethodName,
 	"/v1/status":           rekapv1.StatusService_GetStatus_FullMethodName,
+	"/v1/lag":              rekapv1.StatusService_GetLag_FullMethodName,
 	"/v1/checks":           rekapv1.CheckService_ListChecks_FullMethodName,
 	"/v1/set-aside":        rekapv1.SetAsideService_ListSetAside_FullMethodName,
+}
+
+// DialOptions are for the client that Routes is given. A window that grew by itself would keep
+// megabytes of updates for each viewer who does not read.
+func DialOptions() []grpc.DialOption {
+	return []grpc.DialOption{grpc.WithStaticStreamWindowSize(64 << 10), grpc.WithStaticConnWindowSize(4 << 20)}
 }
 
 // Routes returns what adds the page and the API to a server's routes.

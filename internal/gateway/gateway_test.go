@@ -44,7 +44,8 @@ func TestEveryQueryHasARouteAndNoChangeHasOne(t *testing.T) {
 		}
 		return true
 	})
-	queries = slices.DeleteFunc(queries, func(method string) bool { return method == rekapv1.SetAsideService_ClearSetAside_FullMethodName })
+	changes := []string{rekapv1.SetAsideService_ClearSetAside_FullMethodName, rekapv1.SetAsideService_MarkRetried_FullMethodName}
+	queries = slices.DeleteFunc(queries, func(method string) bool { return slices.Contains(changes, method) })
 	slices.Sort(queries)
 	if routed := slices.Sorted(maps.Values(methods)); !slices.Equal(routed, queries) {
 		t.Errorf("the routes are for %v, want %v", routed, queries)

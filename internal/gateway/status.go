@@ -17,20 +17,14 @@ type everyStatus struct {
 	services *client.Client
 }
 
-// Invoke lists an address that does not answer as a service without a name.
 func (e everyStatus) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
 	merged, ok := response.(*rekapv1.GetStatusResponse)
 	if !ok {
 		return e.ClientConnInterface.Invoke(ctx, method, request, response, options...)
 	}
-	for _, process := range e.services.Status(ctx) {
+	for _, process := range e.services.Overview(ctx) {
 		if code := status.Code(process.Err); code == codes.Unauthenticated || code == codes.PermissionDenied {
 			return process.Err
-		}
-		if process.Err != nil {
-			process.Services = []*rekapv1.ServiceStatus{{
-				Dependencies: []*rekapv1.Dependency{{Name: "connection", Problem: status.Convert(process.Err).Message()}},
-			}}
 		}
 		for _, service := range process.Services {
 			service.Address = process.Address

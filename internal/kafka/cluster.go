@@ -14,7 +14,14 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-const adminTimeout = 10 * time.Second
+const (
+	adminTimeout = 10 * time.Second
+	// Each admin call holds a thread while it waits.
+	maxAdminCalls = 16
+)
+
+// EmbeddedUser logs in to an embedded broker that has a password.
+const EmbeddedUser = "rekap"
 
 // Config says how to reach a cluster.
 type Config struct {
@@ -29,7 +36,11 @@ type Config struct {
 	// Solo means that the broker is part of this process. No other instance can
 	// exist then, so this one owns every partition without joining a group.
 	Solo bool
-	Log  *slog.Logger
+	// Password is that of the embedded broker, if it wants one.
+	Password string
+	// TrustTopicNames accepts brokers that give their topics no ids.
+	TrustTopicNames bool
+	Log             *slog.Logger
 }
 
 // Cluster makes clients, and answers questions about topics.
@@ -41,7 +52,7 @@ type Cluster struct {
 	spares     spareClients
 	cleared    clearedEnds
 
-	offsetsClients *semaphore.Weighted
+	adminCalls, offsetsClients *semaphore.Weighted
 }
 
 // Connect returns at once; connections are made in the background.
@@ -49,7 +60,7 @@ func Connect(config Config) (*Cluster, error) {
 	if config.Solo && len(config.Properties.values) > 0 {
 		return nil, errors.New("--kafka-config is not for the embedded broker; add --kafka")
 	}
-	c := &Cluster{config: config, offsetsClients: semaphore.NewWeighted(maxOffsetsClients)}
+	c := &Cluster{config: config, adminCalls: semaphore.NewWeighted(maxAdminCalls), offsetsClients: semaphore.NewWeighted(maxOffsetsClients)}
 	var err error
 	if c.connection, err = c.newProducer("admin", nil); err != nil {
 		if len(config.Properties.values) > 0 {
@@ -69,6 +80,17 @@ func (c *Cluster) Close() {
 	c.spares.close()
 	c.admin.Close()
 	c.connection.Close()
+}
+
+// inTurn is for the admin calls that clients' requests can cause.
+func inTurn[T any](ctx context.Context, c *Cluster, call func() (T, error)) (none T, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	if err := c.adminCalls.Acquire(ctx, 1); err != nil {
+		return none, fmt.Errorf("waiting for earlier requests to Kafka: %w", err)
+	}
+	defer c.adminCalls.Release(1)
+	return call()
 }
 
 // Ping checks that a broker answers.
@@ -110,6 +132,11 @@ func (c *Cluster) clientConfig(role string, settings ...ck.ConfigMap) *ck.Config
 		"reconnect.backoff.max.ms": 1000,
 		"socket.keepalive.enable":  true,
 		"socket.nagle.disable":     true,
+	}
+	if c.config.Password != "" {
+		maps.Copy(config, ck.ConfigMap{
+			"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN", "sasl.username": EmbeddedUser, "sasl.password": c.config.Password,
+		})
 	}
 	maps.Copy(config, c.config.Properties.values)
 	for _, more := range settings {

@@ -10,7 +10,9 @@ import (
 
 // Groups lists the consumer groups, with members or without.
 func (c *Cluster) Groups(ctx context.Context) (names []string, _ error) {
-	result, err := c.admin.ListConsumerGroups(ctx, ck.SetAdminRequestTimeout(adminTimeout))
+	result, err := inTurn(ctx, c, func() (ck.ListConsumerGroupsResult, error) {
+		return c.admin.ListConsumerGroups(ctx, ck.SetAdminRequestTimeout(adminTimeout))
+	})
 	if err = errors.Join(append(result.Errors, err)...); err != nil {
 		return nil, fmt.Errorf("listing the consumer groups: %w", err)
 	}

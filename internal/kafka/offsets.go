@@ -70,8 +70,9 @@ func (c *Cluster) listOffsets(
 	for _, p := range partitions {
 		request[ck.TopicPartition{Topic: &topic, Partition: p}] = spec
 	}
-	result, err := c.admin.ListOffsets(ctx, request,
-		ck.SetAdminIsolationLevel(isolation), ck.SetAdminRequestTimeout(adminTimeout))
+	result, err := inTurn(ctx, c, func() (ck.ListOffsetsResult, error) {
+		return c.admin.ListOffsets(ctx, request, ck.SetAdminIsolationLevel(isolation), ck.SetAdminRequestTimeout(adminTimeout))
+	})
 	offsets := map[int32]int64{}
 	for partition, info := range result.ResultInfos {
 		offsets[partition.Partition] = int64(info.Offset)

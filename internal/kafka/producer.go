@@ -15,7 +15,8 @@ import (
 	"github.com/rekap/rekap/internal/stream"
 )
 
-const maxRecordBytes = stream.MaxSetAsideBytes + 1<<20
+// maxRecordBytes leaves room for headers beside stream.MaxSetAsideBytes. Hosted clusters allow no larger max.message.bytes.
+const maxRecordBytes = 8 << 20
 
 // Producer writes idempotently with acks=all, and places keys as Java's producer does.
 // Its callers bound what they have in flight.

@@ -14,7 +14,10 @@ import (
 // The client passes transaction markers without ending a poll, so one that is behind does not wait long.
 const behindPollMs, caughtUpPollMs = 20, 2000
 
-var errStuck = errors.New("the client does not fetch")
+var (
+	errStuck   = errors.New("the client does not fetch")
+	errResized = errors.New("the client fetches too much or too little at a time")
+)
 
 // Read passes one partition's committed records to deliver, in order and in
 // bounded batches, until deliver returns false or ctx ends. Empty batches tell of
@@ -24,9 +27,11 @@ var errStuck = errors.New("the client does not fetch")
 // nothing needs pausing. The group is named for access control only.
 func (c *Cluster) Read(ctx context.Context, group, topic string, partition int32, from int64, deliver func(stream.Batch) bool) error {
 	r := reader{cluster: c, group: group, partition: ck.TopicPartition{Topic: &topic, Partition: partition}, next: from}
+	r.fetch.bytes = leastFetchBytes
 	r.identity = c.noteIdentity(ctx, topic, from)
 	for {
 		switch err := r.read(ctx, deliver); {
+		case errors.Is(err, errResized):
 		case errors.Is(err, errStuck):
 			c.config.Log.Warn("a partition has records that do not arrive, so its client is replaced", "topic", topic, "partition", partition)
 			r.caughtUp = false
@@ -61,6 +66,7 @@ type reader struct {
 	identity  *identity
 	next      int64
 	caughtUp  bool
+	fetch     fetchSize
 
 	client *ck.Consumer
 	queue  *fetched.Queue
@@ -74,12 +80,11 @@ func (r *reader) read(ctx context.Context, deliver func(stream.Batch) bool) (err
 		fetchWaitMs = 1500
 	}
 	r.client, err = ck.NewConsumer(r.cluster.clientConfig("reader", consumerSettings(r.group), ck.ConfigMap{
-		"enable.partition.eof":   true,
-		"fetch.queue.backoff.ms": 5,
-		"fetch.wait.max.ms":      fetchWaitMs,
-		"fetch.error.backoff.ms": 100,
-		// These bound a batch too.
-		"max.partition.fetch.bytes":  128 << 10,
+		"enable.partition.eof":       true,
+		"fetch.queue.backoff.ms":     5,
+		"fetch.wait.max.ms":          fetchWaitMs,
+		"fetch.error.backoff.ms":     100,
+		"max.partition.fetch.bytes":  r.fetch.bytes,
 		"queued.max.messages.kbytes": 2 << 10,
 		"queued.min.messages":        2500,
 	}))
@@ -108,8 +113,12 @@ func (r *reader) read(ctx context.Context, deliver func(stream.Batch) bool) (err
 			return errStuck
 		}
 		changed := r.next != next || r.caughtUp != caughtUp || silence.doubted != doubted
+		resized := r.fetch.observe(records, r.queue.Length(), r.caughtUp)
 		if changed && !deliver(stream.Batch{Records: records, Next: r.next, CaughtUp: r.caughtUp && !silence.doubted}) {
 			return nil
+		}
+		if resized {
+			return errResized
 		}
 	}
 	return ctx.Err()
@@ -121,14 +130,15 @@ func (r *reader) poll() (records []stream.Record, _ error) {
 	if r.caughtUp {
 		timeoutMs = caughtUpPollMs
 	}
-	first := r.client.Poll(timeoutMs)
+	first, most := r.client.Poll(timeoutMs), 1
 	if message, ok := first.(*ck.Message); ok {
 		if err := message.TopicPartition.Error; err != nil {
 			return nil, err
 		}
 		records = append(records, toRecord(message))
+		most = r.fetch.runLength(&records[0])
 	}
-	records, notices := r.queue.Take(records)
+	records, notices := r.queue.Take(records, most)
 	if len(records) > 0 {
 		r.next = records[len(records)-1].Offset + 1
 	}

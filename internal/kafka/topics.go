@@ -12,6 +12,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/rekap/rekap/internal/stream"
 )
 
 // Topic is a topic as it was when it was described.
@@ -93,9 +95,32 @@ func (c *Cluster) create(ctx context.Context, spec TopicSpec, brokers []ck.Node)
 		return nil
 	case hasCode(err, ck.ErrTopicAlreadyExists): // another instance was quicker
 		return nil
+	case hasCode(err, ck.ErrTopicAuthorizationFailed):
+		return fmt.Errorf("%w; grant it, or run `%s`", explainDenial(err, "Create", spec.Name), spec.createCommand())
 	default:
 		return err
 	}
+}
+
+func (s TopicSpec) createCommand() string {
+	command := fmt.Sprintf("kafka-topics.sh --bootstrap-server BROKER --create --topic %s --partitions %d", s.Name, s.Partitions)
+	config := s.config()
+	for _, key := range slices.Sorted(maps.Keys(config)) {
+		command += " --config " + key + "=" + config[key]
+	}
+	return command
+}
+
+// DeleteTopic does nothing if the topic is missing.
+func (c *Cluster) DeleteTopic(ctx context.Context, name string) error {
+	results, err := c.admin.DeleteTopics(ctx, []string{name}, ck.SetAdminRequestTimeout(2*adminTimeout), ck.SetAdminOperationTimeout(adminTimeout))
+	if err == nil {
+		err = asError(results[0].Error)
+	}
+	if err != nil && !IsMissingTopic(err) {
+		return fmt.Errorf("deleting topic %s: %w", name, err)
+	}
+	return nil
 }
 
 // awaitPartitions covers the moment in which a change is made but not yet known to the partitions' leaders.
@@ -143,6 +168,10 @@ func (c *Cluster) AddPartitions(ctx context.Context, topic Topic, total int32) (
 	if err == nil {
 		err = asError(results[0].Error)
 	}
+	if hasCode(err, ck.ErrTopicAuthorizationFailed) {
+		return Topic{}, fmt.Errorf("%w; grant it, or run `kafka-topics.sh --bootstrap-server BROKER --alter --topic %s --partitions %d`",
+			explainDenial(err, "Alter", topic.Name), topic.Name, total)
+	}
 	if err != nil && !hasCode(err, ck.ErrInvalidPartitions) { // that one means another instance was quicker
 		return Topic{}, fmt.Errorf("adding partitions to %s: %w", topic.Name, err)
 	}
@@ -151,7 +180,9 @@ func (c *Cluster) AddPartitions(ctx context.Context, topic Topic, total int32) (
 
 // Describe fails for a missing topic; see IsMissingTopic.
 func (c *Cluster) Describe(ctx context.Context, name string) (Topic, error) {
-	result, err := c.admin.DescribeTopics(ctx, ck.NewTopicCollectionOfTopicNames([]string{name}), ck.SetAdminRequestTimeout(adminTimeout))
+	result, err := inTurn(ctx, c, func() (ck.DescribeTopicsResult, error) {
+		return c.admin.DescribeTopics(ctx, ck.NewTopicCollectionOfTopicNames([]string{name}), ck.SetAdminRequestTimeout(adminTimeout))
+	})
 	if err == nil && len(result.TopicDescriptions) != 1 {
 		err = errors.New("the broker did not describe it")
 	}
@@ -162,6 +193,10 @@ func (c *Cluster) Describe(ctx context.Context, name string) (Topic, error) {
 		return Topic{}, fmt.Errorf("topic %s: %w", name, err)
 	}
 	description := result.TopicDescriptions[0]
+	if id := description.TopicID; id.GetMostSignificantBits()|id.GetLeastSignificantBits() == 0 && !c.config.TrustTopicNames {
+		return Topic{}, stream.Fatalf("the brokers give topic %s no id, as those before Kafka 2.8 do, so a topic that is created again would "+
+			"pass for the old one, and its records be skipped; upgrade them or, if no topic is ever deleted, add --trust-topic-names", name)
+	}
 	return Topic{Name: name, ID: description.TopicID.String(), Partitions: int32(len(description.Partitions))}, nil
 }
 
@@ -191,7 +226,9 @@ func (c *Cluster) TopicSettings(ctx context.Context, name string) (map[string]st
 }
 
 func (c *Cluster) settings(ctx context.Context, resource ck.ConfigResource) (map[string]string, error) {
-	results, err := c.admin.DescribeConfigs(ctx, []ck.ConfigResource{resource}, ck.SetAdminRequestTimeout(adminTimeout))
+	results, err := inTurn(ctx, c, func() ([]ck.ConfigResourceResult, error) {
+		return c.admin.DescribeConfigs(ctx, []ck.ConfigResource{resource}, ck.SetAdminRequestTimeout(adminTimeout))
+	})
 	if err == nil {
 		err = asError(results[0].Error)
 	}

@@ -1,11 +1,11 @@
 package server
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -23,18 +23,32 @@ const (
 	surplusLife = 2 * time.Second
 )
 
-var errTooManyConnections = api.Error(codes.ResourceExhausted, "TOO_MANY_CONNECTIONS", fmt.Sprintf(
-	"this instance has its limit of %d connections; share connections, or use another instance", maxConnections))
+// ReasonTooManyConnections is that of the refusal on a surplus connection.
+const ReasonTooManyConnections = "TOO_MANY_CONNECTIONS"
+
+// connectionLimit leaves over a quarter of the file descriptors to the services, with both listeners full.
+func connectionLimit() int { return min(maxConnections, openFilesLimit()/3) }
+
+func tooManyConnections() error {
+	limit, advice := connectionLimit(), "share connections, or use another instance"
+	if limit < maxConnections {
+		advice = "it has too few file descriptors for more, so " + raiseFilesAdvice
+	}
+	return api.Error(codes.ResourceExhausted, ReasonTooManyConnections, fmt.Sprintf("this instance has its limit of %d connections; %s", limit, advice))
+}
 
 // limitedListener never leaves a client waiting. The refusal itself is left to the
 // server, because only that can speak TLS and the client's protocol.
 type limitedListener struct {
 	net.Listener
 	places, surplus chan struct{}
+	// open has each *admittedConn as a key.
+	open sync.Map
 }
 
-func limitConnections(listener net.Listener) net.Listener {
-	return &limitedListener{listener, make(chan struct{}, maxConnections), make(chan struct{}, maxSurplus)}
+func limitConnections(listener net.Listener) *limitedListener {
+	limit := connectionLimit()
+	return &limitedListener{Listener: listener, places: make(chan struct{}, limit), surplus: make(chan struct{}, min(maxSurplus, limit/8+1))}
 }
 
 func (l *limitedListener) Accept() (net.Conn, error) {
@@ -43,10 +57,10 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		if admitted := takePlace(conn, l.places); admitted != nil {
+		if admitted := l.takePlace(conn, l.places); admitted != nil {
 			return admitted, nil
 		}
-		if admitted := takePlace(conn, l.surplus); admitted != nil {
+		if admitted := l.takePlace(conn, l.surplus); admitted != nil {
 			time.AfterFunc(surplusLife, func() { _ = admitted.Close() })
 			return surplusConn{admitted}, nil
 		}
@@ -55,21 +69,48 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 }
 
 // takePlace returns nil if none is free.
-func takePlace(conn net.Conn, places chan struct{}) net.Conn {
+func (l *limitedListener) takePlace(conn net.Conn, places chan struct{}) *admittedConn {
 	select {
 	case places <- struct{}{}:
-		return admittedConn{conn, sync.OnceFunc(func() { <-places })}
 	default:
 		return nil
+	}
+	admitted := &admittedConn{Conn: conn}
+	admitted.leave = sync.OnceFunc(func() { l.open.Delete(admitted); <-places })
+	l.open.Store(admitted, nil)
+	return admitted
+}
+
+// closeSilent closes the connections that have sent nothing, and so have no call to finish.
+func (l *limitedListener) closeSilent() {
+	l.closeEach(func(c *admittedConn) bool { return !c.spoke.Load() })
+}
+
+func (l *limitedListener) closeAll() { l.closeEach(func(*admittedConn) bool { return true }) }
+
+func (l *limitedListener) closeEach(selected func(*admittedConn) bool) {
+	for key := range l.open.Range {
+		if conn := key.(*admittedConn); selected(conn) {
+			_ = conn.Close()
+		}
 	}
 }
 
 type admittedConn struct {
 	net.Conn
 	leave func()
+	spoke atomic.Bool
 }
 
-func (c admittedConn) Close() error {
+func (c *admittedConn) Read(data []byte) (int, error) {
+	n, err := c.Conn.Read(data)
+	if n > 0 {
+		c.spoke.Store(true)
+	}
+	return n, err
+}
+
+func (c *admittedConn) Close() error {
 	defer c.leave()
 	return c.Conn.Close()
 }
@@ -81,38 +122,26 @@ type surplusAddr struct{ net.Addr }
 
 func (c surplusConn) LocalAddr() net.Addr { return surplusAddr{c.Conn.LocalAddr()} }
 
-func isSurplusCall(ctx context.Context) (surplus bool) {
-	if caller, ok := peer.FromContext(ctx); ok {
-		_, surplus = caller.LocalAddr.(surplusAddr)
+func (s *Server) refuseSurplusGRPC(service any, stream grpc.ServerStream, call *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+	caller, _ := peer.FromContext(stream.Context())
+	if _, surplus := caller.LocalAddr.(surplusAddr); !surplus {
+		return handle(service, stream)
 	}
-	return surplus
+	refusal := Refusal{Call: call.FullMethod, Cause: tooManyConnections()}
+	s.noteRefusal(stream.Context(), refusal)
+	return refusal.Cause
 }
 
-func refuseSurplusGRPC() []grpc.ServerOption {
-	return []grpc.ServerOption{
-		grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-			if isSurplusCall(ctx) {
-				return nil, errTooManyConnections
-			}
-			return handle(ctx, request)
-		}),
-		grpc.ChainStreamInterceptor(func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-			if isSurplusCall(stream.Context()) {
-				return errTooManyConnections
-			}
-			return handle(service, stream)
-		}),
-	}
-}
-
-func refuseSurplusHTTP(next http.Handler) http.Handler {
+func (s *Server) refuseSurplusHTTP(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, surplus := r.Context().Value(http.LocalAddrContextKey).(surplusAddr); !surplus {
 			next.ServeHTTP(w, r)
 			return
 		}
+		refusal := Refusal{Call: r.Method + " " + r.URL.Path, Cause: tooManyConnections()}
+		s.noteRefusal(r.Context(), refusal)
 		w.Header().Set("Connection", "close")
 		w.Header().Set("Retry-After", "1")
-		WriteJSON(w, http.StatusServiceUnavailable, status.Convert(errTooManyConnections).Proto())
+		WriteJSON(w, http.StatusServiceUnavailable, status.Convert(refusal.Cause).Proto())
 	})
 }

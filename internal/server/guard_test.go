@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -21,12 +22,13 @@ import (
 const reader, writer, admin = "read-0123456789abcdef", "write-0123456789abcdef", "admin-0123456789abcdef"
 
 func withTokens(t *testing.T) *Access {
-	access := new(Access)
+	access, tokens := NewAccess(slog.New(slog.DiscardHandler)), Tokens{}
 	for kind, secret := range map[Rights]string{Read: reader, Write: writer, Admin: admin} {
-		if err := access.AddToken(kind, secret); err != nil {
+		if err := tokens.Add(kind, secret); err != nil {
 			t.Fatal(err)
 		}
 	}
+	access.SetTokens(tokens)
 	return access
 }
 
@@ -71,10 +73,15 @@ func TestWebPages(t *testing.T) {
 		{"name pointed at a container posts", container, "POST page.example/v1/events", "Origin: http://page.example", refused},
 		{"program posts by name", loopback, "POST box.example/v1/events", "", passes},
 		{"probe by name", loopback, "GET box.example/healthz", "", passes},
-		{"script by a container's name", container, "POST sink:7080/connectors", "", passes},
-		{"scraper by a container's name", container, "GET sink:7080/metrics", "", passes},
+		{"name pointed at a container reads", container, "GET page.example/v1/summaries", "", refused},
+		{"name pointed at a container reads metrics", container, "GET sink.page.example/metrics", "", refused},
+		{"name pointed at a container reads configs", container, "GET page.example/connectors", "", refusedAsConnect},
+		{"program posts to a container by name", container, "POST box.example/v1/events", "", passes},
+		{"script by an allowed name", container, "POST sink:7080/connectors", "", passes},
+		{"scraper by an allowed name", container, "GET SINK.:7080/metrics", "", passes},
+		{"own page under an allowed name", loopback, "POST sink/v1/events", "Origin: http://sink", passes},
 	} {
-		if got := ask(new(Access), c.local, c.line, strings.Split(c.headers, "|")...); !strings.HasPrefix(got, c.want) {
+		if got := ask(NewAccess(slog.Default(), "sink"), c.local, c.line, strings.Split(c.headers, "|")...); !strings.HasPrefix(got, c.want) {
 			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
 		}
 	}
@@ -132,7 +139,7 @@ func TestATokenOverridesTheCertificate(t *testing.T) {
 		{"Bearer " + reader, new(tls.ConnectionState), codes.OK},
 		{"", &tls.ConnectionState{PeerCertificates: certificates}, codes.Unauthenticated},
 	} {
-		if err := access.admit(Read|Admin, c.authorization, c.connection); status.Code(err) != c.want {
+		if _, err := access.admit(Read|Admin, caller{authorization: c.authorization, connection: c.connection}); status.Code(err) != c.want {
 			t.Errorf("case %d: got %v, want %s", i, err, c.want)
 		}
 	}

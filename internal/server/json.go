@@ -3,6 +3,7 @@ package server
 import (
 	"fmt"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -20,10 +21,16 @@ func WriteJSON(w http.ResponseWriter, code int, message proto.Message) {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(answerTimeout))
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(code)
 	compact := jsontext.Value(body)
 	_ = compact.Compact() // protojson varies its spaces on purpose, and scripts will grep
-	fmt.Fprintf(w, "%s\n", compact)
+	writeLine(w, code, compact)
+}
+
+// writeLine states the length, so that the answer is complete while a refused body is still drained.
+func writeLine(w http.ResponseWriter, code int, json []byte) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(answerTimeout))
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(json)+1))
+	w.WriteHeader(code)
+	fmt.Fprintf(w, "%s\n", json)
 }

@@ -36,9 +36,9 @@ func (r Rights) String() string {
 // rpcPolicy is by service, or by method where they differ. One that is not listed needs Admin.
 var rpcPolicy = map[string]Rights{
 	"grpc.health.v1.Health": open,
-	// grpcurl asks for the schema before each call, also a sensor's.
-	"grpc.reflection.v1.ServerReflection":      Read | Write,
-	"grpc.reflection.v1alpha.ServerReflection": Read | Write,
+	// grpcurl asks for the schema before each call, also that of health. The schema is no secret.
+	"grpc.reflection.v1.ServerReflection":      open,
+	"grpc.reflection.v1alpha.ServerReflection": open,
 
 	"rekap.v1.IngestService":  Write,
 	"rekap.v1.CheckService":   Read,
@@ -48,6 +48,7 @@ var rpcPolicy = map[string]Rights{
 	"rekap.v1.SummaryService": Read,
 
 	rekapv1.SetAsideService_ListSetAside_FullMethodName:  Read,
+	rekapv1.SetAsideService_MarkRetried_FullMethodName:   Write,
 	rekapv1.SetAsideService_ClearSetAside_FullMethodName: Admin,
 }
 

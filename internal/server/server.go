@@ -11,25 +11,30 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/stats"
 
-	"github.com/rekap/rekap/internal/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
 const (
-	maxConnections       = 4096
-	maxCallsOnConnection = 512
+	maxConnections = 4096
+	// The page's gateway has one connection, for up to 1,000 watches and its queries.
+	maxCallsOnConnection = 1200
+	// A window that grew by itself would let each call's request into memory before the budget has room for it.
+	callWindowBytes, connectionWindowBytes = 64 << 10, 4 << 20
 	// Calls under way get this long to finish when the server stops.
 	drainTimeout = 3 * time.Second
+	// A connection that has not finished its handshake or sent its headers by then loses its place.
+	handshakeTimeout = 10 * time.Second
 )
 
 // Service is what the shell runs.
@@ -49,9 +54,10 @@ type Service struct {
 	Checks []Check
 	// Report adds the service's own figures to its status.
 	Report func(ctx context.Context, status *rekapv1.ServiceStatus)
-	// OverLimit, if set, hears of each call that is refused because there are too many connections. The call is
-	// a gRPC method's full name, or an HTTP method and path. Only a unary gRPC call has a request.
-	OverLimit func(ctx context.Context, call string, request any)
+	// Refused, if set, hears of each call to the process that is refused for its size, or for want of room.
+	Refused func(context.Context, Refusal)
+	// Rules has, for each of the service's consumer groups, the settings on which its instances must agree.
+	Rules map[string]string
 }
 
 // Companion is work that the services share. It lives as they do, but has no health or status of its own.
@@ -84,15 +90,21 @@ type Server struct {
 	services   []Service
 	companions []Companion
 	observer   Observer
-	access     Access
+	access     *Access
 	pipe       *Pipe
 	health     *monitor
+	budget     *budget
+	about      About
 	log        *slog.Logger
 }
 
 // New returns a server that is not healthy yet.
 func New(log *slog.Logger, services ...Service) *Server {
-	return &Server{services: services, health: newMonitor(log, services), log: log}
+	services = slices.Clone(services)
+	for i := range services {
+		services[i].Checks = append(slices.Clip(services[i].Checks), Check{Name: "open files", Probe: checkOpenFiles})
+	}
+	return &Server{services: services, budget: newBudget(), access: NewAccess(log), health: newMonitor(log, services), log: log}
 }
 
 // Services returns those given to New.
@@ -104,8 +116,11 @@ func (s *Server) Add(companion Companion) { s.companions = append(s.companions, 
 // Observe must come before Run.
 func (s *Server) Observe(observer Observer) { s.observer = observer }
 
+// Describe must come before Run.
+func (s *Server) Describe(about About) { s.about = about }
+
 // Guard must come before Run. The pipe, which may be nil, is the process's own way in.
-func (s *Server) Guard(access Access, pipe *Pipe) { s.access, s.pipe = access, pipe }
+func (s *Server) Guard(access *Access, pipe *Pipe) { s.access, s.pipe = access, pipe }
 
 // Ready is closed when every service has been healthy for the first time.
 func (s *Server) Ready() <-chan struct{} { return s.health.ready }
@@ -132,7 +147,9 @@ func (s *Server) Run(ctx context.Context, grpcListener, httpListener net.Listene
 	}
 
 	rpc := s.newGRPCServer(serving)
-	group.Go(func() error { return ignoreClosed(rpc.Serve(limitConnections(grpcListener))) })
+	listeners := []*limitedListener{limitConnections(grpcListener)}
+	grpcListener = listeners[0]
+	group.Go(func() error { return ignoreClosed(rpc.Serve(grpcListener)) })
 	if s.pipe != nil {
 		group.Go(func() error { return ignoreClosed(rpc.Serve(s.pipe.listener)) })
 	}
@@ -152,24 +169,37 @@ func (s *Server) Run(ctx context.Context, grpcListener, httpListener net.Listene
 	}
 	web := s.newHTTPServer(routes)
 	if httpListener != nil {
-		group.Go(func() error { return ignoreClosed(serveHTTP(web, limitConnections(httpListener))) })
+		limited := limitConnections(httpListener)
+		listeners = append(listeners, limited)
+		group.Go(func() error { return ignoreClosed(serveHTTP(web, limited)) })
 	}
 
 	<-serving.Done()
 	s.health.grpc.Shutdown()
-	draining, cutOff := context.WithTimeout(working, drainTimeout)
-	defer cutOff()
-	context.AfterFunc(draining, rpc.Stop)
-	rpc.GracefulStop()
-	_ = web.Shutdown(draining) // Close, below, ends what is left
+	drain(working, rpc, web, listeners)
 	stopWork()
 	return errors.Join(web.Close(), group.Wait())
 }
 
+// drain closes connections itself, because both servers would wait for one that has not finished its handshake.
+func drain(ctx context.Context, rpc *grpc.Server, web *http.Server, listeners []*limitedListener) {
+	ctx, cutOff := context.WithTimeout(ctx, drainTimeout)
+	defer cutOff()
+	for _, listener := range listeners {
+		listener.closeSilent()
+		context.AfterFunc(ctx, listener.closeAll)
+	}
+	context.AfterFunc(ctx, rpc.Stop)
+	var servers sync.WaitGroup
+	servers.Go(rpc.GracefulStop)
+	servers.Go(func() { _ = web.Shutdown(ctx) }) // the caller closes what is left
+	servers.Wait()
+}
+
 func (s *Server) newHTTPServer(routes http.Handler) *http.Server {
 	web := &http.Server{
-		Handler: s.noteSurplusHTTP(refuseSurplusHTTP(s.access.guardHTTP(routes))), TLSConfig: s.access.tls.Clone(),
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute,
+		Handler: s.handleBodies(s.refuseSurplusHTTP(s.access.guardHTTP(routes))), TLSConfig: s.access.tls.Clone(),
+		ReadHeaderTimeout: handshakeTimeout, IdleTimeout: time.Minute,
 		ErrorLog: log.New(httpLog{s.log}, "", 0),
 	}
 	if s.observer.HTTP != nil {
@@ -186,18 +216,24 @@ func serveHTTP(web *http.Server, listener net.Listener) error {
 }
 
 func (s *Server) newGRPCServer(serving context.Context) *grpc.Server {
-	options := append(slices.Concat(s.noteSurplusGRPC(), refuseSurplusGRPC(), s.access.guardGRPC()),
+	options := []grpc.ServerOption{
+		grpc.StaticStreamWindowSize(callWindowBytes), grpc.StaticConnWindowSize(connectionWindowBytes),
 		grpc.MaxConcurrentStreams(maxCallsOnConnection),
 		grpc.WaitForHandlers(true),
+		grpc.ConnectionTimeout(handshakeTimeout),
 		// Pings find watchers that vanished without closing their connection.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		grpc.ChainStreamInterceptor(endStreamsWith(serving)),
-	)
+	}
+	if s.access.tls != nil {
+		options = append(options, grpc.Creds(exceptOnPipe{credentials.NewTLS(s.access.tls)}))
+	}
 	if s.observer.GRPC != nil {
 		options = append(options, grpc.StatsHandler(s.observer.GRPC))
 	}
-	rpc := grpc.NewServer(options...)
+	rpc := registrar{grpc.NewServer(options...), []grpc.StreamServerInterceptor{
+		s.refuseSurplusGRPC, s.access.guardGRPC, endStreamsWith(serving), s.receiveWithinBudget,
+	}}
 	for _, service := range s.services {
 		if service.API != nil {
 			rpc.RegisterService(service.API, service.Handler)
@@ -211,10 +247,10 @@ func (s *Server) newGRPCServer(serving context.Context) *grpc.Server {
 			s.health.set(companion.API.ServiceName, true)
 		}
 	}
-	grpc_health_v1.RegisterHealthServer(rpc, s.health.grpc)
+	grpc_health_v1.RegisterHealthServer(rpc, healthHandler{s.health.grpc, serving})
 	rekapv1.RegisterStatusServiceServer(rpc, statusHandler{server: s})
 	reflection.Register(rpc)
-	return rpc
+	return rpc.Server
 }
 
 func ignoreClosed(err error) error {
@@ -223,24 +259,3 @@ func ignoreClosed(err error) error {
 	}
 	return err
 }
-
-// endStreamsWith ends each stream's context when serving ends; a watch would otherwise never finish.
-func endStreamsWith(serving context.Context) grpc.StreamServerInterceptor {
-	return func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-		ctx, cancel := context.WithCancel(stream.Context())
-		defer cancel()
-		defer context.AfterFunc(serving, cancel)()
-		err := handle(service, streamWithContext{stream, ctx})
-		if err != nil && serving.Err() != nil {
-			return api.Error(codes.Unavailable, "STOPPING", "the server is stopping; connect again")
-		}
-		return err
-	}
-}
-
-type streamWithContext struct {
-	grpc.ServerStream
-	ctx context.Context
-}
-
-func (s streamWithContext) Context() context.Context { return s.ctx }

@@ -5,8 +5,16 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/rekap/rekap/internal/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
+
+// About is what a process knows beside its services' own reports.
+type About struct {
+	Version string
+	// Lag, if set, returns a service's progress by its consumer group's offsets, or none if it does not know that group.
+	Lag func(ctx context.Context, service string) ([]*rekapv1.InputProgress, error)
+}
 
 type statusHandler struct {
 	rekapv1.UnimplementedStatusServiceServer
@@ -17,6 +25,19 @@ func (h statusHandler) GetStatus(ctx context.Context, _ *rekapv1.GetStatusReques
 	return &rekapv1.GetStatusResponse{Services: h.server.Status(ctx)}, nil
 }
 
+func (h statusHandler) GetLag(ctx context.Context, request *rekapv1.GetLagRequest) (*rekapv1.GetLagResponse, error) {
+	if h.server.about.Lag == nil {
+		return new(rekapv1.GetLagResponse), nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	inputs, err := h.server.about.Lag(ctx, request.GetService())
+	if err != nil {
+		return nil, api.Unavailable(err)
+	}
+	return &rekapv1.GetLagResponse{Inputs: inputs}, nil
+}
+
 // Status asks each service for its figures.
 func (s *Server) Status(ctx context.Context) (statuses []*rekapv1.ServiceStatus) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
@@ -24,7 +45,7 @@ func (s *Server) Status(ctx context.Context) (statuses []*rekapv1.ServiceStatus)
 	var reports sync.WaitGroup
 	for i, findings := range s.health.latest() {
 		service := s.services[i]
-		status := &rekapv1.ServiceStatus{Name: service.Name, Serving: allWell(findings), Dependencies: findings}
+		status := &rekapv1.ServiceStatus{Name: service.Name, Serving: allWell(findings), Dependencies: findings, Version: s.about.Version, Rules: service.Rules}
 		statuses = append(statuses, status)
 		if service.Report != nil {
 			reports.Go(func() {

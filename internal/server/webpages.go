@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -14,7 +15,7 @@ import (
 
 // refuseWebPages keeps other sites' pages from acting through the user's browser,
 // which can reach loopback and sends its client certificate unasked.
-func refuseWebPages(r *http.Request, needed Rights, guarded bool) error {
+func (a *Access) refuseWebPages(r *http.Request, needed Rights) error {
 	refuse := func(message string) error { return api.Error(codes.PermissionDenied, "CROSS_ORIGIN", message) }
 	origin, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site")
 	followsLink := needed&Read != 0 && r.Header.Get("Sec-Fetch-Dest") == "document"
@@ -27,16 +28,20 @@ func refuseWebPages(r *http.Request, needed Rights, guarded bool) error {
 		return refuse("web pages from another origin may not use this API; call it from a program")
 	}
 	// A page's owner can point its name at this server, and then shares our origin, but has no credentials.
-	// Its posts have an Origin. Its reads look like a program's, so on loopback those are refused under any such name.
+	// Its posts have an Origin. Its reads look like a program's, so those are refused under any such name.
 	host := (&url.URL{Host: r.Host}).Hostname()
-	if guarded || host == "" || strings.EqualFold(host, "localhost") || net.ParseIP(host) != nil {
+	if a.Guarded() || a.answersTo(host) || origin == "" && needed&Write != 0 {
 		return nil
 	}
-	local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	if origin != "" || needed&Write == 0 && local != nil && local.IP.IsLoopback() {
-		return refuse(fmt.Sprintf("without tokens this API does not answer to the name %.200q; call it as localhost or by its IP address, or set tokens", host))
+	return refuse(fmt.Sprintf("without tokens this API does not answer to the name %.200q; "+
+		"call it as localhost or by its IP address, give the service that name with --allow-host, or set tokens", host))
+}
+
+func (a *Access) answersTo(host string) bool {
+	is := func(name string) bool {
+		return strings.EqualFold(strings.TrimSuffix(host, "."), strings.TrimSuffix(name, "."))
 	}
-	return nil
+	return host == "" || net.ParseIP(host) != nil || is("localhost") || slices.ContainsFunc(a.hosts, is)
 }
 
 var crossOriginProtection http.CrossOriginProtection

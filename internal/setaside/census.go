@@ -52,7 +52,7 @@ func (c counts) sum(reason, origin string) (sum int64) {
 	return sum
 }
 
-// Of returns how many of the records that a job has booked under a reason are not cleared, and are no exceptions.
+// Of returns how many of the records that a job has booked under a reason are neither cleared, retried nor exceptions.
 // If that is not known, it returns them all.
 func (h Held) Of(reason string, booked int64) int64 { return h.count(reason, "", booked) }
 
@@ -80,6 +80,7 @@ type census struct {
 	counted         []stream.Extent
 	usual, excepted counts
 	exceptions      Exceptions
+	retries         retries
 	// reachedEnd means that the count has been up to date, and skipped that it has left records out.
 	reachedEnd, skipped bool
 }
@@ -113,7 +114,12 @@ func (t *Topic) count(ctx context.Context) error {
 	goesOn := func(was, is stream.Extent) bool {
 		return was.TopicID == is.TopicID && was.Start == is.Start && was.End <= is.End
 	}
-	if c.usual == nil || !slices.EqualFunc(c.counted, extents, goesOn) {
+	wasRetried, err := c.retries.refresh(ctx, t)
+	if err != nil {
+		return err
+	}
+	retried := c.retries.through(extents)
+	if c.usual == nil || wasRetried || !slices.EqualFunc(c.counted, extents, goesOn) {
 		c.restart(extents, t.NewExceptions)
 	}
 	for i, unread := range extents {
@@ -121,7 +127,9 @@ func (t *Topic) count(ctx context.Context) error {
 		c.skipped = c.skipped || unread.Start > c.counted[i].End
 		err := t.kafka.Scan(ctx, t.Group, unread, func(batch stream.Batch) error {
 			for j := range batch.Records {
-				c.add(message(&batch.Records[j]))
+				record := message(&batch.Records[j])
+				through := retried[record.GetReason()]
+				c.add(record, i < len(through) && batch.Records[j].Offset < through[i].End)
 			}
 			c.counted[i].End = batch.Next
 			return nil
@@ -144,10 +152,11 @@ func (c *census) restart(extents []stream.Extent, newExceptions func() Exception
 	}
 }
 
-func (c *census) add(record *rekapv1.SetAsideRecord) {
+// add counts an exception in any case, since a retry leaves those out.
+func (c *census) add(record *rekapv1.SetAsideRecord, wasRetried bool) {
 	if c.exceptions != nil && c.exceptions.Add(record) {
 		c.excepted.add(record)
-	} else {
+	} else if !wasRetried {
 		c.usual.add(record)
 	}
 }

@@ -98,8 +98,12 @@ func (t *Topic) list(ctx context.Context, p *page) (*rekapv1.ListSetAsideRespons
 		}
 	}
 	response := &rekapv1.ListSetAsideResponse{Records: p.records}
-	if p.reason == "" && len(p.devices) == 0 && p.tail == 0 {
+	switch {
+	case len(p.devices) > 0 || p.tail > 0 || ends == "":
+	case p.reason == "":
 		response.ClearToken = ends
+	default:
+		response.RetryToken = retryToken(p.reason, ends)
 	}
 	return response, nil
 }

@@ -10,6 +10,9 @@ import (
 	"github.com/rekap/rekap/pkg/event"
 )
 
+// NamePrefix starts the id of every simulated device.
+const NamePrefix = "sim-"
+
 // place is where a sensor hangs. Its figures are degrees Celsius.
 type place struct {
 	name string
@@ -35,7 +38,7 @@ const (
 
 // Name returns a device's id. The prefix tells it from real ones.
 func (f Fleet) Name(device int) string {
-	return fmt.Sprintf("sim-%s-%02d", places[device%len(places)].name, device/len(places)+1)
+	return fmt.Sprintf(NamePrefix+"%s-%02d", places[device%len(places)].name, device/len(places)+1)
 }
 
 // chance gives the same numbers for the same seed, device and occasion, so readings need no state.

@@ -21,7 +21,7 @@ const (
 )
 
 // MaxSetAsideBytes is the size of the largest record that is set aside whole.
-const MaxSetAsideBytes = 8 << 20
+const MaxSetAsideBytes = 8<<20 - 128<<10
 
 // Origin is where a record was first read.
 type Origin struct {

@@ -49,8 +49,11 @@ func (l *Link) Set(up bool) {
 // Delay holds back the server's answers, those on their way too. Zero ends that.
 func (l *Link) Delay(delay time.Duration) { l.latency.delay.Store(int64(delay)) }
 
+// Silence loses every later answer on the connections that are open now, without closing them. New ones work.
+func (l *Link) Silence() { l.latency.silences.Add(1) }
+
 // latency is a toxic that stays in place. Taking toxiproxy's own away can hang on a connection that has died.
-type latency struct{ delay atomic.Int64 }
+type latency struct{ delay, silences atomic.Int64 }
 
 var registerLatency = sync.OnceFunc(func() { toxics.Register("settable_latency", new(latency)) })
 
@@ -59,7 +62,11 @@ func (*latency) GetBufferSize() int { return 256 }
 
 func (l *latency) Pipe(stub *toxics.ToxicStub) {
 	defer stub.Close()
+	silencesBefore := l.silences.Load()
 	for chunk := range stub.Input {
+		if l.silences.Load() > silencesBefore {
+			continue
+		}
 		for time.Since(chunk.Timestamp) < time.Duration(l.delay.Load()) {
 			time.Sleep(20 * time.Millisecond)
 		}

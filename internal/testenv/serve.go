@@ -12,10 +12,16 @@ import (
 // Serve runs services in the test's process until it ends, and returns a client once they are healthy.
 func Serve(t testing.TB, services ...server.Service) *client.Client {
 	t.Helper()
+	return ServeWithHTTP(t, nil, services...)
+}
+
+// ServeWithHTTP is Serve that also has HTTP, unless its listener is nil.
+func ServeWithHTTP(t testing.TB, web net.Listener, services ...server.Service) *client.Client {
+	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	Must(t, err)
 	shell, stopped := server.New(Log(t), services...), make(chan error, 1)
-	go func() { stopped <- shell.Run(t.Context(), listener, nil) }()
+	go func() { stopped <- shell.Run(t.Context(), listener, web) }()
 	t.Cleanup(func() { Must(t, <-stopped) })
 	select {
 	case <-shell.Ready():

@@ -14,12 +14,17 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
-const locateTimeout = 2 * time.Second
+const (
+	locateTimeout = 2 * time.Second
+	// A connection that has been quiet for pingAfter is pinged, and closed if no answer comes within pingTimeout.
+	pingAfter, pingTimeout = 10 * time.Second, 10 * time.Second
+)
 
 // Client sends each call to an address that serves it, a healthy one if there is one.
 // It is safe for concurrent use.
@@ -33,8 +38,10 @@ type Client struct {
 
 	addresses   []string
 	connections []*grpc.ClientConn
-	// routes maps a service's name to its connection, until a call there is unavailable.
+	// routes maps a service's name to its connection, until a call there finds it unavailable or gone.
 	routes sync.Map
+	// lastServices maps an address to the names of the services that it had when it last answered.
+	lastServices sync.Map
 	// spooling holds the connections whose spools are known to have events.
 	spooling sync.Map
 }
@@ -50,6 +57,9 @@ func Dial(addresses []string, options ...grpc.DialOption) (*Client, error) {
 	options = append([]grpc.DialOption{
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 10 * time.Second}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: pingTimeout, PermitWithoutStream: true}),
+		// gRPC would hold back a name's addresses until its TXT lookup returns, which some resolvers never let it.
+		grpc.WithDisableServiceConfig(),
 	}, options...)
 
 	c := new(Client)
@@ -105,7 +115,7 @@ func (c *Client) locate(ctx context.Context, service string) (*grpc.ClientConn, 
 	})
 	var unhealthy *grpc.ClientConn
 	var silent []string
-	var cause error
+	var cause, refusal error
 	for i, connection := range c.connections {
 		switch {
 		case answers[i].GetStatus() == grpc_health_v1.HealthCheckResponse_SERVING:
@@ -113,6 +123,8 @@ func (c *Client) locate(ctx context.Context, service string) (*grpc.ClientConn, 
 			return connection, nil
 		case errs[i] == nil:
 			unhealthy = connection
+		case isRefusal(errs[i]): // health is open, so this is the client's own refusal to send its token
+			refusal = errs[i]
 		case status.Code(errs[i]) != codes.NotFound:
 			silent, cause = append(silent, c.addresses[i]), errs[i]
 		}
@@ -120,6 +132,8 @@ func (c *Client) locate(ctx context.Context, service string) (*grpc.ClientConn, 
 	switch {
 	case unhealthy != nil:
 		return unhealthy, nil // it may still answer, or will say why not
+	case refusal != nil:
+		return nil, refusal
 	case len(silent) > 0:
 		return nil, noAnswer(cause, silent...)
 	default:
@@ -151,12 +165,21 @@ func (r router) Invoke(ctx context.Context, method string, request, response any
 	if namesJob(method, request) {
 		return r.invokeAtJob(ctx, method, request, response, options...)
 	}
+	_, routed := r.routes.Load(serviceOf(method))
+	err := r.invokeOnce(ctx, method, request, response, options)
+	if routed && status.Code(err) == codes.Unimplemented { // another service has taken over the address, and ran nothing
+		return r.invokeOnce(ctx, method, request, response, options)
+	}
+	return err
+}
+
+func (r router) invokeOnce(ctx context.Context, method string, request, response any, options []grpc.CallOption) error {
 	connection, err := r.locate(ctx, serviceOf(method))
 	if err == nil {
 		err = connection.Invoke(ctx, method, request, response, options...)
 		r.noteSpooled(connection, response)
 	}
-	if code := status.Code(err); code == codes.Unavailable || code == codes.DeadlineExceeded {
+	if code := status.Code(err); code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Unimplemented {
 		r.routes.Delete(serviceOf(method))
 	}
 	return err

@@ -19,8 +19,9 @@ import (
 )
 
 const (
-	maxHeldShown  = 100
-	maxValueShown = 200
+	// So many records of a side are shown for each task, and in all.
+	maxHeldShown, maxHeldInAll = 100, 1000
+	maxValueShown              = 200
 )
 
 func (s *service) ExplainKey(ctx context.Context, request *rekapv1.ExplainKeyRequest) (*rekapv1.ExplainKeyResponse, error) {
@@ -68,7 +69,7 @@ func (r *runner) explain(ctx context.Context, partition int32, key []byte, held 
 		return err
 	}
 	for side := range found {
-		for _, h := range found[side] {
+		for _, h := range found[side][:min(len(found[side]), maxHeldInAll-len(held[side]))] {
 			if h.Value == nil {
 				h.State = "deleted"
 			}

@@ -5,6 +5,7 @@ package joiner
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -53,7 +54,7 @@ type runner struct {
 
 // New reads the files, and returns the service, ready to be run by a server.
 func New(config Config) (server.Service, error) {
-	s, checks := new(service), config.Engine.Dependencies()
+	s, checks, rules := new(service), config.Engine.Dependencies(), map[string]string{}
 	for _, path := range config.Files {
 		j, err := spec.ReadFile(path)
 		if err != nil {
@@ -63,12 +64,24 @@ func New(config Config) (server.Service, error) {
 			return server.Service{}, fmt.Errorf("%s: another join is already named %s; each needs a name of its own", path, j.Name)
 		}
 		r := newRunner(j, config)
+		rules[j.Name] = strings.Trim(fmt.Sprintf("%+v", *j), "{}")
 		s.joins, checks = append(s.joins, r), append(checks, server.Check{Name: "join " + j.Name, Probe: r.engine.Check})
 	}
 	slices.SortFunc(s.joins, func(a, b *runner) int { return strings.Compare(a.Name, b.Name) })
 	return server.Service{
-		Name: "joiner", Group: s.joins[0].Name, API: &rekapv1.JoinService_ServiceDesc, Handler: s, Run: s.run, Checks: checks, Report: s.report,
+		Name: "joiner", Group: s.joins[0].Name, API: &rekapv1.JoinService_ServiceDesc, Handler: s, Run: s.run, Checks: checks, Report: s.report, Rules: rules,
 	}, nil
+}
+
+// EachInput yields the name of each join of a service that New returned, with each of its input topics.
+func EachInput(joiner server.Service) iter.Seq2[string, string] {
+	return func(yield func(name, topic string) bool) {
+		for _, r := range joiner.Handler.(*service).joins {
+			if !yield(r.Name, r.Inputs[spec.Left].Topic) || !yield(r.Name, r.Inputs[spec.Right].Topic) {
+				return
+			}
+		}
+	}
 }
 
 func newRunner(j *spec.Join, config Config) *runner {
@@ -138,6 +151,7 @@ func (r *runner) prepare(ctx context.Context) (job engine.Job[join.Entry], err e
 // a replay would lose pairs.
 func (r *runner) ensureInputs(ctx context.Context) ([]engine.Input, error) {
 	cluster, template := r.config.Engine.Kafka, r.config.Topics
+	template.Settings = kafka.RoomForAnyRecord() // the default is less than the largest value that a join takes
 	inputs := make([]engine.Input, len(r.Inputs))
 	for side, in := range r.Inputs {
 		topic, err := cluster.Describe(ctx, in.Topic)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/pkg/event"
@@ -35,14 +36,18 @@ var (
 
 // newBatch refuses the invalid events, and makes records of the others.
 func (s *service) newBatch(events []*rekapv1.Event, heldBack bool) *batch {
-	const usualEventBytes = 160
+	const usualEventBytes, usualKeyBytes = 140, 24
 	now := time.Now()
 	b := &batch{
 		records: make([]stream.Record, 0, len(events)),
 		results: make([]*rekapv1.EventResult, len(events)),
 		done:    make(chan struct{}),
 	}
-	buf := make([]byte, 0, len(events)*usualEventBytes)
+	size := 0
+	for _, message := range events {
+		size += cmp.Or(len(message.GetEnvelope()), usualEventBytes) + usualKeyBytes
+	}
+	buf := make([]byte, 0, size) // growing it would keep every earlier copy alive
 	for i, message := range events {
 		e, err := readEvent(message)
 		if err == nil {
@@ -120,7 +125,24 @@ func (b *batch) settle(resultOf func(record int) *rekapv1.EventResult) {
 		}
 	}
 	b.settled(b.results)
+	b.records = nil // a stream whose caller does not read keeps its batches
+	shortenReasons(b.results)
 	close(b.done)
+}
+
+// shortenReasons keeps a response under the 4 MiB that clients take, and lets equal results share their memory.
+func shortenReasons(results []*rekapv1.EventResult) {
+	const wholeReasonsBytes, shortReasonBytes = 2 << 20, 100
+	total := 0
+	for i, result := range results {
+		total += len(result.GetReason())
+		if total > wholeReasonsBytes && len(result.GetReason()) > shortReasonBytes {
+			result.Reason = strings.ToValidUTF8(result.GetReason()[:shortReasonBytes], "") + "…"
+		}
+		if i > 0 && result.GetReason() != "" && proto.Equal(result, results[i-1]) {
+			results[i] = results[i-1]
+		}
+	}
 }
 
 func (b *batch) await(ctx context.Context) ([]*rekapv1.EventResult, error) {

@@ -1,40 +1,37 @@
 package perekam
 
 import (
-	"bufio"
 	"bytes"
 	"compress/gzip"
 	"errors"
-	"fmt"
 	"io"
-	"net/http"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"google.golang.org/grpc/codes"
 
 	"github.com/rekap/rekap/internal/api"
+	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
-// As for a gRPC request. It holds both before and after unpacking.
-const maxBodyBytes = 4 << 20
+func isGzip(body []byte) bool { return bytes.HasPrefix(body, []byte("\x1f\x8b")) }
 
-var errBodyTooLarge = api.Error(codes.InvalidArgument, "BODY_TOO_LARGE", fmt.Sprintf(
-	"a request may have %d events and %d MiB, unpacked; split it, or use `rekap import`", maxBatchEvents, maxBodyBytes>>20))
-
-func isGzip(body *bufio.Reader) bool {
-	magic, _ := body.Peek(2) // a fault shows again when the body is read
-	return string(magic) == "\x1f\x8b"
+// costOf reckons with the most events that a body could hold.
+func costOf(body []byte) int64 {
+	size := len(body)
+	if isGzip(body) {
+		size = server.MaxRequestBytes
+	}
+	return server.DecodedCost(size, size/len("0\n"))
 }
 
-// readBody takes one envelope, an array or JSON Lines. The content decides, whatever the headers say.
+// splitBody takes one envelope, an array or JSON Lines. The content decides, whatever the headers say.
 // The events that come with an error serve only to tell whose request it was.
-func readBody(body *bufio.Reader) ([]*rekapv1.Event, error) {
+func splitBody(body []byte) ([]*rekapv1.Event, error) {
 	text, err := unpack(body)
 	text, size := bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))), len(text)
-	if _, over := errors.AsType[*http.MaxBytesError](err); over || size > maxBodyBytes {
-		return asOneEvent(text), errBodyTooLarge
+	if size > server.MaxRequestBytes {
+		return asOneEvent(text), server.ErrTooLarge
 	}
 	if err != nil {
 		return asOneEvent(text), api.InvalidField("body", "is damaged or cut short (%v); send it again", err)
@@ -50,8 +47,8 @@ func readBody(body *bufio.Reader) ([]*rekapv1.Event, error) {
 	} else if events, err = splitValues(newDecoder(text), 0); err != nil {
 		events = splitLines(text) // so that a broken line is refused alone
 	}
-	if len(events) > maxBatchEvents {
-		return asOneEvent(text), errBodyTooLarge
+	if len(events) > server.MaxRequestItems {
+		return asOneEvent(text), server.ErrTooLarge
 	}
 	return events, nil
 }
@@ -61,15 +58,15 @@ func asOneEvent(text []byte) []*rekapv1.Event {
 	return []*rekapv1.Event{{Envelope: string(bytes.TrimPrefix(text[:min(len(text), event.MaxBytes)], []byte("[")))}}
 }
 
-func unpack(body *bufio.Reader) ([]byte, error) {
+func unpack(body []byte) ([]byte, error) {
 	if !isGzip(body) {
-		return io.ReadAll(body)
+		return body, nil
 	}
-	unpacked, err := gzip.NewReader(body)
+	unpacked, err := gzip.NewReader(bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	return io.ReadAll(io.LimitReader(unpacked, maxBodyBytes+1))
+	return io.ReadAll(io.LimitReader(unpacked, server.MaxRequestBytes+1))
 }
 
 // newDecoder only finds where values end. Their faults are for each event's own result.
@@ -81,7 +78,7 @@ func splitArray(text []byte) ([]*rekapv1.Event, error) {
 	decoder := newDecoder(text)
 	_, _ = decoder.ReadToken() // the bracket that the caller saw
 	events, err := splitValues(decoder, ']')
-	if err != nil || len(events) > maxBatchEvents {
+	if err != nil || len(events) > server.MaxRequestItems {
 		return events, err
 	}
 	if _, err := decoder.ReadToken(); err != nil {
@@ -95,7 +92,7 @@ func splitArray(text []byte) ([]*rekapv1.Event, error) {
 
 // splitValues reads up to a closing token or the end, and stops one past the most that a batch may have.
 func splitValues(decoder *jsontext.Decoder, closing jsontext.Kind) (events []*rekapv1.Event, _ error) {
-	for len(events) <= maxBatchEvents && (closing == 0 || decoder.PeekKind() != closing) {
+	for len(events) <= server.MaxRequestItems && (closing == 0 || decoder.PeekKind() != closing) {
 		value, err := decoder.ReadValue()
 		if errors.Is(err, io.EOF) {
 			break
@@ -110,7 +107,7 @@ func splitValues(decoder *jsontext.Decoder, closing jsontext.Kind) (events []*re
 
 func splitLines(text []byte) (events []*rekapv1.Event) {
 	for line := range bytes.Lines(text) {
-		if line = bytes.TrimSpace(line); len(line) > 0 && len(events) <= maxBatchEvents {
+		if line = bytes.TrimSpace(line); len(line) > 0 && len(events) <= server.MaxRequestItems {
 			events = append(events, &rekapv1.Event{Envelope: string(line)})
 		}
 	}

@@ -1,14 +1,11 @@
 package perekam
 
 import (
-	"bufio"
 	"cmp"
-	"context"
 	"errors"
 	"net/http"
 	"net/url"
 	"strconv"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -18,17 +15,10 @@ import (
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
-const (
-	postRoute = "POST /v1/events"
-	// Bodies of this many bytes in all are held at once.
-	bodyBudgetBytes = 16 * maxBodyBytes
-	// A body must arrive within this time.
-	transferTimeout = time.Minute
-)
+const postRoute = "POST /v1/events"
 
 // postEvents is RecordEvents for curl.
 func (s *service) postEvents(w http.ResponseWriter, r *http.Request) {
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(transferTimeout))
 	response, err := s.recordPosted(w, r)
 	if err != nil {
 		server.WriteJSON(w, httpStatusOfError(err), status.Convert(err).Proto())
@@ -38,40 +28,25 @@ func (s *service) postEvents(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *service) recordPosted(w http.ResponseWriter, r *http.Request) (*rekapv1.RecordEventsResponse, error) {
-	body := bufio.NewReader(http.MaxBytesReader(w, r.Body, maxBodyBytes))
-	weight := r.ContentLength
-	if weight > maxBodyBytes {
-		weight = 0 // it is refused unread
-	} else if weight < 0 || isGzip(body) {
-		weight = maxBodyBytes
-	}
-	patience, cancel := context.WithTimeout(r.Context(), queuePatience)
-	defer cancel()
-	if s.bodies.Acquire(patience, weight) != nil {
-		s.turnAway(r.Context(), CauseRequests, 0)
-		return nil, api.Error(codes.ResourceExhausted, "QUEUE_FULL", "too many requests are under way; send this one again after a pause")
-	}
-	defer s.bodies.Release(weight)
-	request, err := readRequest(r, body)
+	request, err := readRequest(w, r)
 	if err != nil {
-		s.refuseRequest(r.Context(), request.GetEvents(), err)
+		s.refused(r.Context(), server.Refusal{Call: postRoute, Cause: err, Items: len(request.GetEvents()), Start: request})
 		return nil, err
 	}
-	// A deadline that passed while Kafka is awaited would end the request's context.
-	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 	return s.RecordEvents(r.Context(), request)
 }
 
 // readRequest returns, with an error, the events that could be told apart.
-func readRequest(r *http.Request, body *bufio.Reader) (*rekapv1.RecordEventsRequest, error) {
+func readRequest(w http.ResponseWriter, r *http.Request) (*rekapv1.RecordEventsRequest, error) {
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "gzip" && encoding != "identity" {
 		return nil, api.InvalidField("Content-Encoding", "is %.20q; use gzip or none", encoding)
 	}
-	if r.ContentLength > maxBodyBytes {
-		return nil, errBodyTooLarge
+	body, err := server.ReadBody(w, r, costOf)
+	if err != nil {
+		return &rekapv1.RecordEventsRequest{Events: asOneEvent(body)}, err
 	}
 	heldBack, markErr := heldBackMark(r.URL.RawQuery)
-	events, err := readBody(body)
+	events, err := splitBody(body)
 	return &rekapv1.RecordEventsRequest{Events: events, HeldBack: heldBack}, cmp.Or(markErr, err)
 }
 
@@ -90,7 +65,7 @@ func heldBackMark(rawQuery string) (bool, error) {
 
 func httpStatusOfError(err error) int {
 	switch code := status.Code(err); {
-	case errors.Is(err, errBodyTooLarge):
+	case errors.Is(err, server.ErrTooLarge):
 		return http.StatusRequestEntityTooLarge
 	case code == codes.InvalidArgument:
 		return http.StatusBadRequest

@@ -6,13 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
-	"net/http/httptest"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/internal/testenv"
 	"github.com/rekap/rekap/pkg/event"
@@ -36,14 +37,14 @@ func TestPostingEvents(t *testing.T) {
 		QueueBytes: 1 << 20, DeliveryTimeout: testenv.Patience, Log: testenv.Log(t),
 	})
 	testenv.Must(t, err)
-	testenv.Serve(t, service)
-	routes := http.NewServeMux()
-	service.Routes(routes)
+	web, err := net.Listen("tcp", "127.0.0.1:0")
+	testenv.Must(t, err)
+	testenv.ServeWithHTTP(t, web, service)
 
 	pretty, two := strings.ReplaceAll(envelope, ",", ",\n  "), envelope+"\n"+envelope
 	verdicts, stored := regexp.MustCompile(`"(?:outcome":"OUTCOME_|reason":")([A-Z_]+)"`), 0
-	for _, c := range []struct{ name, url, header, body, want string }{
-		{name: "held back", url: "127.0.0.1/v1/events?held_back=true", body: envelope, want: "200 STORED"},
+	for _, c := range []struct{ name, query, header, body, want string }{
+		{name: "held back", query: "?held_back=true", body: envelope, want: "200 STORED"},
 		{name: "one", body: "\ufeff" + pretty + "\r\n", want: "200 STORED"},
 		{name: "array", body: "[" + pretty + ",1," + envelope + "]\n", want: "422 STORED REFUSED STORED"},
 		{name: "empty array", body: "[]", want: "200"},
@@ -57,25 +58,26 @@ func TestPostingEvents(t *testing.T) {
 		{name: "two arrays", body: "[]\n[" + envelope + "]", want: "400 INVALID_FIELD"},
 		{name: "empty", want: "400 INVALID_FIELD"},
 		{name: "other encoding", header: "Content-Encoding: br", body: envelope, want: "400 INVALID_FIELD"},
-		{name: "misspelt mark", url: "127.0.0.1/v1/events?heldback=true", body: envelope, want: "400 INVALID_FIELD"},
-		{name: "too large", body: envelope + strings.Repeat(" ", maxBodyBytes), want: "413 BODY_TOO_LARGE"},
-		{name: "too large unpacked", body: gzipped(t, envelope+strings.Repeat(" ", maxBodyBytes)), want: "413 BODY_TOO_LARGE"},
-		{name: "too many", body: strings.Repeat("{}\n", maxBatchEvents+1), want: "413 BODY_TOO_LARGE"},
+		{name: "misspelt mark", query: "?heldback=true", body: envelope, want: "400 INVALID_FIELD"},
+		{name: "too large", body: envelope + strings.Repeat(" ", server.MaxRequestBytes), want: "413 BODY_TOO_LARGE"},
+		{name: "too large unpacked", body: gzipped(t, envelope+strings.Repeat(" ", server.MaxRequestBytes)), want: "413 BODY_TOO_LARGE"},
+		{name: "too many", body: strings.Repeat("{}\n", server.MaxRequestItems+1), want: "413 BODY_TOO_LARGE"},
 	} {
-		if c.url == "" {
-			c.url = "127.0.0.1/v1/events"
-		}
-		request, answer := httptest.NewRequest(http.MethodPost, "http://"+c.url, strings.NewReader(c.body)), httptest.NewRecorder()
+		request, err := http.NewRequest(http.MethodPost, "http://"+web.Addr().String()+"/v1/events"+c.query, strings.NewReader(c.body))
+		testenv.Must(t, err)
 		if name, value, ok := strings.Cut(c.header, ": "); ok {
 			request.Header.Set(name, value)
 		}
-		routes.ServeHTTP(answer, request)
-		got := fmt.Sprint(answer.Code)
-		for _, match := range verdicts.FindAllStringSubmatch(answer.Body.String(), -1) {
+		answer, err := http.DefaultClient.Do(request)
+		testenv.Must(t, err)
+		body, err := io.ReadAll(answer.Body)
+		testenv.Must(t, errors.Join(err, answer.Body.Close()))
+		got := fmt.Sprint(answer.StatusCode)
+		for _, match := range verdicts.FindAllStringSubmatch(string(body), -1) {
 			got += " " + match[1]
 		}
 		if stored += strings.Count(c.want, "STORED"); got != c.want {
-			t.Errorf("%s: got %s, want %s: %.300s", c.name, got, c.want, answer.Body)
+			t.Errorf("%s: got %s, want %s: %.300s", c.name, got, c.want, body)
 		}
 	}
 	records := cluster.ReadAll(topic)

@@ -14,13 +14,13 @@ import (
 
 	"github.com/rekap/rekap/internal/api"
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/internal/stream"
 	"github.com/rekap/rekap/internal/telemetry"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
 const (
-	maxBatchEvents = 10_000
 	// How long a unary call waits for room in the queue. A stream waits as long as it takes.
 	queuePatience = time.Second
 	// How many of a stream's batches may wait for their acknowledgements.
@@ -91,11 +91,7 @@ func (s *service) receive(ctx context.Context, next func() (*rekapv1.StreamEvent
 
 // submit hands a batch's valid events to Kafka or the spool, all of them or none. It waits for room until ctx ends.
 func (s *service) submit(ctx context.Context, events []*rekapv1.Event, heldBack, inStream bool) (*batch, error) {
-	if len(events) > maxBatchEvents {
-		err := api.InvalidField("events", "has %d events; send at most %d at a time", len(events), maxBatchEvents)
-		s.refuseRequest(ctx, events, err)
-		return nil, err
-	}
+	defer server.Release(ctx) // from then on, the queue bounds the batch
 	b := s.newBatch(events, heldBack)
 	ctx = telemetry.StartSend(ctx, s.Events.Name, b.records, inStream)
 	b.settled = func(results []*rekapv1.EventResult) { s.observeResults(ctx, results) }
@@ -113,30 +109,29 @@ func (s *service) write(records []stream.Record) []kafka.Receipt {
 	return s.writer.Load().send(records)()
 }
 
-// refuseRequest lists a request that is invalid as a whole, under the device of its first event.
-func (s *service) refuseRequest(ctx context.Context, events []*rekapv1.Event, cause error) {
+// refused hears of every call to the process that is refused whole. An invalid one is listed under the device of its
+// first event, and one that there was no room for counts against availability. Events that are not known count as one.
+func (s *service) refused(ctx context.Context, refusal server.Refusal) {
+	if refusal.Call != postRoute && !strings.HasPrefix(refusal.Call, "/"+rekapv1.IngestService_ServiceDesc.ServiceName+"/") {
+		return
+	}
+	count := max(1, refusal.Items)
+	if status.Code(refusal.Cause) == codes.ResourceExhausted {
+		cause := CauseConnections
+		if errors.Is(refusal.Cause, server.ErrBusy) {
+			cause = CauseRequests
+		}
+		s.writes.fail(cause, count)
+		ingested.Add(ctx, int64(count), outcomeLabels[turnedAway]...)
+		return
+	}
 	var device string
-	if len(events) > 0 {
-		first, _ := readEvent(events[0]) // only for its device
-		device = cmp.Or(first.Device, events[0].GetDeviceId())
+	if start, ok := refusal.Start.(interface{ GetEvents() []*rekapv1.Event }); ok && len(start.GetEvents()) > 0 {
+		first, _ := readEvent(start.GetEvents()[0]) // only for its device
+		device = cmp.Or(first.Device, start.GetEvents()[0].GetDeviceId())
 	}
-	count := max(1, len(events))
-	s.refusals.add(device, "", "was in a request that was refused whole: "+status.Convert(cause).Message(), count, time.Now())
+	s.refusals.add(device, "", "was in a request that was refused whole: "+status.Convert(refusal.Cause).Message(), count, time.Now())
 	ingested.Add(ctx, int64(count), outcomeLabels[rekapv1.Outcome_OUTCOME_REFUSED]...)
-}
-
-// turnAway counts events that an instance has no capacity even to read. A request whose events are not known counts as one.
-func (s *service) turnAway(ctx context.Context, cause Cause, events int) {
-	s.writes.fail(cause, max(1, events))
-	ingested.Add(ctx, int64(max(1, events)), outcomeLabels[turnedAway]...)
-}
-
-// overLimit hears of every call to the process that is refused because there are too many connections.
-func (s *service) overLimit(ctx context.Context, call string, request any) {
-	if call == postRoute || strings.HasPrefix(call, "/"+rekapv1.IngestService_ServiceDesc.ServiceName+"/") {
-		unary, _ := request.(*rekapv1.RecordEventsRequest)
-		s.turnAway(ctx, CauseConnections, min(len(unary.GetEvents()), maxBatchEvents))
-	}
 }
 
 // hand sees to it that the batch is settled, unless it returns an error.

@@ -52,8 +52,8 @@ type EmbeddedBroker interface {
 type service struct {
 	rekapv1.UnimplementedIngestServiceServer
 	Config
-	queue, bodies *semaphore.Weighted
-	writer        atomic.Pointer[writer]
+	queue  *semaphore.Weighted
+	writer atomic.Pointer[writer]
 	// sending is held for reading by the writes that bypass the queue, so that their writer is not replaced under them.
 	sending sync.RWMutex
 	// Either of these makes calls fail or spool at once, instead of at the delivery timeout.
@@ -75,7 +75,7 @@ var errStarting = errors.New("starting")
 
 // New returns the service, ready to be run by a server. It has the spool until that run ends.
 func New(config Config) (server.Service, error) {
-	s := &service{Config: config, queue: semaphore.NewWeighted(config.QueueBytes), bodies: semaphore.NewWeighted(bodyBudgetBytes)}
+	s := &service{Config: config, queue: semaphore.NewWeighted(config.QueueBytes)}
 	s.refusals.log, s.failures.log = config.Log, config.Log
 	s.notProducing.Set(errStarting)
 	s.notReporting.Set(errStarting)
@@ -97,7 +97,7 @@ func New(config Config) (server.Service, error) {
 	}
 	return server.Service{
 		Name: "perekam", API: &rekapv1.IngestService_ServiceDesc, Handler: s,
-		Routes: s.routes, Run: s.run, Report: s.report, OverLimit: s.overLimit, Checks: checks,
+		Routes: s.routes, Run: s.run, Report: s.report, Refused: s.refused, Checks: checks,
 	}, nil
 }
 

@@ -21,8 +21,9 @@ import (
 
 // divert spools a whole batch, or returns the error for its caller.
 func (s *service) divert(b *batch, outage error) error {
+	count := len(b.records)
 	err := s.spoolBatch(b, outage)
-	s.writes.fail(s.causeOfOutage(status.Code(err) == codes.ResourceExhausted), len(b.records))
+	s.writes.fail(s.causeOfOutage(status.Code(err) == codes.ResourceExhausted), count)
 	return err
 }
 

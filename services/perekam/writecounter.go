@@ -130,7 +130,7 @@ func (c *writeCounter) save() {
 	}
 	data, err := json.Marshal(append(slices.Clip(c.earlier), c.current))
 	if err == nil {
-		err = os.WriteFile(c.path+".new", data, 0o640)
+		err = os.WriteFile(c.path+".new", data, 0o600)
 	}
 	if err == nil {
 		err = os.Rename(c.path+".new", c.path)

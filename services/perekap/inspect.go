@@ -26,7 +26,7 @@ func (c *Config) describe(ctx context.Context) (t topics, err error) {
 	if t.events = describe(c.Events.Name); kafka.IsMissingTopic(err) {
 		return t, fmt.Errorf("there is no topic %s; check --events-topic", c.Events.Name)
 	}
-	t.repartition, t.setAside = describe(c.repartitionTopic()), describe(kafka.SetAsideTopic(c.Engine.Group, 0).Name)
+	t.repartition, t.setAside = describe(RepartitionTopic(c.Engine.Group)), describe(kafka.SetAsideTopic(c.Engine.Group, 0).Name)
 	if kafka.IsMissingTopic(err) {
 		return t, fmt.Errorf("group %s lacks its topics: %w", c.Engine.Group, ErrNeverRan)
 	}

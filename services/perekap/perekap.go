@@ -4,6 +4,7 @@ package perekap
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/internal/setaside"
 	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/timespan"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/perekap/internal/window"
@@ -55,7 +57,7 @@ func New(config Config) server.Service {
 			return s.withSilentGauge(ctx, func() error { return engine.Run(ctx, s.engine, s.prepare) })
 		},
 		Checks: append(config.Engine.Dependencies(), server.Check{Name: "tasks", Probe: s.engine.Check}),
-		Report: s.report,
+		Report: s.report, Rules: map[string]string{config.Engine.Group: config.rules()},
 	}
 }
 
@@ -78,7 +80,7 @@ func (s *service) prepare(ctx context.Context) (job engine.Job[window.Reading], 
 	}
 	// This topic's partitions are the owners. It never grows, so a device never changes its owner.
 	t.repartition = ensure(kafka.TopicSpec{
-		Name: c.repartitionTopic(), Partitions: t.events.Partitions,
+		Name: RepartitionTopic(c.Engine.Group), Partitions: t.events.Partitions,
 		Retention: c.Events.Retention, Settings: kafka.RoomForAnyRecord(),
 	})
 	if err != nil {
@@ -96,7 +98,21 @@ func (s *service) prepare(ctx context.Context) (job engine.Job[window.Reading], 
 	}, nil
 }
 
-func (c *Config) repartitionTopic() string { return c.Engine.Group + "-rekap-repartition" }
+// RepartitionTopic names the topic through which a group forwards events to their devices' owners.
+func RepartitionTopic(group string) string { return group + "-rekap-repartition" }
+
+// rules names the settings that decide results, as their flags do.
+func (c *Config) rules() string {
+	late, format := "set-aside", "envelope"
+	if c.AmendLate {
+		late = "amend"
+	}
+	if c.FlatSummaries {
+		format = "flat"
+	}
+	return fmt.Sprintf("--window %s --grace %s --horizon %s --late %s --valid-range %s..%s --summary-format %s",
+		timespan.Format(c.Window), timespan.Format(c.Grace), timespan.Format(c.Horizon), late, c.Valid.Min, c.Valid.Max, format)
+}
 
 type topics struct{ events, summaries, setAside, repartition kafka.Topic }
 

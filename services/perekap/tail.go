@@ -22,6 +22,9 @@ type tail struct {
 	topic     kafka.Topic
 	positions []atomic.Int64
 	stop      context.CancelFunc
+	// A read can be shared only among the watchers of one tail.
+	settled *sharedReads[time.Time]
+	pages   *sharedReads[latestPage]
 }
 
 // newTail stands before any open transaction, whose records may yet be committed.
@@ -35,6 +38,7 @@ func newTail(ctx context.Context, cluster *kafka.Cluster, group, name string) (*
 		return nil, err
 	}
 	t := &tail{kafka: cluster, group: group, topic: topic, positions: make([]atomic.Int64, topic.Partitions)}
+	t.settled, t.pages = newSharedReads[time.Time](), newSharedReads[latestPage]()
 	for partition, end := range ends {
 		t.positions[partition].Store(end)
 	}

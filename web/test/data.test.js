@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
 import { DAY, HOUR, readDay, startOf, writeDay } from "../assets/data/calendar.js";
@@ -65,19 +66,11 @@ test("a range's mean is weighted by count, and rounds away from zero", () => {
 });
 
 test("CSV cells are inert and quoted as the command line's are", () => {
-  const cells = {
-    "=1+1": "'=1+1",
-    " @x": "' @x",
-    "-5": "'-5",
-    "+a,b": `"'+a,b"`,
-    'a"b': '"a""b"',
-    " a": '" a"',
-    "a=b": "a=b",
-  };
+  const cells = JSON.parse(readFileSync(new URL("csv-cells.json", import.meta.url), "utf8"));
   for (const [device, cell] of Object.entries(cells)) {
     assert.equal(
-      toCsv([summary(0, { device, min: -0.5 })]).split("\n")[1],
-      `${cell},1970-01-01T00:00:00Z,1,1.00,-0.50,1.00`,
+      toCsv([summary(0, { device, min: -0.5 })]).replace(/.*\n/, ""),
+      `${cell},1970-01-01T00:00:00Z,1,1.00,-0.50,1.00\n`,
     );
   }
   assert.match(toCsv(["😀", "ｚ", "b", "B"].map((device) => summary(0, { device }))), /\nB.*\nb.*\nｚ.*\n😀/);

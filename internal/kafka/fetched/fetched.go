@@ -34,10 +34,13 @@ func QueueOf(consumer *ck.Consumer, topic string, partition int32) *Queue {
 // Interrupt makes a Poll that is waiting, or else the next one, return. Any goroutine may call it.
 func (q *Queue) Interrupt() { C.rd_kafka_queue_yield(q.queue) }
 
-// Take appends up to 1,023 records that are fetched already, without waiting. Notices are
+// Length is about the number of records that are fetched and not yet taken.
+func (q *Queue) Length() int { return int(C.rd_kafka_queue_length(q.queue)) }
+
+// Take appends the given number of records at most, and no more than 1,023, that are fetched already, without waiting. Notices are
 // the other events that Poll would have returned, apart from errors of connections.
-func (q *Queue) Take(records []stream.Record) (_ []stream.Record, notices []ck.Event) {
-	C.take_run(q.queue, q.run)
+func (q *Queue) Take(records []stream.Record, most int) (_ []stream.Record, notices []ck.Event) {
+	C.take_run(q.queue, q.run, C.size_t(min(max(most, 1), C.RUN_LENGTH)))
 	defer C.release_run(q.run)
 	records = slices.Grow(records, int(q.run.count))
 	for i, message := range q.run.messages[:q.run.count] {

@@ -19,6 +19,7 @@ typedef struct {
 } rd_kafka_message_t;
 
 ptrdiff_t rd_kafka_consume_batch_queue(rd_kafka_queue_t *queue, int timeout_ms, rd_kafka_message_t **messages, size_t most);
+size_t rd_kafka_queue_length(rd_kafka_queue_t *queue);
 void rd_kafka_queue_yield(rd_kafka_queue_t *queue);
 int64_t rd_kafka_message_timestamp(const rd_kafka_message_t *message, int *kind);
 int rd_kafka_message_headers(const rd_kafka_message_t *message, rd_kafka_headers_t **headers);
@@ -43,8 +44,8 @@ typedef struct {
   size_t size;
 } header_t;
 
-static inline void take_run(rd_kafka_queue_t *queue, run_t *run) {
-  ptrdiff_t count = rd_kafka_consume_batch_queue(queue, 0, run->messages, RUN_LENGTH);
+static inline void take_run(rd_kafka_queue_t *queue, run_t *run, size_t most) {
+  ptrdiff_t count = rd_kafka_consume_batch_queue(queue, 0, run->messages, most);
   run->count = count > 0 ? count : 0;
   for (size_t i = 0; i < run->count; i++) {
     const rd_kafka_message_t *message = run->messages[i];

@@ -119,7 +119,9 @@ type ListSetAsideResponse struct {
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	// For ClearSetAside. Set on the last page of a list without reason, device_ids and tail.
-	ClearToken    string `protobuf:"bytes,3,opt,name=clear_token,json=clearToken,proto3" json:"clear_token,omitempty"`
+	ClearToken string `protobuf:"bytes,3,opt,name=clear_token,json=clearToken,proto3" json:"clear_token,omitempty"`
+	// For MarkRetried. Set on the last page of a list with a reason, but without device_ids and tail.
+	RetryToken    string `protobuf:"bytes,4,opt,name=retry_token,json=retryToken,proto3" json:"retry_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -171,6 +173,13 @@ func (x *ListSetAsideResponse) GetNextPageToken() string {
 func (x *ListSetAsideResponse) GetClearToken() string {
 	if x != nil {
 		return x.ClearToken
+	}
+	return ""
+}
+
+func (x *ListSetAsideResponse) GetRetryToken() string {
+	if x != nil {
+		return x.RetryToken
 	}
 	return ""
 }
@@ -267,8 +276,8 @@ func (*ClearSetAsideResponse) Descriptor() ([]byte, []int) {
 
 type SetAsideRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Of the summaries: "invalid", "late", "retired" or "conflict". Of a join: "invalid", "late"
-	// or "too-large". Of a connector: "invalid".
+	// Of the summaries: "invalid", "late", "retired" or "conflict". Of a join: "invalid", "late",
+	// "too-large", "keyless" or "not-utf8". Of a connector: "invalid".
 	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The reason in words.
 	Detail string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
@@ -388,6 +397,96 @@ func (x *SetAsideRecord) GetKey() []byte {
 	return nil
 }
 
+type MarkRetriedRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in ListSetAsideRequest.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// From ListSetAsideResponse.
+	RetryToken    string `protobuf:"bytes,2,opt,name=retry_token,json=retryToken,proto3" json:"retry_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MarkRetriedRequest) Reset() {
+	*x = MarkRetriedRequest{}
+	mi := &file_rekap_v1_set_aside_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MarkRetriedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MarkRetriedRequest) ProtoMessage() {}
+
+func (x *MarkRetriedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rekap_v1_set_aside_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MarkRetriedRequest.ProtoReflect.Descriptor instead.
+func (*MarkRetriedRequest) Descriptor() ([]byte, []int) {
+	return file_rekap_v1_set_aside_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *MarkRetriedRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *MarkRetriedRequest) GetRetryToken() string {
+	if x != nil {
+		return x.RetryToken
+	}
+	return ""
+}
+
+type MarkRetriedResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MarkRetriedResponse) Reset() {
+	*x = MarkRetriedResponse{}
+	mi := &file_rekap_v1_set_aside_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MarkRetriedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MarkRetriedResponse) ProtoMessage() {}
+
+func (x *MarkRetriedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rekap_v1_set_aside_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MarkRetriedResponse.ProtoReflect.Descriptor instead.
+func (*MarkRetriedResponse) Descriptor() ([]byte, []int) {
+	return file_rekap_v1_set_aside_proto_rawDescGZIP(), []int{6}
+}
+
 var File_rekap_v1_set_aside_proto protoreflect.FileDescriptor
 
 const file_rekap_v1_set_aside_proto_rawDesc = "" +
@@ -401,12 +500,14 @@ const file_rekap_v1_set_aside_proto_rawDesc = "" +
 	"\tpage_size\x18\x04 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x05 \x01(\tR\tpageToken\x12\x12\n" +
-	"\x04name\x18\x06 \x01(\tR\x04name\"\x93\x01\n" +
+	"\x04name\x18\x06 \x01(\tR\x04name\"\xb4\x01\n" +
 	"\x14ListSetAsideResponse\x122\n" +
 	"\arecords\x18\x01 \x03(\v2\x18.rekap.v1.SetAsideRecordR\arecords\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1f\n" +
 	"\vclear_token\x18\x03 \x01(\tR\n" +
-	"clearToken\"K\n" +
+	"clearToken\x12\x1f\n" +
+	"\vretry_token\x18\x04 \x01(\tR\n" +
+	"retryToken\"K\n" +
 	"\x14ClearSetAsideRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1f\n" +
 	"\vclear_token\x18\x02 \x01(\tR\n" +
@@ -423,10 +524,16 @@ const file_rekap_v1_set_aside_proto_rawDesc = "" +
 	"\x05value\x18\b \x01(\fR\x05value\x12'\n" +
 	"\x0fvalue_truncated\x18\t \x01(\bR\x0evalueTruncated\x12\x10\n" +
 	"\x03key\x18\n" +
-	" \x01(\fR\x03key2\xb2\x01\n" +
+	" \x01(\fR\x03key\"I\n" +
+	"\x12MarkRetriedRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1f\n" +
+	"\vretry_token\x18\x02 \x01(\tR\n" +
+	"retryToken\"\x15\n" +
+	"\x13MarkRetriedResponse2\xfe\x01\n" +
 	"\x0fSetAsideService\x12M\n" +
 	"\fListSetAside\x12\x1d.rekap.v1.ListSetAsideRequest\x1a\x1e.rekap.v1.ListSetAsideResponse\x12P\n" +
-	"\rClearSetAside\x12\x1e.rekap.v1.ClearSetAsideRequest\x1a\x1f.rekap.v1.ClearSetAsideResponseB7Z5github.com/rekap/rekap/proto/rekap/v1;rekapv1b\x06proto3"
+	"\rClearSetAside\x12\x1e.rekap.v1.ClearSetAsideRequest\x1a\x1f.rekap.v1.ClearSetAsideResponse\x12J\n" +
+	"\vMarkRetried\x12\x1c.rekap.v1.MarkRetriedRequest\x1a\x1d.rekap.v1.MarkRetriedResponseB7Z5github.com/rekap/rekap/proto/rekap/v1;rekapv1b\x06proto3"
 
 var (
 	file_rekap_v1_set_aside_proto_rawDescOnce sync.Once
@@ -440,24 +547,28 @@ func file_rekap_v1_set_aside_proto_rawDescGZIP() []byte {
 	return file_rekap_v1_set_aside_proto_rawDescData
 }
 
-var file_rekap_v1_set_aside_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_rekap_v1_set_aside_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_rekap_v1_set_aside_proto_goTypes = []any{
 	(*ListSetAsideRequest)(nil),   // 0: rekap.v1.ListSetAsideRequest
 	(*ListSetAsideResponse)(nil),  // 1: rekap.v1.ListSetAsideResponse
 	(*ClearSetAsideRequest)(nil),  // 2: rekap.v1.ClearSetAsideRequest
 	(*ClearSetAsideResponse)(nil), // 3: rekap.v1.ClearSetAsideResponse
 	(*SetAsideRecord)(nil),        // 4: rekap.v1.SetAsideRecord
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
+	(*MarkRetriedRequest)(nil),    // 5: rekap.v1.MarkRetriedRequest
+	(*MarkRetriedResponse)(nil),   // 6: rekap.v1.MarkRetriedResponse
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
 }
 var file_rekap_v1_set_aside_proto_depIdxs = []int32{
 	4, // 0: rekap.v1.ListSetAsideResponse.records:type_name -> rekap.v1.SetAsideRecord
-	5, // 1: rekap.v1.SetAsideRecord.set_aside_time:type_name -> google.protobuf.Timestamp
+	7, // 1: rekap.v1.SetAsideRecord.set_aside_time:type_name -> google.protobuf.Timestamp
 	0, // 2: rekap.v1.SetAsideService.ListSetAside:input_type -> rekap.v1.ListSetAsideRequest
 	2, // 3: rekap.v1.SetAsideService.ClearSetAside:input_type -> rekap.v1.ClearSetAsideRequest
-	1, // 4: rekap.v1.SetAsideService.ListSetAside:output_type -> rekap.v1.ListSetAsideResponse
-	3, // 5: rekap.v1.SetAsideService.ClearSetAside:output_type -> rekap.v1.ClearSetAsideResponse
-	4, // [4:6] is the sub-list for method output_type
-	2, // [2:4] is the sub-list for method input_type
+	5, // 4: rekap.v1.SetAsideService.MarkRetried:input_type -> rekap.v1.MarkRetriedRequest
+	1, // 5: rekap.v1.SetAsideService.ListSetAside:output_type -> rekap.v1.ListSetAsideResponse
+	3, // 6: rekap.v1.SetAsideService.ClearSetAside:output_type -> rekap.v1.ClearSetAsideResponse
+	6, // 7: rekap.v1.SetAsideService.MarkRetried:output_type -> rekap.v1.MarkRetriedResponse
+	5, // [5:8] is the sub-list for method output_type
+	2, // [2:5] is the sub-list for method input_type
 	2, // [2:2] is the sub-list for extension type_name
 	2, // [2:2] is the sub-list for extension extendee
 	0, // [0:2] is the sub-list for field type_name
@@ -474,7 +585,7 @@ func file_rekap_v1_set_aside_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rekap_v1_set_aside_proto_rawDesc), len(file_rekap_v1_set_aside_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	SetAsideService_ListSetAside_FullMethodName  = "/rekap.v1.SetAsideService/ListSetAside"
 	SetAsideService_ClearSetAside_FullMethodName = "/rekap.v1.SetAsideService/ClearSetAside"
+	SetAsideService_MarkRetried_FullMethodName   = "/rekap.v1.SetAsideService/MarkRetried"
 )
 
 // SetAsideServiceClient is the client API for SetAsideService service.
@@ -36,6 +37,8 @@ type SetAsideServiceClient interface {
 	// Deletes the records of one whole list, and none that came after it. It is safe to repeat.
 	// It needs admin rights, and leaves the books as they are.
 	ClearSetAside(ctx context.Context, in *ClearSetAsideRequest, opts ...grpc.CallOption) (*ClearSetAsideResponse, error)
+	// Ends the warning about the records of one list, once they have all been sent again. They stay on the topic.
+	MarkRetried(ctx context.Context, in *MarkRetriedRequest, opts ...grpc.CallOption) (*MarkRetriedResponse, error)
 }
 
 type setAsideServiceClient struct {
@@ -66,6 +69,16 @@ func (c *setAsideServiceClient) ClearSetAside(ctx context.Context, in *ClearSetA
 	return out, nil
 }
 
+func (c *setAsideServiceClient) MarkRetried(ctx context.Context, in *MarkRetriedRequest, opts ...grpc.CallOption) (*MarkRetriedResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(MarkRetriedResponse)
+	err := c.cc.Invoke(ctx, SetAsideService_MarkRetried_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // SetAsideServiceServer is the server API for SetAsideService service.
 // All implementations must embed UnimplementedSetAsideServiceServer
 // for forward compatibility.
@@ -79,6 +92,8 @@ type SetAsideServiceServer interface {
 	// Deletes the records of one whole list, and none that came after it. It is safe to repeat.
 	// It needs admin rights, and leaves the books as they are.
 	ClearSetAside(context.Context, *ClearSetAsideRequest) (*ClearSetAsideResponse, error)
+	// Ends the warning about the records of one list, once they have all been sent again. They stay on the topic.
+	MarkRetried(context.Context, *MarkRetriedRequest) (*MarkRetriedResponse, error)
 	mustEmbedUnimplementedSetAsideServiceServer()
 }
 
@@ -94,6 +109,9 @@ func (UnimplementedSetAsideServiceServer) ListSetAside(context.Context, *ListSet
 }
 func (UnimplementedSetAsideServiceServer) ClearSetAside(context.Context, *ClearSetAsideRequest) (*ClearSetAsideResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ClearSetAside not implemented")
+}
+func (UnimplementedSetAsideServiceServer) MarkRetried(context.Context, *MarkRetriedRequest) (*MarkRetriedResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method MarkRetried not implemented")
 }
 func (UnimplementedSetAsideServiceServer) mustEmbedUnimplementedSetAsideServiceServer() {}
 func (UnimplementedSetAsideServiceServer) testEmbeddedByValue()                         {}
@@ -152,6 +170,24 @@ func _SetAsideService_ClearSetAside_Handler(srv interface{}, ctx context.Context
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SetAsideService_MarkRetried_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MarkRetriedRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SetAsideServiceServer).MarkRetried(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SetAsideService_MarkRetried_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SetAsideServiceServer).MarkRetried(ctx, req.(*MarkRetriedRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // SetAsideService_ServiceDesc is the grpc.ServiceDesc for SetAsideService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -166,6 +202,10 @@ var SetAsideService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ClearSetAside",
 			Handler:    _SetAsideService_ClearSetAside_Handler,
+		},
+		{
+			MethodName: "MarkRetried",
+			Handler:    _SetAsideService_MarkRetried_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

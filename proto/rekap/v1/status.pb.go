@@ -103,6 +103,96 @@ func (x *GetStatusResponse) GetServices() []*ServiceStatus {
 	return nil
 }
 
+type GetLagRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "perekap", "sink" or "joiner".
+	Service       string `protobuf:"bytes,1,opt,name=service,proto3" json:"service,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetLagRequest) Reset() {
+	*x = GetLagRequest{}
+	mi := &file_rekap_v1_status_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLagRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLagRequest) ProtoMessage() {}
+
+func (x *GetLagRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rekap_v1_status_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLagRequest.ProtoReflect.Descriptor instead.
+func (*GetLagRequest) Descriptor() ([]byte, []int) {
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *GetLagRequest) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+type GetLagResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if this process does not know the service's group.
+	Inputs        []*InputProgress `protobuf:"bytes,1,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetLagResponse) Reset() {
+	*x = GetLagResponse{}
+	mi := &file_rekap_v1_status_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLagResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLagResponse) ProtoMessage() {}
+
+func (x *GetLagResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rekap_v1_status_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLagResponse.ProtoReflect.Descriptor instead.
+func (*GetLagResponse) Descriptor() ([]byte, []int) {
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *GetLagResponse) GetInputs() []*InputProgress {
+	if x != nil {
+		return x.Inputs
+	}
+	return nil
+}
+
 type ServiceStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "perekam", "perekap", "sink", "joiner", "web" or "check".
@@ -127,14 +217,18 @@ type ServiceStatus struct {
 	// Set only over HTTP, where one answer covers several processes: the one that this service runs in.
 	Address string `protobuf:"bytes,10,opt,name=address,proto3" json:"address,omitempty"`
 	// perekam only: what this instance has refused since it started. Unset if nothing.
-	Refusals      *Refusals `protobuf:"bytes,11,opt,name=refusals,proto3" json:"refusals,omitempty"`
+	Refusals *Refusals `protobuf:"bytes,11,opt,name=refusals,proto3" json:"refusals,omitempty"`
+	// The release or commit that this instance was built from.
+	Version string `protobuf:"bytes,12,opt,name=version,proto3" json:"version,omitempty"`
+	// By consumer group, the settings on which all its instances must agree.
+	Rules         map[string]string `protobuf:"bytes,13,rep,name=rules,proto3" json:"rules,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ServiceStatus) Reset() {
 	*x = ServiceStatus{}
-	mi := &file_rekap_v1_status_proto_msgTypes[2]
+	mi := &file_rekap_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -146,7 +240,7 @@ func (x *ServiceStatus) String() string {
 func (*ServiceStatus) ProtoMessage() {}
 
 func (x *ServiceStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_status_proto_msgTypes[2]
+	mi := &file_rekap_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -159,7 +253,7 @@ func (x *ServiceStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceStatus.ProtoReflect.Descriptor instead.
 func (*ServiceStatus) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ServiceStatus) GetName() string {
@@ -239,6 +333,20 @@ func (x *ServiceStatus) GetRefusals() *Refusals {
 	return nil
 }
 
+func (x *ServiceStatus) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *ServiceStatus) GetRules() map[string]string {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
 // Refused events are on no topic, so they are in neither the books nor the set-aside list.
 type Refusals struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -252,7 +360,7 @@ type Refusals struct {
 
 func (x *Refusals) Reset() {
 	*x = Refusals{}
-	mi := &file_rekap_v1_status_proto_msgTypes[3]
+	mi := &file_rekap_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -264,7 +372,7 @@ func (x *Refusals) String() string {
 func (*Refusals) ProtoMessage() {}
 
 func (x *Refusals) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_status_proto_msgTypes[3]
+	mi := &file_rekap_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -277,7 +385,7 @@ func (x *Refusals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusals.ProtoReflect.Descriptor instead.
 func (*Refusals) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Refusals) GetCount() int64 {
@@ -313,7 +421,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_rekap_v1_status_proto_msgTypes[4]
+	mi := &file_rekap_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -325,7 +433,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_status_proto_msgTypes[4]
+	mi := &file_rekap_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -338,7 +446,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_status_proto_rawDescGZIP(), []int{4}
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Refusal) GetDeviceId() string {
@@ -401,7 +509,7 @@ type Spool struct {
 
 func (x *Spool) Reset() {
 	*x = Spool{}
-	mi := &file_rekap_v1_status_proto_msgTypes[5]
+	mi := &file_rekap_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -413,7 +521,7 @@ func (x *Spool) String() string {
 func (*Spool) ProtoMessage() {}
 
 func (x *Spool) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_status_proto_msgTypes[5]
+	mi := &file_rekap_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -426,7 +534,7 @@ func (x *Spool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spool.ProtoReflect.Descriptor instead.
 func (*Spool) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_status_proto_rawDescGZIP(), []int{5}
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Spool) GetSizeBytes() int64 {
@@ -476,7 +584,7 @@ type Dependency struct {
 
 func (x *Dependency) Reset() {
 	*x = Dependency{}
-	mi := &file_rekap_v1_status_proto_msgTypes[6]
+	mi := &file_rekap_v1_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -488,7 +596,7 @@ func (x *Dependency) String() string {
 func (*Dependency) ProtoMessage() {}
 
 func (x *Dependency) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_status_proto_msgTypes[6]
+	mi := &file_rekap_v1_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -501,7 +609,7 @@ func (x *Dependency) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dependency.ProtoReflect.Descriptor instead.
 func (*Dependency) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Dependency) GetName() string {
@@ -535,7 +643,7 @@ type InputProgress struct {
 
 func (x *InputProgress) Reset() {
 	*x = InputProgress{}
-	mi := &file_rekap_v1_status_proto_msgTypes[7]
+	mi := &file_rekap_v1_status_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -547,7 +655,7 @@ func (x *InputProgress) String() string {
 func (*InputProgress) ProtoMessage() {}
 
 func (x *InputProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_status_proto_msgTypes[7]
+	mi := &file_rekap_v1_status_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -560,7 +668,7 @@ func (x *InputProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputProgress.ProtoReflect.Descriptor instead.
 func (*InputProgress) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_status_proto_rawDescGZIP(), []int{7}
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *InputProgress) GetTopic() string {
@@ -612,7 +720,7 @@ type Books struct {
 
 func (x *Books) Reset() {
 	*x = Books{}
-	mi := &file_rekap_v1_status_proto_msgTypes[8]
+	mi := &file_rekap_v1_status_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -624,7 +732,7 @@ func (x *Books) String() string {
 func (*Books) ProtoMessage() {}
 
 func (x *Books) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_status_proto_msgTypes[8]
+	mi := &file_rekap_v1_status_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -637,7 +745,7 @@ func (x *Books) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Books.ProtoReflect.Descriptor instead.
 func (*Books) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_status_proto_rawDescGZIP(), []int{8}
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Books) GetRead() int64 {
@@ -675,7 +783,11 @@ const file_rekap_v1_status_proto_rawDesc = "" +
 	"\x15rekap/v1/status.proto\x12\brekap.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
 	"\x10GetStatusRequest\"H\n" +
 	"\x11GetStatusResponse\x123\n" +
-	"\bservices\x18\x01 \x03(\v2\x17.rekap.v1.ServiceStatusR\bservices\"\xba\x03\n" +
+	"\bservices\x18\x01 \x03(\v2\x17.rekap.v1.ServiceStatusR\bservices\")\n" +
+	"\rGetLagRequest\x12\x18\n" +
+	"\aservice\x18\x01 \x01(\tR\aservice\"A\n" +
+	"\x0eGetLagResponse\x12/\n" +
+	"\x06inputs\x18\x01 \x03(\v2\x17.rekap.v1.InputProgressR\x06inputs\"\xc8\x04\n" +
 	"\rServiceStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aserving\x18\x02 \x01(\bR\aserving\x128\n" +
@@ -688,7 +800,13 @@ const file_rekap_v1_status_proto_rawDesc = "" +
 	"\x06window\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06window\x12\x18\n" +
 	"\aaddress\x18\n" +
 	" \x01(\tR\aaddress\x12.\n" +
-	"\brefusals\x18\v \x01(\v2\x12.rekap.v1.RefusalsR\brefusals\"K\n" +
+	"\brefusals\x18\v \x01(\v2\x12.rekap.v1.RefusalsR\brefusals\x12\x18\n" +
+	"\aversion\x18\f \x01(\tR\aversion\x128\n" +
+	"\x05rules\x18\r \x03(\v2\".rekap.v1.ServiceStatus.RulesEntryR\x05rules\x1a8\n" +
+	"\n" +
+	"RulesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"K\n" +
 	"\bRefusals\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x03R\x05count\x12)\n" +
 	"\x06recent\x18\x02 \x03(\v2\x11.rekap.v1.RefusalR\x06recent\"\xf8\x01\n" +
@@ -725,9 +843,10 @@ const file_rekap_v1_status_proto_rawDesc = "" +
 	"\tset_aside\x18\x04 \x03(\v2\x1d.rekap.v1.Books.SetAsideEntryR\bsetAside\x1a;\n" +
 	"\rSetAsideEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x012U\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x012\x92\x01\n" +
 	"\rStatusService\x12D\n" +
-	"\tGetStatus\x12\x1a.rekap.v1.GetStatusRequest\x1a\x1b.rekap.v1.GetStatusResponseB7Z5github.com/rekap/rekap/proto/rekap/v1;rekapv1b\x06proto3"
+	"\tGetStatus\x12\x1a.rekap.v1.GetStatusRequest\x1a\x1b.rekap.v1.GetStatusResponse\x12;\n" +
+	"\x06GetLag\x12\x17.rekap.v1.GetLagRequest\x1a\x18.rekap.v1.GetLagResponseB7Z5github.com/rekap/rekap/proto/rekap/v1;rekapv1b\x06proto3"
 
 var (
 	file_rekap_v1_status_proto_rawDescOnce sync.Once
@@ -741,42 +860,49 @@ func file_rekap_v1_status_proto_rawDescGZIP() []byte {
 	return file_rekap_v1_status_proto_rawDescData
 }
 
-var file_rekap_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_rekap_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_rekap_v1_status_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),      // 0: rekap.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),     // 1: rekap.v1.GetStatusResponse
-	(*ServiceStatus)(nil),         // 2: rekap.v1.ServiceStatus
-	(*Refusals)(nil),              // 3: rekap.v1.Refusals
-	(*Refusal)(nil),               // 4: rekap.v1.Refusal
-	(*Spool)(nil),                 // 5: rekap.v1.Spool
-	(*Dependency)(nil),            // 6: rekap.v1.Dependency
-	(*InputProgress)(nil),         // 7: rekap.v1.InputProgress
-	(*Books)(nil),                 // 8: rekap.v1.Books
-	nil,                           // 9: rekap.v1.Books.SetAsideEntry
-	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*GetLagRequest)(nil),         // 2: rekap.v1.GetLagRequest
+	(*GetLagResponse)(nil),        // 3: rekap.v1.GetLagResponse
+	(*ServiceStatus)(nil),         // 4: rekap.v1.ServiceStatus
+	(*Refusals)(nil),              // 5: rekap.v1.Refusals
+	(*Refusal)(nil),               // 6: rekap.v1.Refusal
+	(*Spool)(nil),                 // 7: rekap.v1.Spool
+	(*Dependency)(nil),            // 8: rekap.v1.Dependency
+	(*InputProgress)(nil),         // 9: rekap.v1.InputProgress
+	(*Books)(nil),                 // 10: rekap.v1.Books
+	nil,                           // 11: rekap.v1.ServiceStatus.RulesEntry
+	nil,                           // 12: rekap.v1.Books.SetAsideEntry
+	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 }
 var file_rekap_v1_status_proto_depIdxs = []int32{
-	2,  // 0: rekap.v1.GetStatusResponse.services:type_name -> rekap.v1.ServiceStatus
-	6,  // 1: rekap.v1.ServiceStatus.dependencies:type_name -> rekap.v1.Dependency
-	7,  // 2: rekap.v1.ServiceStatus.inputs:type_name -> rekap.v1.InputProgress
-	8,  // 3: rekap.v1.ServiceStatus.books:type_name -> rekap.v1.Books
-	5,  // 4: rekap.v1.ServiceStatus.spool:type_name -> rekap.v1.Spool
-	10, // 5: rekap.v1.ServiceStatus.window:type_name -> google.protobuf.Duration
-	3,  // 6: rekap.v1.ServiceStatus.refusals:type_name -> rekap.v1.Refusals
-	4,  // 7: rekap.v1.Refusals.recent:type_name -> rekap.v1.Refusal
-	11, // 8: rekap.v1.Refusal.first_refuse_time:type_name -> google.protobuf.Timestamp
-	11, // 9: rekap.v1.Refusal.last_refuse_time:type_name -> google.protobuf.Timestamp
-	11, // 10: rekap.v1.Spool.oldest_spool_time:type_name -> google.protobuf.Timestamp
-	11, // 11: rekap.v1.InputProgress.oldest_record_time:type_name -> google.protobuf.Timestamp
-	9,  // 12: rekap.v1.Books.set_aside:type_name -> rekap.v1.Books.SetAsideEntry
-	0,  // 13: rekap.v1.StatusService.GetStatus:input_type -> rekap.v1.GetStatusRequest
-	1,  // 14: rekap.v1.StatusService.GetStatus:output_type -> rekap.v1.GetStatusResponse
-	14, // [14:15] is the sub-list for method output_type
-	13, // [13:14] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	4,  // 0: rekap.v1.GetStatusResponse.services:type_name -> rekap.v1.ServiceStatus
+	9,  // 1: rekap.v1.GetLagResponse.inputs:type_name -> rekap.v1.InputProgress
+	8,  // 2: rekap.v1.ServiceStatus.dependencies:type_name -> rekap.v1.Dependency
+	9,  // 3: rekap.v1.ServiceStatus.inputs:type_name -> rekap.v1.InputProgress
+	10, // 4: rekap.v1.ServiceStatus.books:type_name -> rekap.v1.Books
+	7,  // 5: rekap.v1.ServiceStatus.spool:type_name -> rekap.v1.Spool
+	13, // 6: rekap.v1.ServiceStatus.window:type_name -> google.protobuf.Duration
+	5,  // 7: rekap.v1.ServiceStatus.refusals:type_name -> rekap.v1.Refusals
+	11, // 8: rekap.v1.ServiceStatus.rules:type_name -> rekap.v1.ServiceStatus.RulesEntry
+	6,  // 9: rekap.v1.Refusals.recent:type_name -> rekap.v1.Refusal
+	14, // 10: rekap.v1.Refusal.first_refuse_time:type_name -> google.protobuf.Timestamp
+	14, // 11: rekap.v1.Refusal.last_refuse_time:type_name -> google.protobuf.Timestamp
+	14, // 12: rekap.v1.Spool.oldest_spool_time:type_name -> google.protobuf.Timestamp
+	14, // 13: rekap.v1.InputProgress.oldest_record_time:type_name -> google.protobuf.Timestamp
+	12, // 14: rekap.v1.Books.set_aside:type_name -> rekap.v1.Books.SetAsideEntry
+	0,  // 15: rekap.v1.StatusService.GetStatus:input_type -> rekap.v1.GetStatusRequest
+	2,  // 16: rekap.v1.StatusService.GetLag:input_type -> rekap.v1.GetLagRequest
+	1,  // 17: rekap.v1.StatusService.GetStatus:output_type -> rekap.v1.GetStatusResponse
+	3,  // 18: rekap.v1.StatusService.GetLag:output_type -> rekap.v1.GetLagResponse
+	17, // [17:19] is the sub-list for method output_type
+	15, // [15:17] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_rekap_v1_status_proto_init() }
@@ -790,7 +916,7 @@ func file_rekap_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rekap_v1_status_proto_rawDesc), len(file_rekap_v1_status_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

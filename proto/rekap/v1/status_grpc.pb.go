@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	StatusService_GetStatus_FullMethodName = "/rekap.v1.StatusService/GetStatus"
+	StatusService_GetLag_FullMethodName    = "/rekap.v1.StatusService/GetLag"
 )
 
 // StatusServiceClient is the client API for StatusService service.
@@ -30,6 +31,9 @@ const (
 type StatusServiceClient interface {
 	// Answers even when a dependency is down, with whatever can still be known.
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error)
+	// Returns a service's progress by the offsets of its consumer group, for when it cannot tell that itself.
+	// Any process that reaches Kafka answers for perekap and the sink, and a joiner for its own joins.
+	GetLag(ctx context.Context, in *GetLagRequest, opts ...grpc.CallOption) (*GetLagResponse, error)
 }
 
 type statusServiceClient struct {
@@ -50,6 +54,16 @@ func (c *statusServiceClient) GetStatus(ctx context.Context, in *GetStatusReques
 	return out, nil
 }
 
+func (c *statusServiceClient) GetLag(ctx context.Context, in *GetLagRequest, opts ...grpc.CallOption) (*GetLagResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetLagResponse)
+	err := c.cc.Invoke(ctx, StatusService_GetLag_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // StatusServiceServer is the server API for StatusService service.
 // All implementations must embed UnimplementedStatusServiceServer
 // for forward compatibility.
@@ -58,6 +72,9 @@ func (c *statusServiceClient) GetStatus(ctx context.Context, in *GetStatusReques
 type StatusServiceServer interface {
 	// Answers even when a dependency is down, with whatever can still be known.
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
+	// Returns a service's progress by the offsets of its consumer group, for when it cannot tell that itself.
+	// Any process that reaches Kafka answers for perekap and the sink, and a joiner for its own joins.
+	GetLag(context.Context, *GetLagRequest) (*GetLagResponse, error)
 	mustEmbedUnimplementedStatusServiceServer()
 }
 
@@ -70,6 +87,9 @@ type UnimplementedStatusServiceServer struct{}
 
 func (UnimplementedStatusServiceServer) GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetStatus not implemented")
+}
+func (UnimplementedStatusServiceServer) GetLag(context.Context, *GetLagRequest) (*GetLagResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetLag not implemented")
 }
 func (UnimplementedStatusServiceServer) mustEmbedUnimplementedStatusServiceServer() {}
 func (UnimplementedStatusServiceServer) testEmbeddedByValue()                       {}
@@ -110,6 +130,24 @@ func _StatusService_GetStatus_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _StatusService_GetLag_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetLagRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StatusServiceServer).GetLag(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StatusService_GetLag_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StatusServiceServer).GetLag(ctx, req.(*GetLagRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // StatusService_ServiceDesc is the grpc.ServiceDesc for StatusService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -120,6 +158,10 @@ var StatusService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetStatus",
 			Handler:    _StatusService_GetStatus_Handler,
+		},
+		{
+			MethodName: "GetLag",
+			Handler:    _StatusService_GetLag_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

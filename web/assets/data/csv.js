@@ -18,9 +18,17 @@ export function toCsv(summaries) {
 
 /** @param {string} text */
 function cell(text) {
-  // A spreadsheet would run these as formulas.
-  const inert = /^ *[=+\-@\t\r]/.test(text) ? `'${text}` : text;
-  return /[",\r\n]|^\p{White_Space}|^\\\.$/u.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
+  // A spreadsheet would run these as formulas. Where decimals have a comma, it starts a new cell at each semicolon.
+  const inert = text.replace(/(?![\n\t])\p{Cc}/gu, spellOut).replace(/(^|;)(?=[ \n]*[=+\-@＝＋－＠\t])/g, "$1'");
+  return /[",\n]|^\p{White_Space}|^\\\.$/u.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
+}
+
+/** A control character as Go writes it. @param {string} control */
+function spellOut(control) {
+  const code = control.charCodeAt(0);
+  const letter = "abtnvfr"[code - 7];
+  if (letter) return `\\${letter}`;
+  return `${code < 0x80 ? "\\x" : "\\u00"}${code.toString(16).padStart(2, "0")}`;
 }
 
 /** The order of UTF-8 bytes, which `<` does not give beyond U+FFFF. @param {string} a @param {string} b */

@@ -8,11 +8,14 @@ const WITH_PARTITIONS = new Set(["perekap", "sink", "joiner"]);
 /** @param {Api.Service[]} services */
 export const problemCount = (services) => services.filter((service) => !service.serving).length;
 
+/** @param {Api.Service} service */
+const answers = ({ dependencies }) => !dependencies.some(({ name }) => name === "connection");
+
 /** @param {Api.Service[]} services */
 export function servicesCard(services) {
   const rows = services.map((service) => [
-    element("div", "", service.name || "unknown", element("small", "", service.address)),
-    service.serving ? badge("good", "Serving") : badge("bad", service.name ? "Not serving" : "No answer"),
+    element("div", "", service.name || "unknown", element("small", "", `${service.address} ${service.version}`.trim())),
+    service.serving ? badge("good", "Serving") : badge("bad", answers(service) ? "Not serving" : "No answer"),
     work(service),
   ]);
   return [table(["Service", "Health", "Work"], rows)];

@@ -57,7 +57,7 @@ export class PipelineView {
     const { services } = this.#feed;
     if (!services) return;
     this.#fill("checks", async (signal) => checksCard((await get("checks", {}, signal)).checks, isUtc()));
-    // An address that does not answer has no name, and may be a joiner's.
+    // An address that has never answered may have no name, and be a joiner's.
     if (services.some(({ name }) => name === "joiner" || name === "")) this.#fill("joins", readJoins);
     else setChildren(byId("joins"), prose("placeholder", HOW_TO_GET.joins));
 

@@ -85,10 +85,10 @@ func (f *openFile) open(since time.Time) error {
 	if f.bytes == 0 {
 		f.since = since
 		// Only the age that status shows after a restart depends on the marker.
-		_ = os.WriteFile(f.sincePath, nil, 0o640)
+		_ = os.WriteFile(f.sincePath, nil, 0o600)
 		_ = os.Chtimes(f.sincePath, since, since)
 	}
-	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE, 0o640)
+	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}

@@ -41,6 +41,11 @@ func (c *WrongClocks) note(deviceID string, leadMs, nowMs int64) {
 	*c = clocks
 }
 
+// forget is for a device whose clock has been set.
+func (c *WrongClocks) forget(deviceID string) {
+	*c = slices.DeleteFunc(*c, func(clock WrongClock) bool { return clock.Device == deviceID })
+}
+
 func hasJumpedBack(occurredMs, clockMs int64) bool {
 	return clockMs-occurredMs >= clockJump.Milliseconds()
 }

@@ -182,6 +182,9 @@ func (l *Logic) judge(tx stream.Tx, v *Reading, arrivedMs int64) error {
 			l.ledger.FastClocks.note(w.device, occurredMs-arrivedMs, arrivedMs)
 		} else if late && hasJumpedBack(occurredMs, clockMs) {
 			l.ledger.JumpedClocks.note(w.device, occurredMs-clockMs, arrivedMs)
+		} else if !late && !v.heldBack {
+			l.ledger.FastClocks.forget(w.device)
+			l.ledger.JumpedClocks.forget(w.device)
 		}
 	}
 	// A repeat moves the clock too. Otherwise the clock would depend on which partition's copy came first.
