@@ -58,6 +58,7 @@ linters:
           allow:
             - bytes
             - cmp
+            - crypto/sha256
             - encoding
             - errors
             - fmt
@@ -87,7 +88,7 @@ linters:
             - github.com/rekap/rekap/internal/stream
             - github.com/rekap/rekap/internal/state$
         one-kafka-layer:
-          files: ["$all", "!**/internal/kafka/**", "!**/bench/**", "!**/examples/**", "!$test"]
+          files: ["$all", "!**/internal/kafka/**", "!**/bench/**", "!**/examples/**", "!**/internal/testenv/**", "!$test"]
           deny:
             - pkg: github.com/confluentinc/confluent-kafka-go
               desc: go through internal/kafka, which knows the client's traps

@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -56,21 +55,16 @@ func startPgBouncer(t *testing.T, database string) string {
 	pooled, _ := url.Parse(database)
 	address := testenv.FreeAddress(t)
 	_, port, _ := net.SplitHostPort(address)
-	// It refuses to run as root, so its files must be readable to another user.
-	dir, err := os.MkdirTemp("", "pgbouncer")
-	testenv.Must(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	settings := fmt.Sprintf("[databases]\n* = host=%s port=%s user=%s\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %s\n"+
 		"unix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n", pooled.Hostname(), pooled.Port(), pooled.User.Username(), port)
 	if os.Getuid() == 0 {
-		settings += "user = nobody\n"
+		settings += "user = nobody\n" // it refuses to run as root
 	}
-	testenv.Must(t, os.WriteFile(filepath.Join(dir, "pgbouncer.ini"), []byte(settings), 0o600))
 	program, err := exec.LookPath("/usr/sbin/pgbouncer")
 	if err != nil {
 		program = testenv.Program(t, "pgbouncer")
 	}
-	testenv.Start(t, exec.Command(program, filepath.Join(dir, "pgbouncer.ini"))).AwaitLog("process up")
+	testenv.Start(t, exec.Command(program, writeFile(t, "pgbouncer.ini", settings))).AwaitLog("process up")
 	pooled.Host, pooled.RawQuery = address, "sslmode=disable"
 	return pooled.String()
 }

@@ -62,7 +62,7 @@ func (j *joins) expectSetAside(name string, want ...string) {
 }
 
 func TestAJoinHasGraceAndCopiesWhatIsLaterStill(t *testing.T) {
-	withJoiner(t, func(t *testing.T, j *joins) {
+	withJoiner(t, func(_ *testing.T, j *joins) {
 		j.runJoins(j.ordersJoin("paid", "kind: stream-stream; window: 5s"))
 		records := j.orders(0, 100, 20*time.Second, time.Second)
 		records[100], records[102] = records[102], records[100]

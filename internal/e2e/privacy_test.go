@@ -56,7 +56,7 @@ func TestAWildcardForTheEmbeddedBrokerIsRefused(t *testing.T) {
 
 // filesWith lists the files of a folder that have a text in them.
 func filesWith(t *testing.T, dir, text string) (found []string) {
-	testenv.Must(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+	testenv.Must(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, _ fs.DirEntry, err error) error {
 		if content, _ := os.ReadFile(filepath.Join(dir, name)); bytes.Contains(content, []byte(text)) {
 			found = append(found, name)
 		}

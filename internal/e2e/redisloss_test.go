@@ -128,7 +128,7 @@ func TestAStandbyDoesNotAnswerFromARedisThatWentBack(t *testing.T) {
 }
 
 func TestAJoinRebuildsWhatRedisLoses(t *testing.T) {
-	withJoiner(t, func(t *testing.T, j *joins) {
+	withJoiner(t, func(_ *testing.T, j *joins) {
 		j.createTopics(1, "j-don", "j-tt")
 		j.runJoins(j.ordersJoin("kept", "kind: stream-stream; type: inner; window: 1h"))
 		for i, name := range []string{"latest writes", "checkpoint", "values"} {

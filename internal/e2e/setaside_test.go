@@ -239,7 +239,7 @@ func TestACompactedDeadLetterTopicIsRefused(t *testing.T) {
 }
 
 func TestAClockThatJumpedBackIsNamedAndNotRetried(t *testing.T) {
-	inBothModes(t, func(t *testing.T, s *system) {
+	inBothModes(t, func(_ *testing.T, s *system) {
 		jumped := reading("2", "a", "08:00", 2)
 		jumped.OccurredAt = jumped.OccurredAt.AddDate(-10, 0, 0)
 		s.sendLive(reading("1", "a", "08:10", 10), jumped)

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -103,12 +104,11 @@ func (c *Cluster) create(ctx context.Context, spec TopicSpec, brokers []ck.Node)
 }
 
 func (s TopicSpec) createCommand() string {
-	command := fmt.Sprintf("kafka-topics.sh --bootstrap-server BROKER --create --topic %s --partitions %d", s.Name, s.Partitions)
-	config := s.config()
+	words, config := []string{"kafka-topics.sh --bootstrap-server BROKER --create --topic", s.Name, "--partitions", fmt.Sprint(s.Partitions)}, s.config()
 	for _, key := range slices.Sorted(maps.Keys(config)) {
-		command += " --config " + key + "=" + config[key]
+		words = append(words, "--config", key+"="+config[key])
 	}
-	return command
+	return strings.Join(words, " ")
 }
 
 // DeleteTopic does nothing if the topic is missing.

@@ -87,7 +87,7 @@ func (s *source) temperatureCandidates() []int {
 	if len(candidates) == 0 {
 		unitColumns := s.where(s.isUnitColumn)
 		isExplained := len(unitColumns) > 0 || len(s.where(func(i int) bool {
-			return heading.IsQuantity(s.Names[i]) && slices.ContainsFunc(distinct(s.rows, i), heading.IsTemperature)
+			return (heading.IsQuantity(s.Names[i]) || heading.IsKind(s.Names[i])) && slices.ContainsFunc(distinct(s.rows, i), heading.IsTemperature)
 		})) > 0
 		candidates = s.where(func(i int) bool {
 			isValue := (heading.IsValue(s.Names[i]) && isExplained) || slices.Contains(unitColumns, i+1)

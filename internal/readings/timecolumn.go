@@ -25,11 +25,11 @@ type timeProfile struct {
 }
 
 func (t *timeProfile) text(record *table.Record) string {
-	text := record.Cell(t.indexes[0])
-	for n := 1; n < len(t.indexes); n++ {
-		text += t.joints[n] + record.Cell(t.indexes[n])
+	var text strings.Builder
+	for n, i := range t.indexes {
+		text.WriteString(t.joints[n] + record.Cell(i))
 	}
-	return text
+	return text.String()
 }
 
 func (t *timeProfile) hasDates() bool { return t.parsed > 0 && t.form != stamp.ClockOnly }
@@ -56,8 +56,8 @@ func (p *plan) profile(joints []string, indexes ...int) timeProfile {
 // join reads columns as one: a date with its clock, or one each from the year down. It adds a column of AM and PM.
 func (p *plan) join(indexes ...int) timeProfile {
 	joints := partJoints
-	if first := p.profile(nil, indexes[0]); first.hasDates() {
-		joints = partJoints[heading.Day:]
+	if first := p.profile(partJoints, indexes[0]); first.hasDates() {
+		joints = []string{"", " ", ":", ":"}
 	}
 	meridiems := p.source.where(func(i int) bool {
 		return mostly(p.readings, i, func(cell string) bool { return strings.EqualFold(cell, "am") || strings.EqualFold(cell, "pm") })
@@ -107,7 +107,7 @@ func (p *plan) chooseTime() error {
 	for _, i := range s.where(func(i int) bool {
 		return t.clocked == 0 && p.options.TimeColumn == "" && p.namesClock(i) && i != t.indexes[0]
 	}) {
-		if own, values := p.profile(nil, i), distinct(p.readings, i); !own.hasDates() && len(values) > 0 {
+		if own, values := p.profile(partJoints, i), distinct(p.readings, i); !own.hasDates() && len(values) > 0 {
 			return needf(nil, "column %s has dates, but column %s does not read as a time of day (%s); "+
 				"write it as 08:05, or pass --time-column to take the dates alone, at midnight", s.label(t.indexes[0]), s.label(i), quote(values[0]))
 		}
@@ -119,7 +119,7 @@ func (p *plan) chooseTime() error {
 func (p *plan) askForTime() error {
 	s := p.source
 	var fix func(*Options)
-	if numbers := s.where(func(i int) bool { t := p.profile(nil, i); return i != p.temperature.index && t.hasDates() }); len(numbers) > 0 {
+	if numbers := s.where(func(i int) bool { t := p.profile(partJoints, i); return i != p.temperature.index && t.hasDates() }); len(numbers) > 0 {
 		fix = func(o *Options) { o.TimeColumn = s.asFlag(numbers[0]) }
 	}
 	if p.options.TimeColumn != "" {
@@ -143,7 +143,7 @@ func (p *plan) timeCandidates() (candidates []timeProfile, err error) {
 		}
 	}
 	for _, i := range s.where(func(i int) bool { return i != p.temperature.index }) {
-		if t := p.profile(nil, i); t.hasDates() && p.isPlausible(&t) && len(candidates) <= maxListed {
+		if t := p.profile(partJoints, i); t.hasDates() && p.isPlausible(&t) && len(candidates) <= maxListed {
 			candidates = append(candidates, p.withClocks(t)...)
 		}
 	}
@@ -178,7 +178,7 @@ func (p *plan) namesClock(i int) bool {
 // withClocks joins a date with each column that could be its time of day.
 func (p *plan) withClocks(date timeProfile) (joined []timeProfile) {
 	for _, i := range p.source.where(func(i int) bool { return date.clocked == 0 && i != p.temperature.index && i != date.indexes[0] }) {
-		own, columns, isHour := p.profile(nil, i), []int{date.indexes[0], i}, heading.IsPart[heading.Hour](p.source.Names[i])
+		own, columns, isHour := p.profile(partJoints, i), []int{date.indexes[0], i}, heading.IsPart[heading.Hour](p.source.Names[i])
 		if isHour && own.parsed == 0 {
 			columns = append(columns, p.partsFrom(heading.Minute)...)
 		}

@@ -16,11 +16,11 @@ func tokenOf(extents []stream.Extent) string {
 	if len(extents) == 0 {
 		return ""
 	}
-	token := fmt.Sprintf("%08x", uint32(xxh3.HashString(extents[0].Topic+"/"+extents[0].TopicID)))
+	parts := []string{fmt.Sprintf("%08x", uint32(xxh3.HashString(extents[0].Topic+"/"+extents[0].TopicID)))}
 	for _, extent := range extents {
-		token += "-" + strconv.FormatInt(extent.End, 10)
+		parts = append(parts, strconv.FormatInt(extent.End, 10))
 	}
-	return token
+	return strings.Join(parts, "-")
 }
 
 // cutAtToken ends the extents where they ended when the token was made. It fails for the token of another topic.

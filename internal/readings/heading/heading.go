@@ -62,8 +62,10 @@ var (
 	summaryWords = vocabularyOf(`total totals subtotal sum average avg mean median min minimum max maximum count
 		jumlah rata summe gesamt mittelwert durchschnitt moyenne promedio`)
 
-	// IsDate reports whether a name suggests a date, and MentionsUnit whether a text is about a unit.
-	IsDate, MentionsUnit = dateWords.inAny, unitWords.inAny
+	// IsDate reports whether a name suggests a date.
+	IsDate = dateWords.inAny
+	// MentionsUnit reports whether a text is about a unit.
+	MentionsUnit = unitWords.inAny
 	// IsValue reports whether a name says only that something was measured.
 	IsValue = vocabularyOf("value val reading measurement measuredvalue result state nilai wert messwert valeur valor waarde").isWhole
 	// IsQuantity reports whether such a column says what each row measured.
@@ -81,16 +83,14 @@ func IsTime(name string) bool {
 	return timeWords.inAny(name) || dateWords.inAny(name)
 }
 
-// The parts of a time that may have a column each, from the largest down.
+// Some places in IsPart.
 const (
-	Year = iota
-	Month
-	Day
-	Hour
-	Minute
+	Year   = 0
+	Hour   = 3
+	Minute = 4
 )
 
-// IsPart reports, for each part and the second, whether a column of this name holds it.
+// IsPart reports, for each part of a time from the largest down, whether a column of this name holds it.
 var IsPart = [...]func(name string) bool{
 	vocabularyOf("year yr yyyy tahun jahr").isWhole, vocabularyOf("month mo mon bulan monat").isWhole,
 	vocabularyOf("day dy dd hari tanggal tag").isWhole, vocabularyOf("hour hr hh jam stunde").isWhole,

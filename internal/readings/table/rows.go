@@ -56,7 +56,7 @@ func (r *Rows) Next() (Record, error) {
 		case len(r.held) == 0:
 			return record, nil
 		default:
-			r.ready, r.held, r.heldBytes = append(r.held, record), nil, 0
+			r.ready, r.held, r.heldBytes = slices.Concat(r.held, []Record{record}), nil, 0
 		}
 	}
 	record := r.ready[0]
@@ -82,7 +82,7 @@ func (r *Rows) admit(record *Record) bool {
 	label := record.Cells[slices.IndexFunc(record.Cells, func(cell string) bool { return cell != "" })]
 	// A label among numbers, as in "Max, 2026-11-07 08:05, 24.5", makes a row a remark.
 	isLabelled := len(t.numeric) > 0 && t.numeric[0] && label == record.Cells[0] && words.MatchString(label)
-	if anchored && record.Fault == nil && !(isLabelled && heading.IsSummary(label)) {
+	if anchored && record.Fault == nil && (!isLabelled || !heading.IsSummary(label)) {
 		return true
 	}
 	isHeader, isHead := t.headTexts[record.text()]

@@ -178,11 +178,12 @@ func (l *Logic) judge(tx stream.Tx, v *Reading, arrivedMs int64) error {
 			return err
 		}
 		deviceChanged = d.offer(w, ahead)
-		if ahead {
+		switch {
+		case ahead:
 			l.ledger.FastClocks.note(w.device, occurredMs-arrivedMs, arrivedMs)
-		} else if late && hasJumpedBack(occurredMs, clockMs) {
+		case late && hasJumpedBack(occurredMs, clockMs):
 			l.ledger.JumpedClocks.note(w.device, occurredMs-clockMs, arrivedMs)
-		} else if !late && !v.heldBack {
+		case !late && !v.heldBack:
 			l.ledger.FastClocks.forget(w.device)
 			l.ledger.JumpedClocks.forget(w.device)
 		}

@@ -132,9 +132,10 @@ func TestExportsThatGoOnCountInFullInAnyOrder(t *testing.T) {
 				stray := event.Event{ID: fmt.Sprint(len(events)), Device: "a", OccurredAt: now.AddDate(1, 0, 0)}
 				events, export = append(events, stray), append(export, stray)
 			}
-			if seed%3 == 1 {
+			switch seed % 3 {
+			case 1:
 				slices.Reverse(export)
-			} else if seed%3 == 2 {
+			case 2:
 				random.Shuffle(len(export), func(i, j int) { export[i], export[j] = export[j], export[i] })
 			}
 			for _, e := range export {

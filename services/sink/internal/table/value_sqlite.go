@@ -21,7 +21,7 @@ func affinity(declared string, strict bool) string {
 		return affinityText
 	case has("BLOB") || declared == "" || strict && declared == "ANY":
 		return affinityNone
-	case has("REAL") || has("FLOA") || has("DOUB"):
+	case has("REAL") || has("FLOA") || has("DOUB"): //nolint:misspell // SQLite's own rule
 		return affinityReal
 	default:
 		return affinityNumeric
