@@ -12,6 +12,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -38,18 +39,29 @@ type File struct {
 // Follow gives consume one pass for each file that comes to have the name, until ctx ends or
 // there is an error. Consume reads the pass to its end, and need not wait for its own readers.
 func (f File) Follow(ctx context.Context, from Position, consume func(*Pass) error) error {
-	for {
-		pass, err := f.begin(ctx, from)
-		if err != nil {
-			return err
-		}
+	pass, err := f.begin(ctx, from)
+	for err == nil {
 		err = consume(pass)
 		pass.close()
-		if err != nil {
-			return err
+		switch {
+		case err != nil:
+		case pass.successor != "":
+			pass, err = f.beginMissed(ctx, pass.successor)
+		default:
+			pass, err = f.begin(ctx, Position{})
 		}
-		from = Position{}
 	}
+	return err
+}
+
+func (f File) beginMissed(ctx context.Context, name string) (*Pass, error) {
+	missed, err := f.open(name)
+	if err != nil {
+		f.Notify(fmt.Sprintf("%s is from a rotation that was missed, and cannot be read: %v", name, err))
+		return f.begin(ctx, Position{})
+	}
+	f.Notify(fmt.Sprintf("reading %s, from a rotation that was missed", name))
+	return newPass(ctx, f, missed, Position{}), nil
 }
 
 func (f File) begin(ctx context.Context, from Position) (*Pass, error) {
@@ -145,15 +157,25 @@ func (f File) siblings(prefix string) (names []string) {
 	return names
 }
 
-// noteSkipped names the files that may have had the name between a finished one and the present one.
-func (f File) noteSkipped(finished *handle) {
+// rotationSuffix is what logrotate and its like add to a name: .1, -20261107.
+var rotationSuffix = regexp.MustCompile(`^[._-]\d[\d._-]*$`)
+
+// missedAfter returns the oldest file that had the name between a finished one and the present one, if any.
+// It tells of those that may have had it, but are compressed or named in another way.
+func (f File) missedAfter(finished *handle) (oldest string) {
 	last, err := finished.Stat()
 	if err != nil {
-		return
+		return ""
 	}
+	var oldestAt time.Time
 	for _, name := range f.siblings(path.Base(f.Name)) {
-		if info, err := fs.Stat(f.FS, name); err == nil && info.Size() > 0 && info.ModTime().After(last.ModTime()) {
+		switch info, err := fs.Stat(f.FS, name); {
+		case err != nil || info.Size() == 0 || !info.ModTime().After(last.ModTime()):
+		case !rotationSuffix.MatchString(strings.TrimPrefix(path.Base(name), path.Base(f.Name))):
 			f.Notify(fmt.Sprintf("%s is not read; if it is from a rotation that was missed, import it with `rekap import`", name))
+		case oldest == "" || info.ModTime().Before(oldestAt):
+			oldest, oldestAt = name, info.ModTime()
 		}
 	}
+	return oldest
 }

@@ -154,15 +154,18 @@ func TestRotationsWhileStopped(t *testing.T) {
 	r.add("b\n")
 	r.rename("suhu.log", "suhu-2020-01-01.log")
 	testenv.Must(t, os.Chtimes(filepath.Join(r.dir, "suhu-2020-01-01.log"), time.Time{}, time.Now().Add(-time.Hour)))
-	r.write("suhu.log.1", 0, "missed\n")
+	for name, age := range map[string]time.Duration{"suhu.log.3": 2 * time.Hour, "suhu.log.2": 2 * time.Minute, "suhu.log.1": time.Minute, "suhu.log.bak": 0} {
+		r.write(name, 0, name+"\n")
+		testenv.Must(t, os.Chtimes(filepath.Join(r.dir, name), time.Time{}, time.Now().Add(-age)))
+	}
 	r.add("c\n")
 	r.start()
-	r.expect(long+" b c", "suhu.log.1 is not read")
+	r.expect(long+" b suhu.log.2 suhu.log.1 c", "suhu.log.bak is not read")
 
 	r.stop()
 	r.write("suhu.log", os.O_TRUNC, "d\n")
 	r.start()
-	r.expect(long+" b c d", "is gone")
+	r.expect(long+" b suhu.log.2 suhu.log.1 c d", "is gone")
 }
 
 func TestAPositionWithinALine(t *testing.T) {

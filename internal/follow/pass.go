@@ -31,6 +31,8 @@ type Pass struct {
 	replacedAt time.Time
 	rotated    bool
 	ended      bool
+	// successor is the file to read next, unless that is the one with the name.
+	successor string
 
 	from  Position
 	taken cursor
@@ -124,7 +126,7 @@ func (p *Pass) poll(buf []byte) (int, error) {
 	case p.rotated:
 		p.ended = true
 		p.followed.Notify("the file was rotated; going on with the new one")
-		p.followed.noteSkipped(p.file)
+		p.successor = p.followed.missedAfter(p.file)
 	case p.isIdle():
 		return 0, ErrIdle
 	default:
