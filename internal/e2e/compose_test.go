@@ -127,6 +127,11 @@ func TestTheComposeFile(t *testing.T) {
 		}
 		expectText(t, startOfPostgres(t, readCompose(t, "POSTGRES_PASSWORD=own")["postgres"]), "postgres -c listen_addresses=* own\n")
 	})
+	t.Run("the image needs no buildx", func(t *testing.T) {
+		if found := regexp.MustCompile(`(?m)^(RUN --|COPY .*--(link|chmod)|#\s*syntax).*`).FindString(readFile(t, testenv.Path("deploy/Dockerfile"))); found != "" {
+			t.Errorf("the classic builder refuses %q", found)
+		}
+	})
 	t.Run("Redis takes writes after a failed snapshot", func(t *testing.T) { expectWritesAfterAFailedSnapshot(t, containers["redis"]) })
 
 	// The file keeps every default name, so the servers must be the test's own.
