@@ -1,4 +1,5 @@
-package client_test
+// These tests stand apart, or what they import would enter the go.sum of every program that uses the client.
+package test
 
 import (
 	"context"
