@@ -21,7 +21,11 @@ import (
 // DefaultName is the PostgreSQL database that is used when the URL names none.
 const DefaultName = "rangkuman_suhu"
 
-const maxReaders = 8
+const (
+	maxReaders = 8
+	// busyTimeout is how long SQLite waits for a lock.
+	busyTimeout = 10 * time.Second
+)
 
 var errUnreadableURL = errors.New("the PostgreSQL URL cannot be read; check its port and options, and percent-encode the password and any other @")
 
@@ -111,7 +115,7 @@ func (l Location) openSQLite() (*DB, error) {
 	if err := os.MkdirAll(filepath.Dir(l.path), 0o700); err != nil {
 		return nil, err
 	}
-	address := (&url.URL{Scheme: "file", Path: filepath.ToSlash(l.path)}).String() + "?_pragma=busy_timeout(10000)"
+	address := (&url.URL{Scheme: "file", Path: filepath.ToSlash(l.path)}).String() + fmt.Sprintf("?_pragma=busy_timeout(%d)", busyTimeout.Milliseconds())
 	write, err := sql.Open("sqlite", address+"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_txlock=immediate")
 	if err != nil {
 		return nil, err

@@ -2,7 +2,9 @@ package database
 
 import (
 	"context"
+	"fmt"
 	"os"
+	"time"
 )
 
 // maxWALBytes is how far SQLite's write-ahead log may grow before the writer waits for the readers.
@@ -20,6 +22,24 @@ func (db *DB) boundWAL(ctx context.Context) {
 	}
 	if info.Size() > db.walAtLastTry.Load()+maxWALBytes {
 		db.walAtLastTry.Store(info.Size())
-		_, _ = db.Write.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`) // the commit stands, and the next one meets any fault of the disk
+		db.truncateWAL(ctx)
+	}
+}
+
+// truncateWAL makes short tries, because one that waits for a reader's slot goes on waiting when newer readers share that slot.
+// It ignores errors: the commit stands, and the next one meets any fault of the disk.
+func (db *DB) truncateWAL(ctx context.Context) {
+	writer, err := db.Write.Conn(ctx)
+	if err != nil {
+		return
+	}
+	defer writer.Close()
+	setTimeout := func(timeout time.Duration) {
+		_, _ = writer.ExecContext(context.WithoutCancel(ctx), fmt.Sprintf("PRAGMA busy_timeout = %d", timeout.Milliseconds()))
+	}
+	setTimeout(100 * time.Millisecond)
+	defer setTimeout(busyTimeout)
+	for busy, deadline := true, time.Now().Add(busyTimeout); busy && err == nil && time.Now().Before(deadline); {
+		err = writer.QueryRowContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, new(int), new(int))
 	}
 }

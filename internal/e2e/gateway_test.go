@@ -61,9 +61,7 @@ func TestWebAnswersForServicesThatRunApart(t *testing.T) {
 	s.processes["sink"].Kill()
 	status := get("/v1/status", token, http.StatusOK)
 	expectContains(t, status, `"name":"perekam"`, `"name":"perekap"`, `"address":"`+s.addresses["perekap"], "no answer from "+s.addresses["sink"])
-	if strings.Contains(status, `"name":"sink"`) {
-		t.Errorf("the status still has the sink: %s", status)
-	}
+	expectContains(t, status, `"name":"sink","serving":false`)
 	get("/v1/summaries", token, http.StatusServiceUnavailable)
 	get("/healthz", "", http.StatusOK)
 

@@ -69,7 +69,7 @@ func TestServicesWaitForKafkaAndFollowIt(t *testing.T) {
 		s.awaitHealth(role, false)
 	}
 	expectText(t, s.run("summaries", "--format", "csv"), exampleSummary)
-	expectContains(t, s.run("status"), "not serving", "cannot reach Kafka", "8 read")
+	expectContains(t, spawn(t, "", "status", s.addrSetting()).expectExit(1).Stdout.String(), "not serving", "cannot reach Kafka", "8 read")
 	// A stop is bounded, whether or not the clients can say goodbye.
 	for _, role := range roles {
 		s.processes[role].Signal(syscall.SIGTERM)

@@ -33,13 +33,13 @@ func ReadBody(w http.ResponseWriter, r *http.Request, cost func(body []byte) int
 func (s *Server) handleBodies(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		own, body := &share{budget: s.budget}, &watchedBody{ReadCloser: r.Body, left: r.ContentLength}
-		r = r.WithContext(context.WithValue(r.Context(), shareKey{}, own))
-		r.Body = body
+		inner := r.WithContext(context.WithValue(r.Context(), shareKey{}, own))
+		inner.Body = body
 		controller := http.NewResponseController(w)
 		if r.ContentLength != 0 {
 			_ = controller.EnableFullDuplex() // or the answer would wait for the body; HTTP/2 needs none
 		}
-		next.ServeHTTP(w, r)
+		serveCopy(next, w, inner, r)
 		own.hold(nil)
 		if body.isRead() || controller.Flush() != nil {
 			return
@@ -51,6 +51,12 @@ func (s *Server) handleBodies(next http.Handler) http.Handler {
 			}
 		}
 	})
+}
+
+// serveCopy passes the matched route back to the original request, from which telemetry takes it.
+func serveCopy(next http.Handler, w http.ResponseWriter, copied, original *http.Request) {
+	next.ServeHTTP(w, copied)
+	original.Pattern = copied.Pattern
 }
 
 // watchedBody knows whether it was read to its end.

@@ -58,7 +58,7 @@ func (a *Access) guardHTTP(routes http.Handler) http.Handler {
 		}
 		ctx, release := endWith(r.Context(), valid)
 		defer release()
-		routes.ServeHTTP(w, r.WithContext(ctx))
+		serveCopy(routes, w, r.WithContext(ctx), r)
 	})
 }
 

@@ -57,7 +57,7 @@ func TestSetAsideReplacesOurHeadersAndKeepsOthers(t *testing.T) {
 func TestSetAsideCutsWhatItsTopicCannotTake(t *testing.T) {
 	r := Record{Key: make([]byte, MaxSetAsideBytes), Value: make([]byte, MaxSetAsideBytes)}
 	out := SetAside(&r, r.Origin(), "aside", "invalid", "why")
-	if size, _ := out.Header(HeaderTruncated); string(size) != "16777216" || out.Size() > MaxSetAsideBytes+1000 {
+	if size, _ := out.Header(HeaderTruncated); string(size) != "16515072" || out.Size() > MaxSetAsideBytes+1000 {
 		t.Errorf("%d bytes, marked %q", out.Size(), size)
 	}
 }

@@ -183,7 +183,7 @@ func (l *Logic) judge(tx stream.Tx, v *Reading, arrivedMs int64) error {
 			l.ledger.FastClocks.note(w.device, occurredMs-arrivedMs, arrivedMs)
 		case late && hasJumpedBack(occurredMs, clockMs):
 			l.ledger.JumpedClocks.note(w.device, occurredMs-clockMs, arrivedMs)
-		case !late && !v.heldBack:
+		case !v.heldBack && arrivedMs-occurredMs <= l.Grace.Milliseconds(): // the clock has been set
 			l.ledger.FastClocks.forget(w.device)
 			l.ledger.JumpedClocks.forget(w.device)
 		}
