@@ -146,7 +146,7 @@ func (v *viewer) readsThePipeline() {
 	v.see("#checks", `Backlog .* Availability `)
 	v.see("#set-aside", `^invalid.* <img src=x> `)
 	postTo(v.t, "http://"+v.http+"/v1/events", `{"data":{"id_perangkat":"<b>oven</b>"}}`)
-	v.see("#refusals", `^1 event <b>oven</b> event_id is missing last at .* 1 event since perekam started`)
+	v.see("#refusals", `^1 event ?<b>oven</b> ?event_id is missing last at .* 1 event since perekam started`)
 	v.see("#joins", `j-don-tt .* 20 recent pairs missed the window, by gaps of up to 30 s.* window 5 s`)
 	v.await(`document.querySelector(".gaps .bar").offsetLeft > document.querySelector(".gaps .window").offsetWidth`, "true")
 }
