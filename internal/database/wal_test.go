@@ -1,3 +1,7 @@
+//go:build !race
+
+// SQLite, translated to Go, takes minutes to write this much under the race detector.
+
 package database
 
 import (
