@@ -45,7 +45,8 @@ func (p *process) stop() {
 func (p *process) expectExit(want int) *process {
 	p.t.Helper()
 	if got := p.AwaitExit(); got != want {
-		p.t.Fatalf("%s exited with %d, want %d", p.Command.Args[1:], got, want)
+		out := p.Stdout.String()
+		p.t.Fatalf("%s exited with %d, want %d, after printing:\n%s", p.Command.Args[1:], got, want, out[max(0, len(out)-3000):])
 	}
 	return p
 }
