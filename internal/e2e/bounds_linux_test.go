@@ -34,8 +34,7 @@ import (
 func underCaps(p *process, load func()) {
 	const mostBytes, mostThreads = 400_000_000, 150
 	pid, t := p.Command.Process.Pid, p.t
-	mapped := uint64(memoryOf(p, "VmData") + mappedCapBytes)
-	testenv.Must(t, unix.Prlimit(pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: mapped, Max: mapped}, nil))
+	capMappedMemory(p)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	var counting sync.WaitGroup

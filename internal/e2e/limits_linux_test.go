@@ -43,14 +43,18 @@ const (
 	mappedCapBytes = 2 << 30
 )
 
+func capMappedMemory(p *process) {
+	most := uint64(memoryOf(p, "VmData") + mappedCapBytes)
+	testenv.Must(p.t, unix.Prlimit(p.Command.Process.Pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: most, Max: most}, nil))
+}
+
 // The figures are those of docs/limits.md, and are written out so that a change of one is noticed.
 func TestJustBelowAndJustPastEachLimit(t *testing.T) {
 	t.Parallel()
 	l := &limited{system: newEmbedded(t).start("up")}
 	up := l.processes["up"]
 	l.api, l.web = l.client(), up.AwaitLog(`msg=listening .*http=(\S+)`)
-	most := uint64(memoryOf(up, "VmData") + mappedCapBytes)
-	testenv.Must(t, unix.Prlimit(up.Command.Process.Pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: most, Max: most}, nil))
+	capMappedMemory(up)
 
 	l.tryConnections() // first, while no other client is connected
 	l.tryEvents()
