@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -80,6 +81,24 @@ func TestOnlyAnEventThatIsItselfTooLargeForTheTopicFails(t *testing.T) {
 		s.record(&rekapv1.Event{Envelope: largeEnvelope(5000)})
 		s.expectSummaries(expectedOfLoad(6000))
 	})
+}
+
+// A broker that syncs each request to disk cannot take a large call one event at a time within the delivery timeout.
+func TestEventsRefusedUnderALoweredLimitAreResentInBatches(t *testing.T) {
+	t.Parallel()
+	broker := testenv.FakeKafka(t)
+	s := newDeployedOn(t, broker.ListenAddrs()[0]).start("perekam")
+	var requests atomic.Int64
+	broker.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		broker.KeepControl()
+		requests.Add(1)
+		return nil, nil, false
+	})
+	s.configure(s.events, "max.message.bytes=4000")
+	s.sendLive(loadEvents(0, 5000)...)
+	if requests.Load() > 1000 {
+		t.Errorf("5,000 events took %d requests", requests.Load())
+	}
 }
 
 func TestATopicThatTakesNoEventShowsInHealthUntilItDoes(t *testing.T) {

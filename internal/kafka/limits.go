@@ -41,8 +41,8 @@ func (c *Cluster) Limits(ctx context.Context, topic string) (Limits, error) {
 	return limits, err
 }
 
-// batchBytes fits batches to the strictest topic, because librdkafka does not split a batch that a topic refuses.
-func (c *Cluster) batchBytes(ctx context.Context, topics []string) int {
+// BatchBytes is the batch size that fits the strictest topic. librdkafka does not split a batch that a topic refuses.
+func (c *Cluster) BatchBytes(ctx context.Context, topics ...string) int {
 	ctx, cancel := context.WithTimeout(ctx, limitsTimeout)
 	defer cancel()
 	bytes := defaultBatchBytes

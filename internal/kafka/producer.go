@@ -21,6 +21,9 @@ const maxRecordBytes = 8 << 20
 // Producer writes idempotently with acks=all, and places keys as Java's producer does.
 // Its callers bound what they have in flight.
 type Producer struct {
+	// BatchBytes bounds a batch of more than one record.
+	BatchBytes int
+
 	client    *ck.Producer
 	cluster   *Cluster
 	lastError atomic.Pointer[ck.Error]
@@ -36,7 +39,7 @@ type Producer struct {
 // Its batches fit the given topics as they are now, so replace it after a refusal.
 func (c *Cluster) NewProducer(ctx context.Context, role string, timeout time.Duration, topics ...string) (*Producer, error) {
 	settings := writerSettings(timeout)
-	settings["batch.size"] = c.batchBytes(ctx, topics)
+	settings["batch.size"] = c.BatchBytes(ctx, topics...)
 	return c.newProducer(role, settings)
 }
 
@@ -66,6 +69,7 @@ func (c *Cluster) newProducer(role string, settings ck.ConfigMap) (*Producer, er
 		return nil, fmt.Errorf("creating a Kafka producer: %w", err)
 	}
 	p := &Producer{client: client, cluster: c}
+	p.BatchBytes, _ = settings["batch.size"].(int)
 	p.life, p.end = context.WithCancelCause(context.Background())
 	go p.drainEvents()
 	return p, nil

@@ -33,7 +33,7 @@ type Transactor struct {
 // Its batches fit the given topics as they are now.
 func (c *Cluster) NewTransactor(ctx context.Context, id string, assignment Assignment, topics ...string) (*Transactor, error) {
 	settings := writerSettings(transactionTimeout)
-	settings["batch.size"] = c.batchBytes(ctx, topics)
+	settings["batch.size"] = c.BatchBytes(ctx, topics...)
 	settings["transactional.id"] = id
 	settings["transaction.timeout.ms"] = int(transactionTimeout.Milliseconds())
 	settings["linger.ms"] = 50              // a commit sends what is left, so this only makes the batches larger
