@@ -42,13 +42,13 @@ linters:
             - pkg: github.com/rekap/rekap/services
               desc: services never import each other
         only-commands-know-the-services:
-          files: ["$all", "!**/services/**", "!**/internal/cli/**", "!**/internal/ops/**", "!**/bench/**"]
+          files: ["$all", "!**/services/**", "!**/internal/cli/**", "!**/internal/check/**", "!**/bench/**"]
           deny:
             - pkg: github.com/rekap/rekap/services
               desc: shared code does not depend on a service
         logic-is-pure:
           files:
-            - "**/internal/stream/*.go"
+            - "**/internal/runtime/stream/*.go"
             - "**/internal/window/*.go"
             - "**/joiner/internal/join/*.go"
             - "**/internal/diagnose/*.go"
@@ -76,19 +76,19 @@ linters:
             - github.com/go-json-experiment/json/jsontext
             - github.com/tidwall/gjson
             - github.com/zeebo/xxh3
-            - github.com/rekap/rekap/internal/timespan
+            - github.com/rekap/rekap/internal/serde/timespan
             - github.com/rekap/rekap/services/joiner/internal
-            - github.com/rekap/rekap/internal/stream
+            - github.com/rekap/rekap/internal/runtime/stream
             - github.com/rekap/rekap/pkg/event
         tasks-see-only-interfaces:
-          files: ["**/internal/task/*.go", "!$test"]
+          files: ["**/internal/runtime/task/*.go", "!$test"]
           list-mode: strict
           allow:
             - $gostd
-            - github.com/rekap/rekap/internal/stream
-            - github.com/rekap/rekap/internal/state$
+            - github.com/rekap/rekap/internal/runtime/stream
+            - github.com/rekap/rekap/internal/runtime/state$
         one-kafka-layer:
-          files: ["$all", "!**/internal/kafka/**", "!**/bench/**", "!**/examples/**", "!**/internal/testenv/**", "!$test"]
+          files: ["$all", "!**/internal/kafka/**", "!**/bench/**", "!**/examples/**", "!**/internal/testing/testenv/**", "!$test"]
           deny:
             - pkg: github.com/confluentinc/confluent-kafka-go
               desc: go through internal/kafka, which knows the client's traps

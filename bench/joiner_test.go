@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/bench/internal/usage"
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/client"
 )
 

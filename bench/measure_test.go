@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 const (

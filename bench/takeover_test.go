@@ -17,8 +17,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/client"
 	"github.com/rekap/rekap/pkg/event"
 )

@@ -3,15 +3,15 @@ package cli
 import (
 	"cmp"
 
+	"github.com/rekap/rekap/internal/check"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/ops"
 	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/services/joiner"
 )
 
 // reportLag lets the process answer for the progress of services that cannot.
 func (p *process) reportLag(cluster *kafka.Cluster, pipeline *pipelineFlags) {
-	p.lag = &ops.CommittedLag{Kafka: cluster, Events: pipeline.EventsTopic, Summaries: pipeline.SummariesTopic}
+	p.lag = &check.CommittedLag{Kafka: cluster, Events: pipeline.EventsTopic, Summaries: pipeline.SummariesTopic}
 }
 
 func (p *process) about(services []server.Service) server.About {
@@ -23,7 +23,7 @@ func (p *process) about(services []server.Service) server.About {
 	for _, service := range services {
 		if service.Name == "joiner" {
 			for name, topic := range joiner.EachInput(service) {
-				p.lag.Joins = append(p.lag.Joins, ops.Reader{Group: name, Topic: topic})
+				p.lag.Joins = append(p.lag.Joins, check.Reader{Group: name, Topic: topic})
 			}
 		}
 	}

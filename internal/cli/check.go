@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rekap/rekap/internal/ops"
+	"github.com/rekap/rekap/internal/check"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -55,8 +55,8 @@ func (f *limitFlags) Validate() error {
 	)
 }
 
-func (f *limitFlags) limits(sinkPatience time.Duration) ops.Limits {
-	return ops.Limits{
+func (f *limitFlags) limits(sinkPatience time.Duration) check.Limits {
+	return check.Limits{
 		Backlog: f.MaxBacklog.Duration, Availability: f.MinAvailability, Days: f.AvailabilityDays,
 		EventRetention: f.MinEventRetention.Duration, SummaryRetention: f.MinSummaryRetention.Duration, SinkPatience: sinkPatience,
 	}
@@ -69,9 +69,9 @@ func (cmd *checkCommand) Run(ctx context.Context, c *console) error {
 		files := &process{flags: p.flags, log: p.log, connectors: p.connectors}
 		p.connectors = nil
 		var wrongUsage error
-		checker := &ops.Checker{
+		checker := &check.Checker{
 			Limits: cmd.Limits.limits(cmd.Stores.SinkPatience.Duration), Only: cmd.Only, ReplayEvery: cmd.ReplayEvery.Duration,
-			With: func(ctx context.Context, use func(*ops.System)) error {
+			With: func(ctx context.Context, use func(*check.System)) error {
 				err := cmd.Stores.inspect(ctx, files, func(i *inspection) error {
 					progress := newStepProgress(c, !scheduled)
 					defer progress.clear()
@@ -101,11 +101,11 @@ func (cmd *checkCommand) Run(ctx context.Context, c *console) error {
 		return p.serve(ctx, func(context.Context) error {
 			p.log.Info("ready")
 			return nil
-		}, ops.Scheduled(checker, cmd.Every.Duration, report))
+		}, check.Scheduled(checker, cmd.Every.Duration, report))
 	})
 }
 
-func checkOnce(ctx context.Context, checker *ops.Checker, report func([]*rekapv1.Check) error) error {
+func checkOnce(ctx context.Context, checker *check.Checker, report func([]*rekapv1.Check) error) error {
 	checker.Run(ctx)
 	checks := checker.Results()
 	if err := report(checks); err != nil {

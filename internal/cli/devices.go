@@ -7,8 +7,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/rekap/rekap/internal/api"
-	"github.com/rekap/rekap/internal/timespan"
+	"github.com/rekap/rekap/internal/serde/timespan"
+	"github.com/rekap/rekap/internal/server/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rekap/rekap/internal/readings"
+	"github.com/rekap/rekap/internal/importer/readings"
 )
 
 // fileSet is the files of one command, with its flags for reading them.

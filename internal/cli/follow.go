@@ -18,9 +18,9 @@ import (
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rekap/rekap/internal/follow"
-	"github.com/rekap/rekap/internal/readings"
-	"github.com/rekap/rekap/internal/readings/table"
+	"github.com/rekap/rekap/internal/importer/follow"
+	"github.com/rekap/rekap/internal/importer/readings"
+	"github.com/rekap/rekap/internal/importer/readings/table"
 )
 
 // followers is one `import --follow`.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/rekap/rekap/internal/readings"
+	"github.com/rekap/rekap/internal/importer/readings"
 )
 
 type importCommand struct {

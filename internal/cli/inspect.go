@@ -10,10 +10,10 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/rekap/rekap/internal/check"
 	"github.com/rekap/rekap/internal/embedded"
-	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/ops"
+	"github.com/rekap/rekap/internal/runtime/engine"
 	"github.com/rekap/rekap/pkg/event"
 	"github.com/rekap/rekap/services/perekap"
 	"github.com/rekap/rekap/services/sink"
@@ -65,7 +65,7 @@ func (f *changedRuleFlags) changes() perekap.ChangedRules {
 
 // inspection is the stores, opened.
 type inspection struct {
-	ops.System
+	check.System
 	journals engine.Journals
 }
 

@@ -5,11 +5,11 @@ import (
 	"io"
 	"log/slog"
 
-	"github.com/rekap/rekap/internal/engine"
+	"github.com/rekap/rekap/internal/check"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/ops"
+	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/server"
-	"github.com/rekap/rekap/internal/state"
 	"github.com/rekap/rekap/services/joiner"
 )
 
@@ -43,7 +43,7 @@ func (f *joinerFlags) service(pipeline *pipelineFlags, runtime engine.Config) (s
 		Files: f.Join, Engine: runtime, SetAsideRetention: pipeline.SetAsideRetention.Duration,
 		Topics: kafka.TopicSpec{Partitions: pipeline.Partitions, Retention: pipeline.EventsRetention.Duration},
 	})
-	return ops.WithLagTimes(service, runtime.Kafka), err
+	return check.WithLagTimes(service, runtime.Kafka), err
 }
 
 type adviseCommand struct {

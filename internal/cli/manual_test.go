@@ -12,7 +12,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 var rewrite = flag.Bool("rewrite", false, "write the flags into docs/configuration.md")

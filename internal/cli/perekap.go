@@ -5,11 +5,11 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rekap/rekap/internal/engine"
+	"github.com/rekap/rekap/internal/check"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/ops"
+	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/server"
-	"github.com/rekap/rekap/internal/state"
 	"github.com/rekap/rekap/services/perekap"
 )
 
@@ -56,7 +56,7 @@ func (f *perekapFlags) Validate() error {
 }
 
 func (f *perekapFlags) service(pipeline *pipelineFlags, runtime engine.Config) server.Service {
-	return ops.WithLagTimes(perekap.New(f.config(pipeline, runtime)), runtime.Kafka)
+	return check.WithLagTimes(perekap.New(f.config(pipeline, runtime)), runtime.Kafka)
 }
 
 func (f *perekapFlags) config(pipeline *pipelineFlags, runtime engine.Config) perekap.Config {

@@ -10,12 +10,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rekap/rekap/internal/check"
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/embedded"
-	"github.com/rekap/rekap/internal/gateway"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/ops"
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/server/gateway"
 	"github.com/rekap/rekap/pkg/client"
 )
 
@@ -59,7 +59,7 @@ type process struct {
 	companions []server.Companion
 	observer   server.Observer
 	// lag is set if the process reaches Kafka.
-	lag *ops.CommittedLag
+	lag *check.CommittedLag
 	// stop ends the context of runProcess's body.
 	stop context.CancelFunc
 }

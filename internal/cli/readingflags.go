@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rekap/rekap/internal/readings"
-	"github.com/rekap/rekap/internal/readings/stamp"
+	"github.com/rekap/rekap/internal/importer/readings"
+	"github.com/rekap/rekap/internal/importer/readings/stamp"
 )
 
 type readingFlags struct {

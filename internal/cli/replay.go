@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/pkg/event"
 	"github.com/rekap/rekap/services/joiner"
 	"github.com/rekap/rekap/services/perekap"

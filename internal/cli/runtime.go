@@ -4,9 +4,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/state"
+	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/state"
 )
 
 // runtimeFlags are those of every service that keeps state.

@@ -6,7 +6,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/rekap/rekap/internal/settingsfile"
+	"github.com/rekap/rekap/internal/settings"
 )
 
 const maxSecretFileBytes = 1 << 20
@@ -17,9 +17,9 @@ func readSecretFile(flag, path string) (string, error) {
 	file, err := os.Open(path)
 	if err == nil {
 		defer file.Close()
-		content, err = settingsfile.Read(file, maxSecretFileBytes)
+		content, err = settings.Read(file, maxSecretFileBytes)
 	}
-	if errors.Is(err, settingsfile.ErrTooLarge) {
+	if errors.Is(err, settings.ErrTooLarge) {
 		return "", usagef("%s: the file is over 1 MiB; check the path", flag)
 	}
 	if err != nil {

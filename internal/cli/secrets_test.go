@@ -9,7 +9,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 func secretFile(t *testing.T, content string) string {

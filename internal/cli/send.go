@@ -9,7 +9,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/rekap/rekap/internal/readings"
+	"github.com/rekap/rekap/internal/importer/readings"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/rekap/rekap/internal/server"
-	"github.com/rekap/rekap/internal/setaside"
+	"github.com/rekap/rekap/internal/server/setaside"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 

@@ -11,10 +11,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/rekap/rekap/internal/api"
-	"github.com/rekap/rekap/internal/readings"
-	"github.com/rekap/rekap/internal/simulate"
-	"github.com/rekap/rekap/internal/timespan"
+	"github.com/rekap/rekap/internal/importer/readings"
+	"github.com/rekap/rekap/internal/importer/simulate"
+	"github.com/rekap/rekap/internal/serde/timespan"
+	"github.com/rekap/rekap/internal/server/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 

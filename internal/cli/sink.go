@@ -6,12 +6,12 @@ import (
 	"errors"
 	"time"
 
+	"github.com/rekap/rekap/internal/check"
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/embedded"
-	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/ops"
+	"github.com/rekap/rekap/internal/runtime/engine"
 	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/services/sink"
 )
@@ -89,5 +89,5 @@ func (f *sinkFlags) service(
 		config.Log.Warn("without --db, summaries are written only once a connector for them is registered")
 	}
 	service, plugin := sink.New(config)
-	return p.withPlugin(ops.WithLagTimes(service, cluster), plugin, pipeline, cluster), config, nil
+	return p.withPlugin(check.WithLagTimes(service, cluster), plugin, pipeline, cluster), config, nil
 }

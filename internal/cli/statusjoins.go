@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/rekap/rekap/internal/api"
+	"github.com/rekap/rekap/internal/server/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 

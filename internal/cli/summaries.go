@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/rekap/rekap/internal/api"
+	"github.com/rekap/rekap/internal/server/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 

@@ -9,11 +9,11 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/rekap/rekap/internal/check"
 	"github.com/rekap/rekap/internal/embedded"
-	"github.com/rekap/rekap/internal/engine"
-	"github.com/rekap/rekap/internal/ops"
+	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/server"
-	"github.com/rekap/rekap/internal/state"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -111,7 +111,7 @@ func (cmd *upCommand) services(ctx context.Context, p *process) ([]server.Servic
 	if err != nil {
 		return nil, err
 	}
-	system := &ops.System{Perekap: replayConfig(journals, cmd.Perekap.config(&cmd.Pipeline, runtime)), Sink: history, SinkRuns: new(true)}
+	system := &check.System{Perekap: replayConfig(journals, cmd.Perekap.config(&cmd.Pipeline, runtime)), Sink: history, SinkRuns: new(true)}
 	system.Joins = cmd.Joiner.Join
 	if err := admitTable(ctx, history, &system.Perekap.Engine); err != nil {
 		return nil, err
@@ -119,7 +119,7 @@ func (cmd *upCommand) services(ctx context.Context, p *process) ([]server.Servic
 	if cmd.Kafka == "" {
 		system.Data = data
 	}
-	p.companions = append(p.companions, ops.OnDemand(cmd.Limits.limits(upSinkPatience), system))
+	p.companions = append(p.companions, check.OnDemand(cmd.Limits.limits(upSinkPatience), system))
 
 	perekam, err := cmd.Perekam.service(p, &cmd.Pipeline, runtime.Kafka)
 	services := []server.Service{perekam, cmd.Perekap.service(&cmd.Pipeline, runtime), sink}

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rekap/rekap/internal/calendar"
-	"github.com/rekap/rekap/internal/timespan"
+	"github.com/rekap/rekap/internal/serde/calendar"
+	"github.com/rekap/rekap/internal/serde/timespan"
 	"github.com/rekap/rekap/pkg/event"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/rekap/rekap/internal/gateway"
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/server/gateway"
 )
 
 type webCommand struct {

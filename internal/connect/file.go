@@ -15,8 +15,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/rekap/rekap/internal/settingsfile"
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/settings"
 )
 
 const maxConnectorBytes = 64 << 10
@@ -91,9 +91,9 @@ func unwrap(outer object) (name string, err error) {
 }
 
 func readObject(r io.Reader) (object, error) {
-	text, err := settingsfile.Read(r, maxConnectorBytes)
+	text, err := settings.Read(r, maxConnectorBytes)
 	switch {
-	case errors.Is(err, settingsfile.ErrTooLarge):
+	case errors.Is(err, settings.ErrTooLarge):
 		return nil, fmt.Errorf("it is over %d KiB, too large for a connector's settings", maxConnectorBytes>>10)
 	case err != nil:
 		return nil, err

@@ -8,7 +8,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/rekap/rekap/internal/setaside"
+	"github.com/rekap/rekap/internal/server/setaside"
 )
 
 // Connector is a named configuration.

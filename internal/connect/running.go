@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/rekap/rekap/internal/retry"
-	"github.com/rekap/rekap/internal/setaside"
+	"github.com/rekap/rekap/internal/runtime/retry"
+	"github.com/rekap/rekap/internal/server/setaside"
 )
 
 // running is one start of a connector.

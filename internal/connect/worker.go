@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/retry"
-	"github.com/rekap/rekap/internal/setaside"
+	"github.com/rekap/rekap/internal/runtime/retry"
+	"github.com/rekap/rekap/internal/server/setaside"
 )
 
 // This often a worker looks for connectors that were registered with another instance.

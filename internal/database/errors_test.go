@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/rekap/rekap/internal/database"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 func open(t *testing.T, address string) *database.DB {

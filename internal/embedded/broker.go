@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rekap/rekap/internal/folder"
+	"github.com/rekap/rekap/internal/embedded/folder"
 	"github.com/rekap/rekap/internal/kafka"
 )
 

@@ -3,10 +3,10 @@ package embedded
 import (
 	"testing"
 
-	"github.com/rekap/rekap/internal/folder"
+	"github.com/rekap/rekap/internal/embedded/folder"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 func TestATopicThatWasCreatedOnAFullDiskKeepsItsRecordsInACrash(t *testing.T) {

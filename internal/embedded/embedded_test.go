@@ -10,11 +10,11 @@ import (
 	"testing"
 
 	"github.com/rekap/rekap/internal/database"
-	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/state"
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/state"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 func TestRestartAppendsOnlyTheOutputsThatATopicLacks(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/rekap/rekap/internal/folder"
+	"github.com/rekap/rekap/internal/embedded/folder"
 )
 
 var dataFolder = folder.Kind{

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/database"
-	"github.com/rekap/rekap/internal/engine"
-	"github.com/rekap/rekap/internal/state"
-	"github.com/rekap/rekap/internal/task"
+	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/state"
+	"github.com/rekap/rekap/internal/runtime/task"
 )
 
 // Inspect implements engine.Journals.

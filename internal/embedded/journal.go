@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/state"
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/task"
+	"github.com/rekap/rekap/internal/runtime/state"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/runtime/task"
 )
 
 // journal is one task's part of the Outbox. A commit's changes reach the state

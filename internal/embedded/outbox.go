@@ -6,10 +6,10 @@ import (
 	"database/sql"
 
 	"github.com/rekap/rekap/internal/database"
-	"github.com/rekap/rekap/internal/engine"
-	"github.com/rekap/rekap/internal/folder"
+	"github.com/rekap/rekap/internal/embedded/folder"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/state"
+	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/state"
 )
 
 const outboxTables = `

@@ -1,8 +1,8 @@
 package embedded
 
 import (
-	"github.com/rekap/rekap/internal/state"
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/state"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 // pending is a commit whose outputs may not all be appended. Its encoding is

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 // stoppedCopies returns a folder as a kill and as a stop leave it. Its topic has nine records in three segments, and a job has read them.

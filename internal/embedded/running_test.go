@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 func TestBrokerIsFoundOnlyWhileItsFolderIsHeld(t *testing.T) {

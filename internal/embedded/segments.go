@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 // The broker keeps a partition in partitions/TOPIC-NUMBER, as segments FIRST_OFFSET.dat.

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/rekap/rekap/internal/database"
-	"github.com/rekap/rekap/internal/folder"
+	"github.com/rekap/rekap/internal/embedded/folder"
 )
 
 const countAgain = "count again what the topics still hold, and write the joins' results again"

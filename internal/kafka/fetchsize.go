@@ -1,6 +1,6 @@
 package kafka
 
-import "github.com/rekap/rekap/internal/stream"
+import "github.com/rekap/rekap/internal/runtime/stream"
 
 // The client unpacks a whole fetch at once, and its limit counts compressed bytes. So a reader starts with
 // small fetches, which are mostly one batch each, and makes them larger once it has seen what they unpack to.

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 func TestWorkThatHangsDoesNotKeepItsInstanceOutOfTheGroup(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 // StallTimeout ends a bounded read that gets nothing: it has lost its broker, or waits for a transaction that is stuck.

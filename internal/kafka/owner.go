@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 // Owner is the job whose results a topic holds.

@@ -12,7 +12,7 @@ import (
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 // maxRecordBytes leaves room for headers beside stream.MaxSetAsideBytes. Hosted clusters allow no larger max.message.bytes.

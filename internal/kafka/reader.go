@@ -8,7 +8,7 @@ import (
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/rekap/rekap/internal/kafka/fetched"
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 // The client passes transaction markers without ending a poll, so one that is behind does not wait long.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 // SettingsTopic keeps the latest record of each key for ever.

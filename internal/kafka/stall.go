@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 // ExplainStall takes the error of a read that did not reach the end of an extent. If an open

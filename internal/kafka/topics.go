@@ -14,7 +14,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 // Topic is a topic as it was when it was described.

@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 // commitAsMember joins a group for one commit, and calls assigned just before it.

@@ -11,7 +11,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/rekap/rekap/internal/api"
+	"github.com/rekap/rekap/internal/server/api"
 )
 
 // A certificate has a kind if its subject has this and the kind's name as an organizational unit.

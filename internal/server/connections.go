@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
-	"github.com/rekap/rekap/internal/api"
+	"github.com/rekap/rekap/internal/server/api"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
-	"github.com/rekap/rekap/internal/api"
+	"github.com/rekap/rekap/internal/server/api"
 )
 
 var errTokenWithdrawn = api.Error(codes.Unauthenticated, "UNKNOWN_TOKEN", "the token was withdrawn; connect again with one of this server's")

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/rekap/rekap/internal/api"
+	"github.com/rekap/rekap/internal/server/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 

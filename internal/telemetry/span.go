@@ -13,7 +13,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 const headerTraceParent = "traceparent"

@@ -3,8 +3,8 @@ package joiner
 import (
 	"context"
 
-	"github.com/rekap/rekap/internal/engine"
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 

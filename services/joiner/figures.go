@@ -9,9 +9,9 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/rekap/rekap/internal/api"
-	"github.com/rekap/rekap/internal/engine"
-	"github.com/rekap/rekap/internal/task"
+	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/task"
+	"github.com/rekap/rekap/internal/server/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/joiner/internal/diagnose"
 	"github.com/rekap/rekap/services/joiner/internal/join"

@@ -13,12 +13,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/runtime/task"
 	"github.com/rekap/rekap/internal/server"
-	"github.com/rekap/rekap/internal/setaside"
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/task"
+	"github.com/rekap/rekap/internal/server/setaside"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/joiner/internal/join"
 	"github.com/rekap/rekap/services/joiner/internal/spec"

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/services/joiner/internal/join"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )

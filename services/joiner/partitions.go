@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/rekap/rekap/internal/engine"
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/task"
+	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/runtime/task"
 	"github.com/rekap/rekap/services/joiner/internal/join"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )

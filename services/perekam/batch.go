@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )

@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/rekap/rekap/internal/api"
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/server/api"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )

@@ -10,11 +10,11 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/rekap/rekap/internal/follow"
+	"github.com/rekap/rekap/internal/importer/follow"
+	"github.com/rekap/rekap/internal/importer/readings/input"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/readings/input"
-	"github.com/rekap/rekap/internal/retry"
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/retry"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rekap/rekap/internal/connect"
-	"github.com/rekap/rekap/internal/retry"
+	"github.com/rekap/rekap/internal/runtime/retry"
 )
 
 const (

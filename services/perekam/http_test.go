@@ -13,9 +13,9 @@ import (
 	"testing"
 
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server"
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/event"
 )
 

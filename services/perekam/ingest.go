@@ -12,10 +12,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/rekap/rekap/internal/api"
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server"
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/server/api"
 	"github.com/rekap/rekap/internal/telemetry"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )

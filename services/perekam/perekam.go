@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/retry"
+	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"

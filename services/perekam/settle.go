@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/perekam/internal/spool"
 )

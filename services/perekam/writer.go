@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 // writer sends records in batches that fit the events topic. A topic refuses a batch whole, so the writer

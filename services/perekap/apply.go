@@ -6,10 +6,10 @@ import (
 	"iter"
 	"time"
 
-	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/state"
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/state"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/services/perekap/internal/window"
 )
 

@@ -8,9 +8,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/rekap/rekap/internal/replay"
-	"github.com/rekap/rekap/internal/state"
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/replay"
+	"github.com/rekap/rekap/internal/runtime/state"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/pkg/event"
 	"github.com/rekap/rekap/services/perekap/internal/window"
 )

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/rekap/rekap/internal/api"
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/server/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/task"
+	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/runtime/task"
 	"github.com/rekap/rekap/services/perekap/internal/window"
 )
 

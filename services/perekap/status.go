@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/rekap/rekap/internal/engine"
+	"github.com/rekap/rekap/internal/runtime/engine"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/perekap/internal/window"
 )

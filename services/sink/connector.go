@@ -13,8 +13,8 @@ import (
 
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/database"
-	"github.com/rekap/rekap/internal/setaside"
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/server/setaside"
 	"github.com/rekap/rekap/services/sink/internal/history"
 	"github.com/rekap/rekap/services/sink/internal/jdbc"
 	"github.com/rekap/rekap/services/sink/internal/table"

@@ -12,8 +12,8 @@ import (
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 const flatten = "transforms=f transforms.f.type=org.apache.kafka.connect.transforms.Flatten$Value "

@@ -12,7 +12,7 @@ import (
 
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/testing/testenv"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/sink/internal/history"
 	"github.com/rekap/rekap/services/sink/internal/table"

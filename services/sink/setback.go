@@ -1,7 +1,7 @@
 package sink
 
 import (
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/services/sink/internal/table"
 )
 

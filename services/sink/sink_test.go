@@ -9,8 +9,8 @@ import (
 
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/client"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/sink/internal/history"

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rekap/rekap/internal/engine"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/telemetry"
 	"github.com/rekap/rekap/services/sink/internal/table"
 )

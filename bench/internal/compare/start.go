@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 // start times a new process, with a new group, until a reader of committed records has its first summary.

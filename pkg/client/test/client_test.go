@@ -19,7 +19,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/client"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rekap/rekap/internal/timespan"
+	"github.com/rekap/rekap/internal/serde/timespan"
 	"github.com/rekap/rekap/services/joiner/internal/diagnose"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )

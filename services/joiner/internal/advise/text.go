@@ -7,7 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/rekap/rekap/internal/timespan"
+	"github.com/rekap/rekap/internal/serde/timespan"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 

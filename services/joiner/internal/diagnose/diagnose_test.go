@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/timespan"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/serde/timespan"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/rekap/rekap/internal/calendar"
+	"github.com/rekap/rekap/internal/serde/calendar"
 )
 
 func TestKeys(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/rekap/rekap/internal/calendar"
+	"github.com/rekap/rekap/internal/serde/calendar"
 )
 
 // A number since 1970 is believed from the start of 1990 to the end of 2099. Within that, its size tells its unit.

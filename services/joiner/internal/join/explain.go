@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 

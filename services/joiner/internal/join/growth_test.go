@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/task/tasktest"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/tasktest"
+	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/services/joiner/internal/diagnose"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rekap/rekap/internal/simulation"
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/simulation"
+	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 

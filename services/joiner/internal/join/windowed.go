@@ -1,7 +1,7 @@
 package join
 
 import (
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/parser"
 
-	"github.com/rekap/rekap/internal/settingsfile"
+	"github.com/rekap/rekap/internal/settings"
 	"github.com/rekap/rekap/services/joiner/internal/field"
 )
 
@@ -36,8 +36,8 @@ func ReadFile(path string) (*Join, error) {
 
 // Read takes UTF-8, or UTF-16 with a byte order mark.
 func Read(source io.Reader) (*Join, error) {
-	text, err := settingsfile.Read(source, maxFileBytes)
-	if errors.Is(err, settingsfile.ErrTooLarge) || bytes.ContainsRune(text, 0) {
+	text, err := settings.Read(source, maxFileBytes)
+	if errors.Is(err, settings.ErrTooLarge) || bytes.ContainsRune(text, 0) {
 		return nil, errors.New("this is not a join: a join is a few lines of YAML, saved as UTF-8")
 	}
 	if err != nil {

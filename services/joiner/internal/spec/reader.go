@@ -9,9 +9,9 @@ import (
 
 	"github.com/goccy/go-yaml/ast"
 
-	"github.com/rekap/rekap/internal/calendar"
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/timespan"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/serde/calendar"
+	"github.com/rekap/rekap/internal/serde/timespan"
 )
 
 // Sums of windows and times must not overflow.

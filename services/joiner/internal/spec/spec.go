@@ -4,7 +4,7 @@ package spec
 import (
 	"time"
 
-	"github.com/rekap/rekap/internal/timespan"
+	"github.com/rekap/rekap/internal/serde/timespan"
 )
 
 // Kind says which of a join's inputs are streams and which are tables.

@@ -19,7 +19,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rekap/rekap/internal/folder"
+	"github.com/rekap/rekap/internal/embedded/folder"
 )
 
 const (

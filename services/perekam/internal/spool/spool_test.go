@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/event"
 )
 

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/task/tasktest"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/tasktest"
 	"github.com/rekap/rekap/pkg/event"
 )
 

@@ -1,6 +1,6 @@
 package window
 
-import "github.com/rekap/rekap/internal/stream"
+import "github.com/rekap/rekap/internal/runtime/stream"
 
 // device is the state that outlives a device's windows.
 type device struct {

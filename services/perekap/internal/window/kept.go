@@ -3,7 +3,7 @@ package window
 import (
 	"strings"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 // A device keeps its newest window whole, however old that gets, so that an export

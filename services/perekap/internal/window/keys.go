@@ -3,7 +3,7 @@ package window
 import (
 	"encoding/binary"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 // The keys of the state. Numbers are big-endian, and the device comes last, so no key is ambiguous.

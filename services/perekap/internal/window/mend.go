@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/pkg/event"
 )
 

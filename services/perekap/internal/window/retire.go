@@ -3,7 +3,7 @@ package window
 import (
 	"time"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 // A window is retired at the exact instant that isRetired gives, whether or not its

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rekap/rekap/internal/state"
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/task"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/runtime/state"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/runtime/task"
+	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/event"
 )
 

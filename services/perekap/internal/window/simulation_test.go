@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rekap/rekap/internal/simulation"
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/simulation"
 	"github.com/rekap/rekap/pkg/event"
 )
 

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/event"
 )
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 // window is the state of one device in one window.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/pkg/event"
 	"github.com/rekap/rekap/services/sink/internal/jdbc"
 	"github.com/rekap/rekap/services/sink/internal/table"

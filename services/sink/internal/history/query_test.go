@@ -13,11 +13,11 @@ import (
 	"time"
 	_ "time/tzdata"
 
-	"github.com/rekap/rekap/internal/api"
-	"github.com/rekap/rekap/internal/calendar"
 	"github.com/rekap/rekap/internal/database"
-	"github.com/rekap/rekap/internal/stream"
-	"github.com/rekap/rekap/internal/testenv"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/serde/calendar"
+	"github.com/rekap/rekap/internal/server/api"
+	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/event"
 	"github.com/rekap/rekap/services/sink/internal/table"
 )

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rekap/rekap/internal/api"
-	"github.com/rekap/rekap/internal/calendar"
+	"github.com/rekap/rekap/internal/serde/calendar"
+	"github.com/rekap/rekap/internal/server/api"
 	"github.com/rekap/rekap/pkg/event"
 	"github.com/rekap/rekap/services/sink/internal/table"
 )

@@ -5,7 +5,7 @@ import (
 	"math/big"
 	"time"
 
-	"github.com/rekap/rekap/internal/calendar"
+	"github.com/rekap/rekap/internal/serde/calendar"
 	"github.com/rekap/rekap/pkg/event"
 )
 

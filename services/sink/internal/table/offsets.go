@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/rekap/rekap/internal/database"
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 const offsetsTable = `CREATE TABLE IF NOT EXISTS rekap_offsets (

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/rekap/rekap/internal/database"
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 // Table is a table, whoever created it. Unless it is a preset, the first row

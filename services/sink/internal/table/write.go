@@ -10,7 +10,7 @@ import (
 
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/stream"
+	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
 // Rejection is a record that cannot become a row.

@@ -1,0 +1,43 @@
+package engine
+
+import (
+	"context"
+	"log/slog"
+	"strconv"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/rekap/rekap/internal/runtime/state"
+	"github.com/rekap/rekap/internal/runtime/task"
+	"github.com/rekap/rekap/internal/telemetry"
+)
+
+var commitDuration = telemetry.Seconds("rekap.commit.duration", "Time that this instance's commits took, before the write to the working copy.")
+
+// tracedJournal times a task's commits, and carries the traces of its records on to its outputs.
+type tracedJournal struct {
+	task.Journal
+	// traces must be told of each batch that the task is offered.
+	traces    telemetry.Traces
+	group     string
+	partition int32
+	log       *slog.Logger
+}
+
+func (j *tracedJournal) Commit(ctx context.Context, c *task.Commit) (state.Stamp, error) {
+	ctx, work := j.traces.Start(ctx, "commit "+j.group, func(source int) int64 { return c.Places[source].Offset },
+		semconv.MessagingSystemNameKafka, semconv.MessagingConsumerGroupName(j.group),
+		semconv.MessagingDestinationPartitionID(strconv.Itoa(int(j.partition))), attribute.Int("rekap.outputs", len(c.Outputs)))
+	work.Mark(c.Outputs)
+	started := time.Now()
+	stamp, err := j.Journal.Commit(ctx, c)
+	commitDuration.Record(ctx, time.Since(started).Seconds(),
+		metric.WithAttributes(attribute.String("group", j.group), attribute.Bool("failed", err != nil)))
+	if err == nil && work.Traced() {
+		j.log.DebugContext(ctx, "committed", "outputs", len(c.Outputs))
+	}
+	return stamp, work.End(err)
+}

@@ -1,0 +1,93 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/rekap/rekap/internal/runtime/task"
+)
+
+// A task that is never idle counts as recovered once it has worked this long, which takes several commits.
+const recoveryTime = 3 * time.Second
+
+func openTask[T any](ctx context.Context, config *Config, job Job[T], journal task.Journal, lease Lease) (*task.Task[T], error) {
+	logic := job.NewLogic(lease.Partition)
+	t, err := task.Open(ctx, task.Config{
+		Partition: lease.Partition,
+		Journal:   journal,
+		Store:     config.Stores.Open(config.StoreName(), lease.Partition),
+		Sources: func(ctx context.Context) ([]task.Source, error) {
+			extents, err := job.extents(ctx, config.Kafka)
+			return job.sources(lease.Partition, extents), err
+		},
+		Results:        job.Results.Name,
+		CommitInterval: config.CommitInterval,
+		CacheBytes:     config.CacheBytes,
+		Now:            time.Now,
+		Log:            lease.Log,
+	}, logic)
+	if err == nil && job.Migrate != nil {
+		err = job.Migrate(ctx, logic, t)
+	}
+	return t, err
+}
+
+// worker drives one task until its context ends or it fails.
+type worker[T any] struct {
+	task   *task.Task[T]
+	intake *intake
+	traced *tracedJournal
+}
+
+func runTask[T any](ctx context.Context, config *Config, job Job[T], journal task.Journal, lease Lease) error {
+	traced := &tracedJournal{Journal: journal, group: config.Group, partition: lease.Partition, log: lease.Log}
+	t, err := openTask(ctx, config, job, traced, lease)
+	if err != nil {
+		return err
+	}
+	w := worker[T]{task: t, intake: newIntake(ctx, config, job.Topology, t.Places(), t.Expect), traced: traced}
+	defer w.intake.Close()
+	lease.Ready()
+
+	// A stop lets the commit under way finish, and adds a last one.
+	work := context.WithoutCancel(ctx)
+	recovered, recoveredAt := sync.OnceFunc(lease.Recovered), time.Now().Add(recoveryTime)
+	for fresh := true; w.intake.Err() == nil; {
+		offered := w.offer()
+		if due := t.Due(); !offered && !t.Runnable() && time.Now().Before(due) {
+			w.intake.wait(due)
+			continue
+		}
+		first := fresh && t.Runnable()
+		err := t.Advance(work)
+		if first && err == nil { // the first results wait for no interval
+			fresh, err = false, t.Flush(work)
+		}
+		if err != nil {
+			return err
+		}
+		if t.Idle() || time.Now().After(recoveredAt) {
+			recovered()
+		}
+	}
+	if err := t.Flush(work); err != nil {
+		return err
+	}
+	return w.intake.Err()
+}
+
+// offer gives the task the next batch of each source for which it is ready.
+func (w *worker[T]) offer() (offered bool) {
+	for source := range w.intake.places {
+		if !w.task.Wants(source) {
+			continue
+		}
+		if batch, ok := w.intake.take(source); ok {
+			w.traced.traces.Note(source, batch.Records)
+			w.task.Offer(source, batch)
+			offered = true
+		}
+	}
+	return offered
+}

@@ -1,0 +1,196 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/rekap/rekap/internal/runtime/state"
+	"github.com/rekap/rekap/internal/runtime/stream"
+)
+
+const (
+	// What an entry costs beside its key and value: the struct, its slots in the index and a slice element.
+	entryOverhead  = 150
+	firstRoomBytes = 2 << 20
+)
+
+// cache is the stream.Tx that logic sees: a bounded part of the state, and the
+// effects that wait for the next commit.
+type cache struct {
+	entries index
+	// all repeats the entries in an order that does not vary, so that a seeded run does not either.
+	all   []*entry
+	bytes int
+	// room is the size that the cache has shown a need for: it grows by what has to be fetched, and by
+	// what cannot be evicted. So the cache does not fill up with windows that nobody returns to.
+	room int
+	// round counts batches. It is the clock by which entries age.
+	round int
+
+	// missing are the entries that Get was asked for and that need a fetch.
+	missing []*entry
+
+	dirty        []*entry
+	outputs      []stream.Record
+	pendingBytes int
+	// lastOutputs sizes the next commit.
+	lastOutputs int
+
+	nowMs int64
+}
+
+// An entry that is fetched and has neither raw nor value is known to be absent.
+type entry struct {
+	key     string
+	hash    uint64
+	raw     []byte
+	value   stream.Value
+	bytes   int
+	usedIn  int
+	fetched bool
+	dirty   bool
+	// stored means that the store is known to have the key.
+	stored bool
+	// forgotten entries are no longer in the index.
+	forgotten bool
+}
+
+func (c *cache) entry(key []byte) (e *entry, isNew bool) {
+	if e, isNew = c.entries.findOrAdd(key); isNew {
+		c.all = append(c.all, e)
+	}
+	e.usedIn = c.round
+	return e, isNew
+}
+
+func (c *cache) Get(key []byte, decode stream.Decoder) (stream.Value, error) {
+	e, isNew := c.entry(key)
+	if isNew {
+		c.missing = append(c.missing, e)
+	}
+	if !e.fetched {
+		return nil, stream.ErrMiss
+	}
+	if e.raw != nil {
+		value, err := decode(e.key, e.raw)
+		if err != nil {
+			return nil, stream.Fatalf("the state under key %q is damaged (%w); "+
+				"empty the working copy, and it is rebuilt from the changelog", e.key, err)
+		}
+		e.raw, e.value = nil, value
+	}
+	c.measure(e) // a value can grow without a Put, by building an index
+	return e.value, nil
+}
+
+func (c *cache) Put(key []byte, v stream.Value) {
+	e, _ := c.entry(key)
+	e.raw, e.value, e.fetched = nil, v, true
+	encoded := c.measure(e)
+	if !e.dirty {
+		e.dirty = true
+		c.dirty = append(c.dirty, e)
+		c.pendingBytes += len(key) + encoded
+	}
+}
+
+func (c *cache) Delete(key []byte) { c.Put(key, nil) }
+
+func (c *cache) Emit(r stream.Record) {
+	if c.outputs == nil {
+		c.outputs = make([]stream.Record, 0, c.lastOutputs/8*9)
+	}
+	c.outputs = append(c.outputs, r)
+	c.pendingBytes += r.Size()
+}
+
+func (c *cache) NowMs() int64 { return c.nowMs }
+
+func (c *cache) measure(e *entry) (encoded int) {
+	memory := len(e.raw)
+	if e.value != nil {
+		encoded, memory = e.value.Size()
+	}
+	memory += len(e.key) + entryOverhead
+	c.bytes += memory - e.bytes
+	e.bytes = memory
+	return encoded
+}
+
+// fetchMissing fills the missing entries, a bounded number for each read.
+func (c *cache) fetchMissing(read func(keys []string) ([][]byte, error)) error {
+	const keysPerRead = 4096
+	for len(c.missing) > 0 {
+		wanted := c.missing[:min(len(c.missing), keysPerRead)]
+		keys := make([]string, len(wanted))
+		for i, e := range wanted {
+			keys[i] = e.key
+		}
+		values, err := read(keys)
+		if err != nil {
+			return fmt.Errorf("reading state: %w", err)
+		}
+		for i, e := range wanted {
+			if !e.fetched { // a Put since the miss is newer than the store
+				e.raw, e.fetched, e.stored = values[i], true, values[i] != nil
+				if c.measure(e); e.raw != nil {
+					c.room += e.bytes
+				}
+			}
+		}
+		c.missing = c.missing[len(wanted):]
+	}
+	c.missing = nil
+	return nil
+}
+
+func (c *cache) pendingRecords() int { return len(c.dirty) + len(c.outputs) }
+
+// drain hands over the pending effects and counts the entries as clean. That is
+// safe before they are committed, because a failed commit ends the task.
+func (c *cache) drain() (changes []state.Change, outputs []stream.Record) {
+	changes = make([]state.Change, len(c.dirty), len(c.dirty)+1)
+	size := 0
+	for _, e := range c.dirty {
+		size += c.measure(e)
+	}
+	buf := make([]byte, 0, size)
+	for i, e := range c.dirty {
+		changes[i] = state.Change{Key: e.key, Replaces: e.stored}
+		e.dirty, e.stored = false, true
+		if e.value != nil {
+			start := len(buf)
+			buf = e.value.Encode(buf)
+			changes[i].Value = buf[start:len(buf):len(buf)]
+		} else {
+			c.forget(e) // a deleted key rarely comes back, and would sit here until the cache is full
+		}
+	}
+	if len(c.all) > 2*c.entries.count {
+		c.all = slices.DeleteFunc(c.all, func(e *entry) bool { return e.forgotten })
+	}
+	clear(c.dirty)
+	outputs = c.outputs
+	c.dirty, c.outputs, c.lastOutputs, c.pendingBytes = c.dirty[:0], nil, len(outputs), 0
+	return changes, outputs
+}
+
+// evict drops the least recently used clean entries until the cache is well under
+// its room. It spares what this round used, whatever that takes: dropping a
+// large window that every batch needs would fetch it again for each of them.
+func (c *cache) evict() {
+	slices.SortFunc(c.all, func(a, b *entry) int { return cmp.Compare(a.usedIn, b.usedIn) })
+	c.all = slices.DeleteFunc(c.all, func(e *entry) bool {
+		if c.bytes > c.room/4*3 && e.usedIn != c.round && e.fetched && !e.dirty && !e.forgotten {
+			c.forget(e)
+		}
+		return e.forgotten
+	})
+}
+
+func (c *cache) forget(e *entry) {
+	c.entries.remove(e)
+	c.bytes -= e.bytes
+	e.forgotten = true
+}

@@ -1,0 +1,105 @@
+package task
+
+import (
+	"time"
+
+	"github.com/rekap/rekap/internal/runtime/stream"
+)
+
+// input is the one batch of a source that the task is working on.
+type input[T any] struct {
+	place Place
+	queue []item[T]
+	// head is the next item to step; those before prefetched have had their Prefetch.
+	head, prefetched int
+	next             int64
+	// atEnd is what the last batch said, and end an offset that the source is known to have reached.
+	atEnd bool
+	end   int64
+}
+
+type item[T any] struct {
+	decoded T
+	timeMs  int64
+	offset  int64
+}
+
+func (in *input[T]) empty() bool { return in.head == len(in.queue) }
+
+func (in *input[T]) caughtUp() bool { return in.atEnd && in.next >= in.end }
+
+func (in *input[T]) pop() {
+	in.place.Offset, in.place.Unfinished = in.queue[in.head].offset+1, false
+	if in.head++; in.empty() {
+		clear(in.queue) // lets go of the records
+		in.place.Offset = in.next
+	}
+}
+
+// Wants reports whether the task is ready for the next batch of a source.
+func (t *Task[T]) Wants(source int) bool { return t.inputs[source].empty() }
+
+// Offer hands over the next batch of a source that the task Wants.
+func (t *Task[T]) Offer(source int, batch stream.Batch) {
+	in := &t.inputs[source]
+	if cap(in.queue) < len(batch.Records) {
+		in.queue = make([]item[T], len(batch.Records))
+	}
+	in.queue, in.head, in.prefetched = in.queue[:len(batch.Records)], 0, 0
+	in.next, in.atEnd = batch.Next, batch.CaughtUp
+	now := t.Now()
+	for i := range batch.Records {
+		it := &in.queue[i]
+		it.offset = batch.Records[i].Offset
+		it.timeMs = t.logic.Decode(in.place.Input, &batch.Records[i], now, &it.decoded)
+	}
+	if !in.empty() {
+		t.cache.round++
+		t.offeredAt = now
+	} else if in.place.Offset != in.next {
+		in.place.Offset, t.moved = in.next, true
+	}
+}
+
+// Expect says that a source has reached an offset. The task does not take it for caught up before it has read that far.
+func (t *Task[T]) Expect(source int, end int64) { t.inputs[source].end = end }
+
+// Idle reports whether all that the sources hold is processed and committed.
+func (t *Task[T]) Idle() bool { return !t.behind() && !t.Runnable() && !t.uncommitted() }
+
+// Runnable reports whether Advance has a record to work on.
+func (t *Task[T]) Runnable() bool { return t.oldest() != nil }
+
+// oldest returns the input whose next record is the oldest; the first one wins a
+// tie. It returns nil while an input has unread records that might be older.
+func (t *Task[T]) oldest() *input[T] {
+	var oldest *input[T]
+	for i := range t.inputs {
+		switch in := &t.inputs[i]; {
+		case in.place.Unfinished && !in.empty():
+			return in
+		case in.empty() && !in.caughtUp():
+			return nil
+		case in.empty():
+		case oldest == nil || in.queue[in.head].timeMs < oldest.queue[oldest.head].timeMs:
+			oldest = in
+		}
+	}
+	return oldest
+}
+
+func (t *Task[T]) quiet() time.Duration {
+	if t.behind() || t.Runnable() {
+		return 0
+	}
+	return t.Now().Sub(t.offeredAt)
+}
+
+func (t *Task[T]) behind() bool {
+	for i := range t.inputs {
+		if !t.inputs[i].caughtUp() {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,90 @@
+// Package setaside keeps, lists, counts and clears the records that jobs could not use: their dead letters.
+package setaside
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/stream"
+)
+
+// Job is a summary, a join or a connector.
+type Job struct {
+	// Group is the job's consumer group. Requests may name the job by it, or by Alias.
+	Group, Alias string
+	// Default marks the job that is meant when a request names none.
+	Default bool
+	// Reasons are those that the job gives, if a request for another is to be refused.
+	Reasons []string
+	// Retention of zero keeps records until they are cleared.
+	Retention time.Duration
+	// DeadLetterTopic is a topic of the user's that takes the place of the job's own. It is listed, but never changed or cleared.
+	DeadLetterTopic string
+	// NewExceptions, if set, lets the job describe some records itself.
+	NewExceptions func() Exceptions
+}
+
+// Jobs is implemented by the handler of a service that has some.
+type Jobs interface{ SetAsideTopics() []*Topic }
+
+// Topic is a job's set-aside topic. It needs no running task, and is safe for concurrent use.
+type Topic struct {
+	Job
+	// Spec is how the topic is created.
+	Spec  kafka.TopicSpec
+	kafka *kafka.Cluster
+
+	retention retentionCheck
+	census    census
+}
+
+// New does not connect yet.
+func New(cluster *kafka.Cluster, job Job) *Topic {
+	t := &Topic{Job: job, Spec: kafka.SetAsideTopic(job.Group, job.Retention), kafka: cluster}
+	if job.DeadLetterTopic != "" {
+		t.Spec.Name = job.DeadLetterTopic
+	}
+	t.census.turn = make(chan struct{}, 1)
+	return t
+}
+
+// Ensure creates the topic if it is missing, and refuses one that stays compacted.
+func (t *Topic) Ensure(ctx context.Context) (kafka.Topic, error) {
+	if err := t.kafka.Ping(ctx); err != nil { // it fails sooner than the rest, and names the cause
+		return kafka.Topic{}, err
+	}
+	if err := t.stopCompaction(ctx); err != nil {
+		return kafka.Topic{}, err
+	}
+	t.checkRetention(ctx)
+	return t.kafka.EnsureTopic(ctx, t.Spec)
+}
+
+// Command returns a `rekap set-aside` command for this job, in backquotes, for advice.
+func (t *Topic) Command(arguments string) string {
+	if !t.Default {
+		arguments += " --name " + t.Group
+	}
+	return "`rekap set-aside " + arguments + "`"
+}
+
+// Advice says how to see the records, and how to end a warning about them.
+func (t *Topic) Advice() string {
+	if t.DeadLetterTopic != "" {
+		return fmt.Sprintf("They are on %s; %s shows each with its cause", t.Spec.Name, t.Command("--records"))
+	}
+	return fmt.Sprintf("They are on %s; %s shows each with its cause, and %s removes them", t.Spec.Name, t.Command("--records"), t.Command("clear"))
+}
+
+// extents returns what is not cleared, up to the high watermarks. A topic that is not created yet has none.
+func (t *Topic) extents(ctx context.Context) ([]stream.Extent, error) {
+	topic, err := t.kafka.Describe(ctx, t.Spec.Name)
+	if kafka.IsMissingTopic(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return t.kafka.UnclearedExtents(ctx, topic)
+}

@@ -1,0 +1,87 @@
+package chaos
+
+import (
+	"flag"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"regexp"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/rekap/rekap/internal/cli"
+	"github.com/rekap/rekap/internal/testing/testenv"
+)
+
+var (
+	faultCount = flag.Int("faults", 0, "how many faults to inject (default: one of each kind)")
+	seed       = flag.Uint64("seed", 1, "seed of the schedule and the load")
+	kinds      = flag.String("kinds", "", "a pattern for the faults to choose from, such as 'kill/|/redis' (default: all)")
+)
+
+// The outcome is also compared after this many rounds, so that a difference points to a few faults.
+const roundsInComparison = 15
+
+func TestMain(m *testing.M) {
+	testenv.BeRekap(cli.Run)
+	os.Exit(m.Run())
+}
+
+func TestFaultRun(t *testing.T) {
+	if testenv.KafkaClassPath(t); !testenv.OnRealServers() { // once is enough, where the tests run on both kinds of server
+		t.Log("the fault run needs REKAP_TEST_ON=real: see docs/testing.md")
+		return
+	}
+	pattern, err := regexp.Compile(*kinds)
+	testenv.Must(t, err)
+	random := rand.New(rand.NewPCG(*seed, 0))
+	rounds := schedule(random, *faultCount, pattern)
+	if len(rounds) == 0 {
+		t.Fatalf("no fault to inject with -faults %d -kinds %q", *faultCount, *kinds)
+	}
+	t.Logf("seed %d: %d faults in %d rounds", *seed, len(slices.Concat(rounds...)), len(rounds))
+
+	s, started, counts := startSystem(t), time.Now(), map[string]int{}
+	for number, round := range rounds {
+		begun := time.Now()
+		t.Logf("%s round %d: %v", begun.Format(time.TimeOnly), number+1, round)
+		s.inject(round, random)
+		ended := time.Now()
+		s.awaitRecovery()
+		t.Logf("  lasted %.1f s, and all had caught up %.1f s later", ended.Sub(begun).Seconds(), time.Since(ended).Seconds())
+		for _, f := range round {
+			counts[f.String()]++
+		}
+		if (number+1)%roundsInComparison == 0 {
+			s.load.paused(s.expectExactlyOnce)
+		}
+	}
+	s.load.paused(func() {
+		s.expectExactlyOnce()
+		for _, name := range slices.Sorted(maps.Keys(counts)) {
+			t.Logf("%3d %s", counts[name], name)
+		}
+		books, _ := s.settle()
+		t.Logf("exactly once after %s: %d events in %d rows, %d pairs; books: %v",
+			time.Since(started).Round(time.Second), len(s.load.acknowledged()), len(s.tableRows()), len(s.load.expectedResults()), books)
+		s.expectForgeriesFound()
+	})
+}
+
+// inject starts a round's faults within moments of each other, and waits until all have ended.
+func (s *system) inject(round []fault, random *rand.Rand) {
+	var running sync.WaitGroup
+	for _, f := range round {
+		own := rand.New(rand.NewPCG(random.Uint64(), 0))
+		running.Go(func() {
+			time.Sleep(between(own, 0, 2*time.Second))
+			f.inject(s, f.target, own)
+		})
+	}
+	// A failure ends only its own goroutine.
+	if running.Wait(); s.t.Failed() {
+		s.t.Fatalf("seed %d failed during %v", *seed, round)
+	}
+}
