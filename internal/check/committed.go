@@ -12,15 +12,12 @@ import (
 	"github.com/rekap/rekap/services/perekap"
 )
 
-// Reader is a consumer group with one of its inputs.
-type Reader struct{ Group, Topic string }
-
 // CommittedLag tells the progress of a service that is down, or cannot reach its state, from its groups' offsets.
 type CommittedLag struct {
 	Kafka             *kafka.Cluster
 	Events, Summaries string
-	// Joins are those of this process.
-	Joins []Reader
+	// Stated are the inputs that this process's services state, by service.
+	Stated map[string][]kafka.Subscription
 	// Group is named for access control only.
 	Group string
 }
@@ -41,39 +38,37 @@ func (c CommittedLag) Of(ctx context.Context, service string) (inputs []*rekapv1
 	return inputs, nil
 }
 
-func (c CommittedLag) find(ctx context.Context, service string) ([]Reader, error) {
+func (c CommittedLag) find(ctx context.Context, service string) ([]kafka.Subscription, error) {
 	switch service {
-	case "joiner":
-		return c.Joins, nil
 	case "perekap":
 		owner, err := c.Kafka.Ownership(c.Group, c.Summaries).Owner(ctx)
 		if owner.Job == "" {
 			return nil, err
 		}
-		return []Reader{{owner.Job, c.Events}, {owner.Job, perekap.RepartitionTopic(owner.Job)}}, nil
+		return []kafka.Subscription{{Group: owner.Job, Topic: c.Events}, {Group: owner.Job, Topic: perekap.RepartitionTopic(owner.Job)}}, nil
 	case "sink":
 		return c.findSink(ctx)
 	default:
-		return nil, nil
+		return c.Stated[service], nil
 	}
 }
 
 // findSink returns the one connector that reads the summaries. Of several, nothing tells which is down.
-func (c CommittedLag) findSink(ctx context.Context) ([]Reader, error) {
+func (c CommittedLag) findSink(ctx context.Context) ([]kafka.Subscription, error) {
 	const maxGroupsAsked = 50
 	groups, err := c.Kafka.Groups(ctx)
 	groups = slices.DeleteFunc(groups, func(group string) bool { return !strings.HasPrefix(group, stream.SinkGroupPrefix) })
 	if len(groups) > maxGroupsAsked {
 		return nil, nil
 	}
-	var found []Reader
+	var found []kafka.Subscription
 	for _, group := range groups {
 		offsets, err := c.Kafka.CommittedOffsets(ctx, group, c.Summaries, 0)
 		if err != nil {
 			return nil, err
 		}
 		if len(offsets) > 0 {
-			found = append(found, Reader{group, c.Summaries})
+			found = append(found, kafka.Subscription{Group: group, Topic: c.Summaries})
 		}
 	}
 	if len(found) > 1 {
@@ -82,7 +77,7 @@ func (c CommittedLag) findSink(ctx context.Context) ([]Reader, error) {
 	return found, err
 }
 
-func (c CommittedLag) progress(ctx context.Context, reader Reader) (inputs []*rekapv1.InputProgress, _ error) {
+func (c CommittedLag) progress(ctx context.Context, reader kafka.Subscription) (inputs []*rekapv1.InputProgress, _ error) {
 	topic, err := c.Kafka.Describe(ctx, reader.Topic)
 	if err != nil {
 		return nil, err
@@ -93,7 +88,8 @@ func (c CommittedLag) progress(ctx context.Context, reader Reader) (inputs []*re
 	}
 	extents, err := c.Kafka.Extents(ctx, topic)
 	for _, extent := range extents {
-		inputs = append(inputs, api.Progress(stream.Position{Topic: topic.Name, TopicID: topic.ID, Offset: offsets[extent.Partition].Offset}, extent))
+		committed := stream.Position{Topic: topic.Name, TopicID: topic.ID, Offset: offsets[extent.Partition].Offset}
+		inputs = append(inputs, api.Progress(committed.ProgressIn(extent)))
 	}
 	(&lagTimes{kafka: c.Kafka, group: reader.Group}).read(ctx, inputs)
 	return inputs, err

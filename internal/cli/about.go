@@ -6,7 +6,6 @@ import (
 	"github.com/rekap/rekap/internal/check"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/server"
-	"github.com/rekap/rekap/services/joiner"
 )
 
 // reportLag lets the process answer for the progress of services that cannot.
@@ -20,12 +19,9 @@ func (p *process) about(services []server.Service) server.About {
 		return about
 	}
 	p.lag.Group = cmp.Or(services[len(services)-1].Group, p.lag.Events)
+	p.lag.Stated = map[string][]kafka.Subscription{}
 	for _, service := range services {
-		if service.Name == "joiner" {
-			for name, topic := range joiner.EachInput(service) {
-				p.lag.Joins = append(p.lag.Joins, check.Reader{Group: name, Topic: topic})
-			}
-		}
+		p.lag.Stated[service.Name] = service.Inputs
 	}
 	about.Lag = p.lag.Of
 	return about

@@ -14,6 +14,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
@@ -134,7 +135,7 @@ func (s *setAsideSearch) add(records []*rekapv1.SetAsideRecord) error {
 		}
 		s.listed++
 		// An import's rows are held back, so a late record is another sender's.
-		if e, err := event.Parse(string(r.GetValue())); err == nil && r.GetReason() != "late" {
+		if e, err := event.Parse(string(r.GetValue())); err == nil && r.GetReason() != stream.ReasonLate {
 			digest := digestOf(&e)
 			s.unmatched[digest] = setAsideCopies{r.GetReason(), s.unmatched[digest].count + 1}
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/perekap"
@@ -67,7 +68,10 @@ func (cmd *setAsideRetryCommand) Run(ctx context.Context, c *console) error {
 	if err != nil {
 		return err
 	}
-	what := map[string]string{"late": "late events sent again as held back", "conflict": "conflicting events sent again under ids of their own"}
+	what := map[string]string{
+		stream.ReasonLate:     "late events sent again as held back",
+		stream.ReasonConflict: "conflicting events sent again under ids of their own",
+	}
 	c.say("%s: %d; any that are counted already become duplicates", what[cmd.Reason], sent)
 	for _, jump := range jumps.Describe() {
 		c.say("not sent: %s. If those dates are true, add --trust-clock", jump)
@@ -92,7 +96,7 @@ func retryLine(record *rekapv1.SetAsideRecord) *line {
 	l := new(line)
 	l.Envelope = strings.ToValidUTF8(string(record.GetValue()), "\uFFFD")
 	l.Event, l.Fault = event.Parse(l.Envelope)
-	if l.Fault != nil || record.GetReason() != "conflict" {
+	if l.Fault != nil || record.GetReason() != stream.ReasonConflict {
 		return l
 	}
 	l.Event.ID = l.Event.DistinctID()

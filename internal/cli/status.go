@@ -14,6 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/pkg/client"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
@@ -192,7 +193,7 @@ func (r *report) writeBooksCSV(out io.Writer) error {
 		return fmt.Errorf("the books are not known; add perekap's address, or see why with --format table")
 	}
 	row := []string{fmt.Sprint(r.Books.Read), fmt.Sprint(r.Books.Counted), fmt.Sprint(r.Books.Duplicate)}
-	reasons := []string{"invalid", "late", "retired"} // scripts read columns by position, so further reasons follow these
+	reasons := []string{stream.ReasonInvalid, stream.ReasonLate, stream.ReasonRetired} // scripts read columns by position, so further reasons follow these
 	for _, reason := range slices.Sorted(maps.Keys(r.Books.SetAside)) {
 		if !slices.Contains(reasons, reason) {
 			reasons = append(reasons, reason)

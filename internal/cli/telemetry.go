@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/server/metrics"
 	"github.com/rekap/rekap/internal/telemetry"
 )
 
@@ -15,7 +16,7 @@ func (p *process) startTelemetry(ctx context.Context) error {
 		return fmt.Errorf("starting telemetry: %w", err)
 	}
 	p.atExit(func() error { providers.Close(); return nil })
-	p.log, p.observer = telemetry.WithTraceIDs(p.log), telemetry.Observer()
+	p.log, p.observer = telemetry.WithTraceIDs(p.log), metrics.Observer()
 	p.companions = append(p.companions, server.Companion{Routes: providers.Routes})
 	return nil
 }

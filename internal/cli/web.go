@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/internal/server/gateway"
 )
@@ -42,7 +43,7 @@ func (cmd *webCommand) Run(ctx context.Context, c *console) error {
 			p.log.Info("ready")
 			return nil
 		}, server.Service{
-			Name: "web", Routes: gateway.Routes(services.Client), Checks: []server.Check{{Name: "services", Probe: reach}},
+			Name: "web", Routes: gateway.Routes(services.Client), Checks: []jobstatus.Check{{Name: "services", Probe: reach}},
 			Run: func(ctx context.Context) error { <-ctx.Done(); return nil },
 		})
 	})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/runtime/task"
 )
@@ -29,17 +30,21 @@ func (i inspector) task(partition int32) string { return fmt.Sprintf("%s:%d", i.
 func (i inspector) settle(ctx context.Context, partition int32) error {
 	const query = `SELECT sequence FROM outbox WHERE store = ? AND partition = ? AND pending IS NOT NULL`
 	first := int64(-1)
-	for deadline := time.Now().Add(10 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+	err := retry.Poll(ctx, 10*time.Millisecond, 10*time.Second, func() (bool, error) {
 		var pending int64
-		switch err := i.db.Read.QueryRowContext(ctx, query, i.store, partition).Scan(&pending); {
-		case errors.Is(err, sql.ErrNoRows), err == nil && first >= 0 && pending != first:
-			return nil
-		case err != nil:
-			return err
+		err := i.db.Read.QueryRowContext(ctx, query, i.store, partition).Scan(&pending)
+		if errors.Is(err, sql.ErrNoRows) {
+			return true, nil
 		}
-		first = pending
+		if first < 0 {
+			first = pending
+		}
+		return pending != first, err
+	})
+	if errors.Is(err, retry.ErrTimeout) {
+		return errors.New("the last commit was cut short; start `rekap up`, which finishes it")
 	}
-	return errors.New("the last commit was cut short; start `rekap up`, which finishes it")
+	return err
 }
 
 func (i inspector) Checkpoint(ctx context.Context, partition int32) (task.Checkpoint, error) {

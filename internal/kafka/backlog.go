@@ -2,11 +2,13 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
@@ -36,11 +38,12 @@ func (c *Cluster) OpenTransaction(ctx context.Context, group string, extent stre
 	if err != nil || stable.End == extent.End {
 		return nil, err
 	}
-	for deadline := time.Now().Add(briefTransaction); time.Now().Before(deadline); {
-		time.Sleep(briefTransaction / 10)
-		if later, err := c.StablePart(ctx, extent); err != nil || later.End != stable.End {
-			return nil, err
-		}
+	err = retry.Poll(ctx, briefTransaction/10, briefTransaction, func() (ended bool, err error) {
+		later, err := c.StablePart(ctx, extent)
+		return later.End != stable.End, err
+	})
+	if !errors.Is(err, retry.ErrTimeout) {
+		return nil, err
 	}
 	at, err := c.uncommittedTime(ctx, group, ck.TopicPartition{Topic: &extent.Topic, Partition: extent.Partition, Offset: ck.Offset(stable.End)})
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -38,7 +39,7 @@ type monitor struct {
 
 func newMonitor(log *slog.Logger, services []Service) *monitor {
 	m := &monitor{log: log, services: services, grpc: health.NewServer(), ready: make(chan struct{})}
-	m.publish(m.collect(func(Check) string { return "not checked yet" }))
+	m.publish(m.collect(func(jobstatus.Check) string { return "not checked yet" }))
 	return m
 }
 
@@ -46,7 +47,7 @@ func (m *monitor) run(ctx context.Context) {
 	interval, wasServing, started := startProbeInterval, false, time.Now()
 	remindAt := started.Add(slowStart)
 	for {
-		findings := m.collect(func(check Check) string {
+		findings := m.collect(func(check jobstatus.Check) string {
 			ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 			defer cancel()
 			if err := check.Probe(ctx); err != nil {
@@ -95,7 +96,7 @@ func (m *monitor) markServing() {
 	}
 }
 
-func (m *monitor) collect(probe func(Check) (problem string)) [][]*rekapv1.Dependency {
+func (m *monitor) collect(probe func(jobstatus.Check) (problem string)) [][]*rekapv1.Dependency {
 	findings := make([][]*rekapv1.Dependency, len(m.services))
 	var probes sync.WaitGroup
 	for i, service := range m.services {

@@ -22,6 +22,8 @@ import (
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/stats"
 
+	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -42,6 +44,8 @@ type Service struct {
 	Name string
 	// Group is a consumer group under which the service may read its inputs, if it has any.
 	Group string
+	// Inputs are the topics that its jobs read, if no other process can find those out.
+	Inputs []kafka.Subscription
 	// API is the service's gRPC description, and Handler implements it.
 	API     *grpc.ServiceDesc
 	Handler any
@@ -51,7 +55,7 @@ type Service struct {
 	// for what it depends on; an error stops the process.
 	Run func(ctx context.Context) error
 	// Checks must all pass for the service to be healthy.
-	Checks []Check
+	Checks []jobstatus.Check
 	// Report adds the service's own figures to its status.
 	Report func(ctx context.Context, status *rekapv1.ServiceStatus)
 	// Refused, if set, hears of each call to the process that is refused for its size, or for want of room.
@@ -79,12 +83,6 @@ type Observer struct {
 	Watch func(ctx context.Context, s *Server) error
 }
 
-// Check is one condition of health.
-type Check struct {
-	Name  string
-	Probe func(context.Context) error
-}
-
 // Server runs services behind one pair of listeners.
 type Server struct {
 	services   []Service
@@ -102,7 +100,7 @@ type Server struct {
 func New(log *slog.Logger, services ...Service) *Server {
 	services = slices.Clone(services)
 	for i := range services {
-		services[i].Checks = append(slices.Clip(services[i].Checks), Check{Name: "open files", Probe: checkOpenFiles})
+		services[i].Checks = append(slices.Clip(services[i].Checks), jobstatus.Check{Name: "open files", Probe: checkOpenFiles})
 	}
 	return &Server{services: services, budget: newBudget(), access: NewAccess(log), health: newMonitor(log, services), log: log}
 }

@@ -29,6 +29,11 @@ func Gauge(name, unit, description string) metric.Int64ObservableGauge {
 	return made(meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description)))
 }
 
+// ObservedCounter returns a counter that is read through Observing.
+func ObservedCounter(name, description string) metric.Int64ObservableCounter {
+	return made(meter.Int64ObservableCounter(name, metric.WithDescription(description)))
+}
+
 // FloatGauge is a Gauge for fractions.
 func FloatGauge(name, description string) metric.Float64ObservableGauge {
 	return made(meter.Float64ObservableGauge(name, metric.WithDescription(description)))

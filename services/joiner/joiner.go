@@ -5,7 +5,6 @@ package joiner
 import (
 	"context"
 	"fmt"
-	"iter"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
 	"github.com/rekap/rekap/internal/server"
@@ -65,23 +65,19 @@ func New(config Config) (server.Service, error) {
 		}
 		r := newRunner(j, config)
 		rules[j.Name] = strings.Trim(fmt.Sprintf("%+v", *j), "{}")
-		s.joins, checks = append(s.joins, r), append(checks, server.Check{Name: "join " + j.Name, Probe: r.engine.Check})
+		s.joins, checks = append(s.joins, r), append(checks, jobstatus.Check{Name: "join " + j.Name, Probe: r.engine.Check})
 	}
 	slices.SortFunc(s.joins, func(a, b *runner) int { return strings.Compare(a.Name, b.Name) })
-	return server.Service{
-		Name: "joiner", Group: s.joins[0].Name, API: &rekapv1.JoinService_ServiceDesc, Handler: s, Run: s.run, Checks: checks, Report: s.report, Rules: rules,
-	}, nil
-}
-
-// EachInput yields the name of each join of a service that New returned, with each of its input topics.
-func EachInput(joiner server.Service) iter.Seq2[string, string] {
-	return func(yield func(name, topic string) bool) {
-		for _, r := range joiner.Handler.(*service).joins {
-			if !yield(r.Name, r.Inputs[spec.Left].Topic) || !yield(r.Name, r.Inputs[spec.Right].Topic) {
-				return
-			}
+	var inputs []kafka.Subscription
+	for _, r := range s.joins {
+		for _, input := range r.Inputs {
+			inputs = append(inputs, kafka.Subscription{Group: r.Name, Topic: input.Topic})
 		}
 	}
+	return server.Service{
+		Name: "joiner", Group: s.joins[0].Name, Inputs: inputs, API: &rekapv1.JoinService_ServiceDesc, Handler: s,
+		Run: s.run, Checks: checks, Report: s.report, Rules: rules,
+	}, nil
 }
 
 func newRunner(j *spec.Join, config Config) *runner {

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/pkg/event"
@@ -88,12 +89,12 @@ func New(config Config) (server.Service, error) {
 		}
 	}
 	s.writes = newWriteCounter(countsPath, config.Log)
-	checks := []server.Check{
+	checks := []jobstatus.Check{
 		{Name: "kafka", Probe: s.unlessSpooling(s.ping)},
 		{Name: "producer", Probe: s.unlessSpooling(func(context.Context) error { return cmp.Or(s.notProducing.Err(), s.failures.lasting(time.Now())) })},
 	}
 	if config.Embedded != nil {
-		checks = append(checks, server.Check{Name: "disk", Probe: s.unlessSpooling(func(context.Context) error { return s.brokerErr() })})
+		checks = append(checks, jobstatus.Check{Name: "disk", Probe: s.unlessSpooling(func(context.Context) error { return s.brokerErr() })})
 	}
 	return server.Service{
 		Name: "perekam", API: &rekapv1.IngestService_ServiceDesc, Handler: s,

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/perekap/internal/window"
@@ -27,7 +28,7 @@ type clockJump struct {
 
 // Add counts the record if it is such an event, and reports whether it is.
 func (j *ClockJumps) Add(record *rekapv1.SetAsideRecord) bool {
-	if record.GetReason() != window.ReasonLate {
+	if record.GetReason() != stream.ReasonLate {
 		return false
 	}
 	e, err := event.Parse(string(record.GetValue()))

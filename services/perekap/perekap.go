@@ -10,6 +10,7 @@ import (
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/serde/timespan"
 	"github.com/rekap/rekap/internal/server"
@@ -56,7 +57,7 @@ func New(config Config) server.Service {
 		Run: func(ctx context.Context) error {
 			return s.withSilentGauge(ctx, func() error { return engine.Run(ctx, s.engine, s.prepare) })
 		},
-		Checks: append(config.Engine.Dependencies(), server.Check{Name: "tasks", Probe: s.engine.Check}),
+		Checks: append(config.Engine.Dependencies(), jobstatus.Check{Name: "tasks", Probe: s.engine.Check}),
 		Report: s.report, Rules: map[string]string{config.Engine.Group: config.rules()},
 	}
 }

@@ -9,7 +9,10 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/runtime/task"
+	"github.com/rekap/rekap/internal/server/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/perekap/internal/window"
 )
@@ -17,33 +20,34 @@ import (
 const maxNamedDevices = 10
 
 func (s *service) report(ctx context.Context, status *rekapv1.ServiceStatus) {
-	status.OwnedPartitions, status.Window = s.engine.Owned(), durationpb.New(s.config.Window)
-	if err := s.reportTasks(ctx, status); err != nil {
-		status.Warnings = append(status.Warnings, "the books and the progress are not known: "+err.Error())
+	status.Window = durationpb.New(s.config.Window)
+	report := s.engine.Report(ctx, func(report *jobstatus.Report, checkpoints []task.Checkpoint) (err error) {
+		status.Books, err = s.reportTasks(ctx, report, checkpoints)
+		return err
+	})
+	if report.Err != nil {
+		report.Err = fmt.Errorf("the books and the progress are not known: %w", report.Err)
 	}
+	api.AddJobs(status, report)
 }
 
-func (s *service) reportTasks(ctx context.Context, status *rekapv1.ServiceStatus) error {
-	checkpoints, err := s.engine.Checkpoints(ctx)
-	if err != nil {
-		return err
-	}
+// reportTasks adds the tasks' warnings to the report, and returns the sum of their books.
+func (s *service) reportTasks(ctx context.Context, report *jobstatus.Report, checkpoints []task.Checkpoint) (*rekapv1.Books, error) {
 	settings := s.settings.Load()
 	books := &rekapv1.Books{SetAside: map[string]int64{}}
 	var fastClocks, jumpedClocks window.WrongClocks
 	for _, checkpoint := range checkpoints {
 		ledger, err := settings.ReadLedger(checkpoint.Logic)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		addBooks(books, ledger.Books)
 		fastClocks, jumpedClocks = append(fastClocks, ledger.FastClocks...), append(jumpedClocks, ledger.JumpedClocks...)
 	}
-	status.Books = books
-	status.Inputs, err = s.engine.Progress(ctx, checkpoints)
-	status.Warnings = slices.Concat(engine.LossWarnings(checkpoints), s.setAsideWarnings(ctx, books),
-		clockWarnings(fastClocks, fastClockText), clockWarnings(jumpedClocks, jumpedClockText))
-	return err
+	report.Warn(s.setAsideWarnings(ctx, books)...)
+	report.Warn(clockWarnings(fastClocks, fastClockText)...)
+	report.Warn(clockWarnings(jumpedClocks, jumpedClockText)...)
+	return books, nil
 }
 
 func addBooks(sum *rekapv1.Books, books window.Books) {
@@ -56,12 +60,12 @@ func addBooks(sum *rekapv1.Books, books window.Books) {
 }
 
 var setAsideAdvice = []struct{ reason, text string }{
-	{window.ReasonLate, "`rekap set-aside retry` sends them again as held back, which counts them until their windows are retired. " +
+	{stream.ReasonLate, "`rekap set-aside retry` sends them again as held back, which counts them until their windows are retired. " +
 		"To count such events in future, raise --grace or use --late amend"},
-	{window.ReasonConflict, "Each has the id of a counted event, but another time or temperature, as when a device's counter restarts. " +
+	{stream.ReasonConflict, "Each has the id of a counted event, but another time or temperature, as when a device's counter restarts. " +
 		"If they are readings of their own, `rekap set-aside retry --reason conflict` counts them; give the device ids that never repeat"},
-	{window.ReasonInvalid, "`rekap set-aside --reason invalid --records` shows each with its fault"},
-	{window.ReasonRetired, "Their windows were past the horizon, so they cannot be told from repeats; if they were sent before, nothing is missing. " +
+	{stream.ReasonInvalid, "`rekap set-aside --reason invalid --records` shows each with its fault"},
+	{stream.ReasonRetired, "Their windows were past the horizon, so they cannot be told from repeats; if they were sent before, nothing is missing. " +
 		"Sending them again does not count them, nor does a longer --horizon, which only spares other windows. " +
 		"While the events topic has lost no record, `rekap replay --apply` with a longer --horizon counts them"},
 }
@@ -94,7 +98,7 @@ const (
 func clockWarnings(clocks window.WrongClocks, text string) (warnings []string) {
 	slices.SortFunc(clocks, func(a, b window.WrongClock) int { return cmp.Compare(b.SeenMs, a.SeenMs) })
 	for _, c := range clocks[:min(len(clocks), maxNamedDevices)] {
-		if engine.IsRecent(c.SeenMs) {
+		if jobstatus.IsRecent(time.UnixMilli(c.SeenMs)) {
 			warnings = append(warnings, fmt.Sprintf(text, c.Device, events(c.Events), (time.Duration(c.LeadMs)*time.Millisecond).Abs().Round(time.Second)))
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server/api"
 	"github.com/rekap/rekap/pkg/event"
@@ -81,12 +82,9 @@ func (t *tail) catchUp(ctx context.Context) error {
 		return err
 	}
 	for _, extent := range extents {
-		for t.positions[extent.Partition].Load() < extent.End {
-			select {
-			case <-time.After(5 * time.Millisecond):
-			case <-ctx.Done():
-				return t.kafka.ExplainStall(ctx, t.group, extent, fmt.Errorf("%s cannot be read to its end yet; try again shortly", t.topic.Name))
-			}
+		published := func() (bool, error) { return t.positions[extent.Partition].Load() >= extent.End, nil }
+		if retry.Poll(ctx, 5*time.Millisecond, 0, published) != nil {
+			return t.kafka.ExplainStall(ctx, t.group, extent, fmt.Errorf("%s cannot be read to its end yet; try again shortly", t.topic.Name))
 		}
 	}
 	return nil

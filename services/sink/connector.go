@@ -191,8 +191,8 @@ func (c *connector) warnings(ctx context.Context) (warnings []string) {
 	answering, _ := c.history()
 	for _, copier := range *c.copiers.Load() {
 		if copier != answering { // the service reports on that one
-			_, more := copier.report(ctx)
-			warnings = append(warnings, more...)
+			report := copier.report(ctx)
+			warnings = append(warnings, report.Messages()...)
 		}
 	}
 	return warnings

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,9 +14,7 @@ import (
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/engine"
 	"github.com/rekap/rekap/internal/runtime/stream"
-	"github.com/rekap/rekap/internal/server/api"
 	"github.com/rekap/rekap/internal/server/setaside"
-	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/sink/internal/table"
 )
 
@@ -139,59 +136,4 @@ func (c *copier) check(ctx context.Context) error {
 	default:
 		return err
 	}
-}
-
-func (c *copier) report(ctx context.Context) (inputs []*rekapv1.InputProgress, warnings []string) {
-	progress, extents, err := c.progress(ctx)
-	if err != nil {
-		warnings = append(warnings, "the progress is not known: "+err.Error())
-	}
-	var setAside int64
-	for _, extent := range extents {
-		p := progress[extent.Partition]
-		inputs = append(inputs, api.Progress(p.Position, extent))
-		setAside += p.SetAside
-		if isRecent(p.LastLoss) {
-			warnings = append(warnings, p.LastLoss)
-		}
-	}
-	if t := c.table.Load(); t != nil {
-		if loss, _ := t.LastLoss(ctx); isRecent(loss) { // the warning about the progress tells of an outage
-			warnings = append(warnings, loss)
-		}
-	}
-	if setAside > 0 {
-		setAside = c.setAsideTopic.Held(ctx).From(c.source.Topic, setAside)
-	}
-	if setAside > 0 {
-		warnings = append(warnings, fmt.Sprintf("records of %s that did not become rows: %d. %s", c.source.Topic, setAside, c.setAsideTopic.Advice()))
-	}
-	return inputs, warnings
-}
-
-// dated starts a warning with the present time.
-func dated(warning string) string { return time.Now().UTC().Format(time.RFC3339) + ": " + warning }
-
-// isRecent reports whether status should still show a dated warning.
-func isRecent(warning string) bool {
-	date, _, _ := strings.Cut(warning, ": ")
-	at, err := time.Parse(time.RFC3339, date)
-	return err == nil && engine.IsRecent(at.UnixMilli())
-}
-
-func (c *copier) progress(ctx context.Context) (map[int32]table.Progress, []stream.Extent, error) {
-	t, err := c.readyTable(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	progress, err := t.Progress(ctx, c.source)
-	if err != nil {
-		return nil, nil, err
-	}
-	topic, err := c.kafka.Describe(ctx, c.source.Topic)
-	if err != nil {
-		return nil, nil, err
-	}
-	extents, err := c.kafka.Extents(ctx, topic)
-	return progress, extents, err
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server/api"
 	"github.com/rekap/rekap/pkg/event"
@@ -120,10 +121,11 @@ func (h *History) Lag(ctx context.Context, patience time.Duration) (behind int64
 		return 0, nil, err
 	}
 	var lacking []stream.Extent
-	for movedAt := time.Now(); ; time.Sleep(50 * time.Millisecond) {
+	movedAt := time.Now()
+	err = retry.Poll(ctx, 50*time.Millisecond, 0, func() (bool, error) {
 		progress, err := h.table.Progress(ctx, h.route.source)
 		if err != nil {
-			return 0, nil, err
+			return false, err
 		}
 		was := lacking
 		lacking = nil
@@ -137,9 +139,10 @@ func (h *History) Lag(ctx context.Context, patience time.Duration) (behind int64
 		if !slices.Equal(lacking, was) {
 			movedAt = time.Now()
 		}
-		if len(lacking) == 0 || time.Since(movedAt) >= patience {
-			break
-		}
+		return len(lacking) == 0 || time.Since(movedAt) >= patience, nil
+	})
+	if err != nil {
+		return 0, nil, err
 	}
 	for _, extent := range lacking {
 		lags, open, err := h.holdsRecords(ctx, extent)

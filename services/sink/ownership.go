@@ -7,8 +7,10 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/services/sink/internal/table"
 )
@@ -133,7 +135,7 @@ func (a admission) attempt(ctx context.Context, t *table.Table, topic kafka.Topi
 	next.Contents = state.Found
 	if state.Found < state.Record.Contents {
 		loss, refills := a.describeLoss(t, state, topic.Name)
-		if next.LastLoss = dated(loss); refills {
+		if next.LastLoss = jobstatus.Dated(time.Now(), loss); refills {
 			forget = state.Offsets
 		}
 	}

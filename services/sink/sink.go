@@ -14,6 +14,7 @@ import (
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/internal/server/setaside"
@@ -68,14 +69,14 @@ func New(config Config) (server.Service, connect.Plugin) {
 	shell := server.Service{
 		Name: "sink", Group: stream.SinkGroupPrefix + config.Name, API: &rekapv1.HistoryService_ServiceDesc, Handler: s,
 		Run:    awaitEnd,
-		Checks: []server.Check{{Name: "kafka", Probe: config.Kafka.Ping}},
+		Checks: []jobstatus.Check{{Name: "kafka", Probe: config.Kafka.Ping}},
 		Report: s.report,
 	}
 	if config.DB != nil {
 		s.own = s.newCopier(s.historyRoute(), config.DB)
 		s.histories, shell.Run = []*copier{s.own}, s.own.run
 		shell.Checks = append(shell.Checks,
-			server.Check{Name: "database", Probe: config.DB.Ping}, server.Check{Name: "writer", Probe: s.own.group.Check})
+			jobstatus.Check{Name: "database", Probe: config.DB.Ping}, jobstatus.Check{Name: "writer", Probe: s.own.group.Check})
 	}
 	return shell, connect.Plugin{Type: connect.Sink, Classes: jdbc.Classes, Prepare: s.prepare}
 }
@@ -126,14 +127,4 @@ func (s *service) readyTable(ctx context.Context) (*table.Table, error) {
 		return nil, err
 	}
 	return c.readyTable(ctx)
-}
-
-func (s *service) report(ctx context.Context, status *rekapv1.ServiceStatus) {
-	c, err := s.history()
-	if err != nil {
-		status.Warnings = append(status.Warnings, err.Error())
-		return
-	}
-	status.OwnedPartitions = c.group.Owned()
-	status.Inputs, status.Warnings = c.report(ctx)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/telemetry"
 	"github.com/rekap/rekap/services/sink/internal/table"
@@ -120,7 +121,7 @@ func (w *writer) resume(ctx context.Context, inherits bool) (err error) {
 	first := w.newBatch()
 	if first.To, first.Loss = start.Resume(extent); first.Loss != "" {
 		w.lease.Log.Error(first.Loss)
-		first.Loss = dated(first.Loss)
+		first.Loss = jobstatus.Dated(time.Now(), first.Loss)
 	}
 	return w.store(ctx, first)
 }
@@ -241,7 +242,7 @@ func (w *writer) setAside(ctx context.Context, rejections []table.Rejection) (er
 	}
 	records := make([]stream.Record, len(rejections))
 	for i, r := range rejections {
-		records[i] = stream.SetAside(r.Record, r.Record.Origin(), topic.Name, "invalid", fmt.Sprintf("%.*s", maxCauseRunes, r.Cause))
+		records[i] = stream.SetAside(r.Record, r.Record.Origin(), topic.Name, stream.ReasonInvalid, fmt.Sprintf("%.*s", maxCauseRunes, r.Cause))
 	}
 	w.lease.Log.WarnContext(ctx, "setting records aside", "topic", topic.Name, "count", len(records), "first_cause", fmt.Sprintf("%.*s", maxCauseRunes, rejections[0].Cause))
 	var refusal error

@@ -7,33 +7,31 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/retry"
 )
 
 // ErrGroupBusy means that a group has other members.
 var ErrGroupBusy = errors.New("the group has members")
 
-// Alone runs work as the only member of a group. It waits as long as patience for the sessions
+// Alone runs work as the only member of a group. It waits up to the timeout for the sessions
 // of crashed members to time out, and ends work's context if another instance joins.
 func Alone(
-	ctx context.Context, cluster *kafka.Cluster, group string, topic kafka.Topic, patience time.Duration,
+	ctx context.Context, cluster *kafka.Cluster, group string, topic kafka.Topic, timeout time.Duration,
 	work func(context.Context, kafka.Assignment) error,
 ) error {
-	for deadline := time.Now().Add(patience); ; time.Sleep(200 * time.Millisecond) {
+	err := retry.Poll(ctx, 200*time.Millisecond, timeout, func() (bool, error) {
 		members, err := cluster.Members(ctx, group)
-		if err != nil {
-			return err
-		}
-		if members == 0 {
-			break
-		}
-		if time.Now().After(deadline) {
-			return ErrGroupBusy
-		}
+		return members == 0, err
+	})
+	if errors.Is(err, retry.ErrTimeout) {
+		return ErrGroupBusy
+	} else if err != nil {
+		return err
 	}
 	membership, leave := context.WithCancel(ctx)
 	defer leave()
 	outcome := ErrGroupBusy
-	err := cluster.Join(membership, group, topic, func(owning context.Context, assignment kafka.Assignment) error {
+	err = cluster.Join(membership, group, topic, func(owning context.Context, assignment kafka.Assignment) error {
 		defer leave()
 		if members, err := cluster.Members(ctx, group); err != nil || members > 1 {
 			return err

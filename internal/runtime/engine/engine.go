@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
-	"github.com/rekap/rekap/internal/server"
 )
 
 // Config is where and how a job runs.
@@ -37,10 +37,10 @@ type Config struct {
 func (c *Config) StoreName() string { return c.Group + ":" + c.Store }
 
 // Dependencies are the servers that a job needs.
-func (c *Config) Dependencies() []server.Check {
-	checks := []server.Check{{Name: "kafka", Probe: c.Kafka.Ping}}
+func (c *Config) Dependencies() []jobstatus.Check {
+	checks := []jobstatus.Check{{Name: "kafka", Probe: c.Kafka.Ping}}
 	if redis, ok := c.Stores.(*state.Redis); ok {
-		checks = append(checks, server.Check{Name: "redis", Probe: redis.Ping})
+		checks = append(checks, jobstatus.Check{Name: "redis", Probe: redis.Ping})
 	}
 	return checks
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
@@ -70,13 +71,16 @@ func (e *Engine) readCurrent(ctx context.Context, partition int32, keys []string
 	if e.config.Stores.Shared() { // only a server of its own can lose writes while this process runs
 		wanted = l.commits.of(ctx, partition)
 	}
-	for deadline := time.Now().Add(storeWriteTime); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(pause) {
-		found, err := e.readStore(ctx, partition, keys, l.format)
-		if err != nil || found.checkpoint.Sequence >= wanted {
-			return found, err
-		}
+	var found snapshot
+	var readErr error
+	err = retry.Poll(ctx, pause, storeWriteTime, func() (bool, error) {
+		found, readErr = e.readStore(ctx, partition, keys, l.format)
+		return readErr != nil || found.checkpoint.Sequence >= wanted, nil
+	})
+	if err != nil {
+		return snapshot{}, restoringError(partition)
 	}
-	return snapshot{}, restoringError(partition)
+	return found, readErr
 }
 
 func (e *Engine) readStore(ctx context.Context, partition int32, keys []string, format stream.Format) (snapshot, error) {
@@ -124,21 +128,16 @@ func (e *Engine) Settle(ctx context.Context) error {
 		return err
 	}
 	var sequences map[int32]int64
-	for {
+	_ = retry.Poll(ctx, 20*time.Millisecond, 0, func() (bool, error) { // err says more than that ctx has ended
 		if sequences == nil {
 			sequences, err = l.journals.LastSequences(ctx)
 		}
 		if sequences != nil {
-			if err = e.reached(ctx, sequences); err == nil {
-				return nil
-			}
+			err = e.reached(ctx, sequences)
 		}
-		select {
-		case <-time.After(20 * time.Millisecond):
-		case <-ctx.Done():
-			return err
-		}
-	}
+		return sequences != nil && err == nil, nil
+	})
+	return err
 }
 
 func (e *Engine) reached(ctx context.Context, sequences map[int32]int64) error {

@@ -1,13 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
-	"github.com/rekap/rekap/internal/server/api"
-	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
 // Checkpoints returns that of each task, whichever instance owns it.
@@ -27,7 +28,7 @@ func (e *Engine) Checkpoints(ctx context.Context) ([]task.Checkpoint, error) {
 
 // Progress compares the tasks' checkpoints with the ends of the inputs. Of a
 // partition that several tasks read, it gives the position of the slowest.
-func (e *Engine) Progress(ctx context.Context, checkpoints []task.Checkpoint) ([]*rekapv1.InputProgress, error) {
+func (e *Engine) Progress(ctx context.Context, checkpoints []task.Checkpoint) ([]stream.Progress, error) {
 	l, err := e.currentLayout()
 	if err != nil {
 		return nil, err
@@ -43,39 +44,39 @@ func (e *Engine) Progress(ctx context.Context, checkpoints []task.Checkpoint) ([
 	if err != nil {
 		return nil, err
 	}
-	var all []*rekapv1.InputProgress
+	var all []stream.Progress
 	for input := range extents {
 		for _, extent := range extents[input] {
-			var slowest *rekapv1.InputProgress
+			var readers []stream.Progress
 			for number := range checkpoints {
-				if !l.Inputs[input].Whole && int32(number) != extent.Partition {
-					continue
-				}
-				progress := api.Progress(checkpoints[number].Place(task.Source{Input: input, Extent: extent}).Position, extent)
-				if slowest == nil || progress.GetPosition() < slowest.GetPosition() {
-					slowest = progress
+				if l.Inputs[input].Whole || int32(number) == extent.Partition {
+					readers = append(readers, checkpoints[number].Place(task.Source{Input: input, Extent: extent}).ProgressIn(extent))
 				}
 			}
-			if slowest == nil { // its task is newer than the checkpoints
-				slowest = api.Progress(task.Place{}.Position, extent)
+			if readers == nil { // its task is newer than the checkpoints
+				readers = append(readers, stream.Position{}.ProgressIn(extent))
 			}
-			all = append(all, slowest)
+			all = append(all, slices.MinFunc(readers, func(a, b stream.Progress) int { return cmp.Compare(a.Position, b.Position) }))
 		}
 	}
 	return all, nil
 }
 
-// IsRecent reports whether status should still tell of something that happened then.
-func IsRecent(timeMs int64) bool { return time.Since(time.UnixMilli(timeMs)) < 7*24*time.Hour }
-
-// LossWarnings returns the tasks' recent notices.
-func LossWarnings(checkpoints []task.Checkpoint) (warnings []string) {
+// Report returns the job's partitions, progress and losses. The job adds its own warnings in fill.
+func (e *Engine) Report(ctx context.Context, fill func(*jobstatus.Report, []task.Checkpoint) error) jobstatus.Report {
+	report := jobstatus.Report{Owned: e.Owned()}
+	checkpoints, err := e.Checkpoints(ctx)
 	for _, checkpoint := range checkpoints {
 		for _, notice := range checkpoint.Notices {
-			if IsRecent(notice.TimeMs) {
-				warnings = append(warnings, time.UnixMilli(notice.TimeMs).UTC().Format(time.RFC3339)+": "+notice.Text)
-			}
+			report.WarnOfPast(jobstatus.Dated(time.UnixMilli(notice.TimeMs), notice.Text))
 		}
 	}
-	return warnings
+	if err == nil {
+		err = fill(&report, checkpoints)
+	}
+	if err == nil {
+		report.Inputs, err = e.Progress(ctx, checkpoints)
+	}
+	report.Err = err
+	return report
 }

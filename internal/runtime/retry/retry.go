@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -21,13 +20,12 @@ const (
 )
 
 // Loop repeats work until it succeeds, fails with a stream.FatalError, or ctx
-// ends, which is no error. The last fault stays in problem until work clears it.
+// ends, which is no error. The last error stays in problem until work clears it.
 func Loop(ctx context.Context, log *slog.Logger, problem *Problem, work func(context.Context) error) error {
-	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.MaxInterval = firstPause, longestPause
+	pauses := newPauses(longestPause)
 	var loggedAt time.Time
 	var logged string
-	for {
+	err := repeat(ctx, pauses, 0, func() error {
 		started := time.Now()
 		err := work(ctx)
 		if err == nil || ctx.Err() != nil {
@@ -35,7 +33,7 @@ func Loop(ctx context.Context, log *slog.Logger, problem *Problem, work func(con
 		}
 		problem.Set(err)
 		if stream.IsFatal(err) {
-			return err
+			return backoff.Permanent(err)
 		}
 		if err.Error() != logged || time.Since(loggedAt) > reminderInterval {
 			log.Warn("waiting to try again", "cause", err)
@@ -44,39 +42,54 @@ func Loop(ctx context.Context, log *slog.Logger, problem *Problem, work func(con
 		if time.Since(started) > reminderInterval {
 			pauses.Reset()
 		}
-		select {
-		case <-time.After(pauses.NextBackOff()):
-		case <-ctx.Done():
-			return nil
+		return err
+	})
+	if errors.Is(err, ctx.Err()) { // it ended during a pause
+		return nil
+	}
+	return err
+}
+
+// While repeats a call, after growing pauses, for as long as retryable accepts its error.
+func While(ctx context.Context, longestPause time.Duration, call func() error, retryable func(error) bool) error {
+	return repeat(ctx, newPauses(longestPause), 0, func() error {
+		err := call()
+		if err != nil && !retryable(err) {
+			return backoff.Permanent(err)
 		}
+		return err
+	})
+}
+
+// ErrTimeout means that Poll's condition did not come to hold in time.
+var ErrTimeout = errors.New("timed out")
+
+// Poll checks a condition at once, and then at an interval, until it holds or fails. A timeout of 0 is none.
+func Poll(ctx context.Context, interval, timeout time.Duration, condition func() (holds bool, err error)) error {
+	return repeat(ctx, backoff.NewConstantBackOff(interval), timeout, func() error {
+		holds, err := condition()
+		if err == nil && !holds {
+			return ErrTimeout
+		}
+		return backoff.Permanent(err)
+	})
+}
+
+func newPauses(longest time.Duration) backoff.BackOff {
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.MaxInterval = firstPause, longest
+	return pauses
+}
+
+// repeat returns ctx.Err() if ctx ends first. The library would return the context's cause, which may be another goroutine's error.
+func repeat(ctx context.Context, pauses backoff.BackOff, timeout time.Duration, attempt func() error) error {
+	var last error
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		last = attempt()
+		return struct{}{}, last
+	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(timeout))
+	if _, permanent := errors.AsType[*backoff.PermanentError](last); err != nil && !permanent && ctx.Err() != nil {
+		return ctx.Err()
 	}
-}
-
-// Problem holds the fault that keeps some work from running, for health and status.
-type Problem struct {
-	mu  sync.Mutex
-	err error
-}
-
-// Set records a fault; nil clears it.
-func (p *Problem) Set(err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.err = err
-}
-
-// Clear clears the fault if it is that one.
-func (p *Problem) Clear(err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if errors.Is(p.err, err) {
-		p.err = nil
-	}
-}
-
-// Err returns the fault, or nil.
-func (p *Problem) Err() error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.err
+	return err
 }

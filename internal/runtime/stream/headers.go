@@ -20,6 +20,19 @@ const (
 	HeaderCommit          = "rekap-commit"
 )
 
+// The reasons for which a record is set aside. They are the values of HeaderReason.
+const (
+	ReasonInvalid  = "invalid"
+	ReasonLate     = "late"
+	ReasonRetired  = "retired"
+	ReasonConflict = "conflict"
+
+	// These are for a result that its topic would refuse, or that its format would alter.
+	ReasonTooLarge = "too-large"
+	ReasonKeyless  = "keyless"
+	ReasonNotUTF8  = "not-utf8"
+)
+
 // MaxSetAsideBytes is the size of the largest record that is set aside whole.
 const MaxSetAsideBytes = 8<<20 - 128<<10
 

@@ -26,6 +26,18 @@ func (p Position) In(e Extent) int64 {
 	return p.Offset
 }
 
+// Progress is how far a job has read a partition, for status.
+type Progress struct {
+	Topic         string
+	Partition     int32
+	Position, End int64
+}
+
+// ProgressIn needs an extent that was read after the position, which could otherwise seem to be past the end.
+func (p Position) ProgressIn(e Extent) Progress {
+	return Progress{Topic: e.Topic, Partition: e.Partition, Position: p.In(e), End: e.End}
+}
+
 // Resume returns where to go on reading. If records may have been lost since p,
 // it also says so in words. The zero Position starts at the beginning.
 func (p Position) Resume(e Extent) (next Position, loss string) {

@@ -16,15 +16,6 @@ import (
 // headerSide says which side an unmatched record came from.
 const headerSide = "rekap-side"
 
-// These are the reasons for which a join sets a record aside. The first two are for inputs, the others for outputs.
-const (
-	reasonInvalid  = "invalid"
-	reasonLate     = "late"
-	reasonTooLarge = "too-large"
-	reasonKeyless  = "keyless"
-	reasonNotUTF8  = "not-utf8"
-)
-
 // Limits are the settings by which an output topic refuses records.
 type Limits struct {
 	RecordBytes int
@@ -86,7 +77,7 @@ func (s *Settings) Result(key []byte, pair Pair) (stream.Record, Refusal) {
 	for _, side := range spec.Sides {
 		if !utf8.Valid(pair[side]) {
 			r.Value = pair.Pipe()
-			return r, Refusal{reasonNotUTF8, fmt.Sprintf("a value on %s is not UTF-8, so JSON cannot hold it; "+
+			return r, Refusal{stream.ReasonNotUTF8, fmt.Sprintf("a value on %s is not UTF-8, so JSON cannot hold it; "+
 				"out.format: pipe passes any bytes through", s.Inputs[side].Topic)}
 		}
 	}
@@ -98,9 +89,9 @@ func (s *Settings) Result(key []byte, pair Pair) (stream.Record, Refusal) {
 func (s *Settings) refusal(r *stream.Record) Refusal {
 	switch limits := s.Limits(r.Topic); {
 	case r.Key == nil && limits.Compacted:
-		return Refusal{reasonKeyless, r.Topic + " is compacted, so it refuses a record without a key; give the inputs keys, or it cleanup.policy=delete"}
+		return Refusal{stream.ReasonKeyless, r.Topic + " is compacted, so it refuses a record without a key; give the inputs keys, or it cleanup.policy=delete"}
 	case r.Size() > limits.RecordBytes:
-		return Refusal{reasonTooLarge, fmt.Sprintf("the record has %d bytes, more than %s takes; raise its max.message.bytes", r.Size(), r.Topic)}
+		return Refusal{stream.ReasonTooLarge, fmt.Sprintf("the record has %d bytes, more than %s takes; raise its max.message.bytes", r.Size(), r.Topic)}
 	default:
 		return Refusal{}
 	}
@@ -162,7 +153,7 @@ func (l *Logic) emit(tx stream.Tx, r stream.Record, refusal Refusal) {
 
 // setAside is for an input record that cannot be used.
 func (l *Logic) setAside(tx stream.Tx, e *Entry, fault error) {
-	tx.Emit(stream.SetAside(e.Record, e.Record.Origin(), l.SetAsideTopic, reasonInvalid, fault.Error()))
+	tx.Emit(stream.SetAside(e.Record, e.Record.Origin(), l.SetAsideTopic, stream.ReasonInvalid, fault.Error()))
 	l.ledger.Sides[e.Side].SetAside++
 	l.ledger.Evidence.Sides[e.Side].SetAside++
 	l.ledger.LastFault = fault.Error()
@@ -175,7 +166,7 @@ func (l *Logic) copyLate(tx stream.Tx, side spec.Side, r *stream.Record, neededM
 		setting = "versioned"
 	}
 	detail := fmt.Sprintf("the record came after its partners' time had passed; %s: %s would have covered it", setting, diagnose.Span(neededMs))
-	tx.Emit(stream.SetAside(r, r.Origin(), l.SetAsideTopic, reasonLate, detail))
+	tx.Emit(stream.SetAside(r, r.Origin(), l.SetAsideTopic, stream.ReasonLate, detail))
 	l.ledger.Sides[side].Late++
 	l.ledger.Evidence.Late(neededMs, tx.NowMs())
 }

@@ -130,7 +130,7 @@ func (l *Logic) Step(v *Reading, tx stream.Tx) error {
 	}
 	switch {
 	case v.fault != nil:
-		l.setAside(tx, v, ReasonInvalid, v.fault.Error())
+		l.setAside(tx, v, stream.ReasonInvalid, v.fault.Error())
 	case v.owner != l.partition:
 		tx.Emit(stream.Forward(v.record, v.origin, l.RepartitionTopic, v.owner))
 		return nil // only the owner books it
@@ -160,15 +160,15 @@ func (l *Logic) judge(tx stream.Tx, v *Reading, arrivedMs int64) error {
 	deviceChanged := false
 	switch {
 	case retired:
-		l.setAside(tx, v, ReasonRetired, fmt.Sprintf("window %s is past the horizon of %s, and its ids are forgotten",
+		l.setAside(tx, v, stream.ReasonRetired, fmt.Sprintf("window %s is past the horizon of %s, and its ids are forgotten",
 			formatMs(l.startMs(v.window)), l.Horizon))
 	case repeated && (first.sameContent(v.id) || w.hasDistinct(&v.event)):
 		l.ledger.Books.Duplicate++
 	case repeated:
-		l.setAside(tx, v, ReasonConflict, fmt.Sprintf("window %s has counted the id %q with another time or temperature",
+		l.setAside(tx, v, stream.ReasonConflict, fmt.Sprintf("window %s has counted the id %q with another time or temperature",
 			formatMs(l.startMs(v.window)), v.event.ID))
 	case late && !l.AmendLate:
-		l.setAside(tx, v, ReasonLate, l.lateDetail(v, clockMs))
+		l.setAside(tx, v, stream.ReasonLate, l.lateDetail(v, clockMs))
 	default:
 		nowMs := max(arrivedMs, l.ledger.TimeMs)
 		if err := l.renewSuperseded(tx, d, v, ahead, nowMs); err != nil {

@@ -152,7 +152,7 @@ func TestExportsThatGoOnCountInFullInAnyOrder(t *testing.T) {
 				f.run()
 			}
 		}
-		if got, want := lastSummaries(t, f.outputs()), bruteForce(events); !maps.Equal(got, want) || f.books().SetAside[ReasonRetired] > 0 {
+		if got, want := lastSummaries(t, f.outputs()), bruteForce(events); !maps.Equal(got, want) || f.books().SetAside[stream.ReasonRetired] > 0 {
 			t.Fatalf("seed %d: the books are %+v\n got %v\nwant %v", seed, f.books(), got, want)
 		}
 	}

@@ -88,7 +88,7 @@ type asideKeeper struct {
 func (k asideKeeper) Emit(r stream.Record) {
 	l, v := k.recount.logic, k.reading
 	reason, _ := r.Header(stream.HeaderReason)
-	if string(reason) == ReasonRetired {
+	if string(reason) == stream.ReasonRetired {
 		k.Put(l.buildKey(turnedAwayPrefix, v.event.Device, v.window), rawValue{1})
 	}
 	data := []byte{1}
@@ -96,7 +96,7 @@ func (k asideKeeper) Emit(r stream.Record) {
 		data, _ = json.Marshal(r) // a record has nothing that JSON cannot hold
 	}
 	k.Put(eventKey(asidePrefix, v.event.Device, v.window, v.id), rawValue(data))
-	if string(reason) != ReasonConflict { // for a live id that has no fingerprint
+	if string(reason) != stream.ReasonConflict { // for a live id that has no fingerprint
 		k.Put(eventKey(asidePrefix, v.event.Device, v.window, eventID{digest: v.id.digest}), rawValue(data))
 	}
 }

@@ -90,7 +90,7 @@ func (s *scenario) do(words []string) (effects []string) {
 		s.run()
 		b := s.books()
 		effects = append(effects, fmt.Sprintf("read %d, counted %d, duplicate %d, invalid %d, late %d, retired %d, conflict %d",
-			b.Read, b.Counted, b.Duplicate, b.SetAside[ReasonInvalid], b.SetAside[ReasonLate], b.SetAside[ReasonRetired], b.SetAside[ReasonConflict]))
+			b.Read, b.Counted, b.Duplicate, b.SetAside[stream.ReasonInvalid], b.SetAside[stream.ReasonLate], b.SetAside[stream.ReasonRetired], b.SetAside[stream.ReasonConflict]))
 	case "latest":
 		key := DeviceKey(args[0])
 		summary, err := s.settings.ReadLatest(key, s.rigs[s.settings.Owner(args[0])].Journal.State()[key])

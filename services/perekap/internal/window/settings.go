@@ -15,16 +15,10 @@ const (
 	InputRepartition
 )
 
-// Why an event is set aside.
-const (
-	ReasonInvalid  = "invalid"
-	ReasonLate     = "late"
-	ReasonRetired  = "retired"
-	ReasonConflict = "conflict"
-)
-
-// Reasons lists them.
-func Reasons() []string { return []string{ReasonInvalid, ReasonLate, ReasonRetired, ReasonConflict} }
+// Reasons lists those for which an event is set aside.
+func Reasons() []string {
+	return []string{stream.ReasonInvalid, stream.ReasonLate, stream.ReasonRetired, stream.ReasonConflict}
+}
 
 // Settings are the same for every task. Window and Owners shape the state and
 // cannot change; the others apply from the start at which they are given.

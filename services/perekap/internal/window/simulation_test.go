@@ -185,15 +185,15 @@ func applyRules(settings *Settings, all []sending) verdicts {
 		reason := ""
 		switch {
 		case s.malformed:
-			reason = ReasonInvalid
+			reason = stream.ReasonInvalid
 		case isRetired(settings, earlier, s):
-			reason = ReasonRetired
+			reason = stream.ReasonRetired
 		case first >= 0 && earlier[first].Event == s.Event:
 			v.books.Duplicate++
 		case first >= 0:
-			reason = ReasonConflict
+			reason = stream.ReasonConflict
 		case closed && !s.heldBack() && !settings.AmendLate:
-			reason = ReasonLate
+			reason = stream.ReasonLate
 		default:
 			counted[s.Device], v.counted = append(earlier, s), append(v.counted, s.Event)
 			v.books.Counted++

@@ -9,7 +9,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
 	"github.com/rekap/rekap/internal/server/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -26,15 +27,19 @@ const (
 
 // snapshot is a join as of each task's last commit.
 type snapshot struct {
-	figures     *rekapv1.Join
-	findings    []diagnose.Finding
-	checkpoints []task.Checkpoint
+	stats    *rekapv1.Join
+	findings []diagnose.Finding
 }
 
-func (r *runner) snapshot(ctx context.Context) (s snapshot, err error) {
-	if s.checkpoints, err = r.engine.Checkpoints(ctx); err != nil {
-		return s, err
+func (r *runner) snapshot(ctx context.Context) (snapshot, error) {
+	checkpoints, err := r.engine.Checkpoints(ctx)
+	if err != nil {
+		return snapshot{}, err
 	}
+	return r.snapshotOf(ctx, checkpoints)
+}
+
+func (r *runner) snapshotOf(ctx context.Context, checkpoints []task.Checkpoint) (s snapshot, err error) {
 	settings := r.settings.Load()
 	sum := &rekapv1.Join{
 		Name: r.Name, Kind: string(r.Kind), Type: string(r.Type),
@@ -42,15 +47,15 @@ func (r *runner) snapshot(ctx context.Context) (s snapshot, err error) {
 		Left: &rekapv1.JoinSide{Topic: r.Inputs[spec.Left].Topic}, Right: &rekapv1.JoinSide{Topic: r.Inputs[spec.Right].Topic},
 	}
 	var evidence diagnose.Evidence
-	ledgers, nowMs := make([]*join.Ledger, len(s.checkpoints)), time.Now().UnixMilli()
-	for number, checkpoint := range s.checkpoints {
+	ledgers, nowMs := make([]*join.Ledger, len(checkpoints)), time.Now().UnixMilli()
+	for number, checkpoint := range checkpoints {
 		ledger, err := settings.ReadLedger(checkpoint.Logic)
 		if err != nil {
 			return s, err
 		}
-		addFigures(sum.Left, ledger.Sides[spec.Left])
+		addStats(sum.Left, ledger.Sides[spec.Left])
 		if number == 0 || r.Kind != spec.StreamGlobal { // every task reads all of a global table
-			addFigures(sum.Right, ledger.Sides[spec.Right])
+			addStats(sum.Right, ledger.Sides[spec.Right])
 		}
 		sum.Results += ledger.Results
 		sum.StateRecords, sum.StateBytes = sum.StateRecords+ledger.StateItems, sum.StateBytes+ledger.StateBytes
@@ -60,9 +65,9 @@ func (r *runner) snapshot(ctx context.Context) (s snapshot, err error) {
 	for _, bucket := range evidence.NearMisses {
 		sum.NearMisses = append(sum.NearMisses, &rekapv1.GapBucket{MaxGap: durationpb.New(time.Duration(bucket.MaxMs) * time.Millisecond), Count: bucket.Count})
 	}
-	s.figures = sum
+	s.stats = sum
 	s.findings = slices.Concat(diagnose.Findings(r.Join, &evidence, settings.SetAsideTopic), settings.Findings(ledgers))
-	if overdue, ok := settings.Overdue(ledgers, nowMs); ok && r.caughtUp(ctx, s.checkpoints) {
+	if overdue, ok := settings.Overdue(ledgers, nowMs); ok && r.caughtUp(ctx, checkpoints) {
 		s.findings = append(s.findings, overdue)
 	}
 	s.findings = r.adviseOnSetAside(ctx, s.findings)
@@ -75,7 +80,7 @@ func (r *runner) snapshot(ctx context.Context) (s snapshot, err error) {
 // caughtUp reports whether the tasks are known to have read all that their inputs hold.
 func (r *runner) caughtUp(ctx context.Context, checkpoints []task.Checkpoint) bool {
 	inputs, err := r.engine.Progress(ctx, checkpoints)
-	return err == nil && !slices.ContainsFunc(inputs, func(in *rekapv1.InputProgress) bool { return in.GetPosition() < in.GetEndOffset() })
+	return err == nil && !slices.ContainsFunc(inputs, func(in stream.Progress) bool { return in.Position < in.End })
 }
 
 // adviseOnSetAside names the commands for those records, and drops their finding once they are cleared.
@@ -91,7 +96,7 @@ func (r *runner) adviseOnSetAside(ctx context.Context, findings []diagnose.Findi
 	return findings
 }
 
-func addFigures(sum *rekapv1.JoinSide, f join.Figures) {
+func addStats(sum *rekapv1.JoinSide, f join.Figures) {
 	sum.Read += f.Read
 	sum.Matched += f.Matched
 	sum.Waiting += f.Waiting
@@ -148,31 +153,28 @@ func (s *service) ListJoins(ctx context.Context, request *rekapv1.ListJoinsReque
 		if err != nil {
 			return nil, api.Unavailable(fmt.Errorf("join %s: %w", r.Name, err))
 		}
-		response.Joins = append(response.Joins, snapshot.figures)
+		response.Joins = append(response.Joins, snapshot.stats)
 	}
 	return response, nil
 }
 
 func (s *service) report(ctx context.Context, status *rekapv1.ServiceStatus) {
-	allKnown := true
-	for _, r := range s.joins {
-		status.OwnedPartitions = append(status.OwnedPartitions, r.engine.Owned()...)
-		snapshot, err := r.snapshot(ctx)
-		var inputs []*rekapv1.InputProgress
-		if err == nil {
-			inputs, err = r.engine.Progress(ctx, snapshot.checkpoints)
-		}
-		warnings := slices.Concat(engine.LossWarnings(snapshot.checkpoints), snapshot.figures.GetFindings())
-		if err != nil {
-			warnings, allKnown = append(warnings, "its figures are not known: "+err.Error()), false
-		}
-		for _, warning := range warnings {
-			status.Warnings = append(status.Warnings, r.Name+": "+warning)
-		}
-		status.Inputs = append(status.Inputs, inputs...)
+	reports := make([]jobstatus.Report, len(s.joins))
+	for i, r := range s.joins {
+		reports[i] = r.report(ctx)
 	}
-	slices.Sort(status.OwnedPartitions)
-	if status.OwnedPartitions = slices.Compact(status.OwnedPartitions); !allKnown {
-		status.Inputs = nil
+	api.AddJobs(status, reports...)
+}
+
+func (r *runner) report(ctx context.Context) jobstatus.Report {
+	report := r.engine.Report(ctx, func(report *jobstatus.Report, checkpoints []task.Checkpoint) error {
+		snapshot, err := r.snapshotOf(ctx, checkpoints)
+		report.Warn(snapshot.stats.GetFindings()...)
+		return err
+	})
+	report.Name = r.Name
+	if report.Err != nil {
+		report.Err = fmt.Errorf("its figures are not known: %w", report.Err)
 	}
+	return report
 }

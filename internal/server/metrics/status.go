@@ -1,4 +1,4 @@
-package telemetry
+package metrics
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/telemetry"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -34,10 +35,10 @@ func newStatusMetrics() *statusMetrics {
 		return instrument
 	}
 	gauge := func(name, unit, description string) metric.Int64Observable {
-		return keep(Gauge(name, unit, description))
+		return keep(telemetry.Gauge(name, unit, description))
 	}
 	counter := func(name, description string) metric.Int64Observable {
-		return keep(made(meter.Int64ObservableCounter(name, metric.WithDescription(description))))
+		return keep(telemetry.ObservedCounter(name, description))
 	}
 	m.serving = gauge("rekap.serving", "", "1 if this instance of the service is healthy.")
 	m.dependencyUp = gauge("rekap.dependency.up", "", "1 if a condition of this instance's health holds.")
@@ -62,7 +63,7 @@ func newStatusMetrics() *statusMetrics {
 // watchStatus gives each collection of metrics the server's status, until ctx ends.
 func watchStatus(ctx context.Context, shell *server.Server) error {
 	m := newStatusMetrics()
-	return Observing(m.all, func(o metric.Observer) {
+	return telemetry.Observing(m.all, func(o metric.Observer) {
 		// The server's context is used, so that a stop does not wait for a scrape.
 		for _, status := range shell.Status(ctx) {
 			m.observeService(o, status)

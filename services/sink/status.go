@@ -1,0 +1,64 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/server/api"
+	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
+	"github.com/rekap/rekap/services/sink/internal/table"
+)
+
+func (s *service) report(ctx context.Context, status *rekapv1.ServiceStatus) {
+	c, err := s.history()
+	if err != nil {
+		api.AddJobs(status, jobstatus.Report{Err: err})
+		return
+	}
+	api.AddJobs(status, c.report(ctx))
+}
+
+func (c *copier) report(ctx context.Context) jobstatus.Report {
+	report := jobstatus.Report{Owned: c.group.Owned()}
+	progress, extents, err := c.progress(ctx)
+	if err != nil {
+		report.Err = fmt.Errorf("the progress is not known: %w", err)
+	}
+	var setAside int64
+	for _, extent := range extents {
+		p := progress[extent.Partition]
+		report.Inputs = append(report.Inputs, p.ProgressIn(extent))
+		report.WarnOfPast(p.LastLoss)
+		setAside += p.SetAside
+	}
+	if t := c.table.Load(); t != nil {
+		loss, _ := t.LastLoss(ctx) // report.Err already names an outage
+		report.WarnOfPast(loss)
+	}
+	if setAside > 0 {
+		setAside = c.setAsideTopic.Held(ctx).From(c.source.Topic, setAside)
+	}
+	if setAside > 0 {
+		report.Warn(fmt.Sprintf("records of %s that did not become rows: %d. %s", c.source.Topic, setAside, c.setAsideTopic.Advice()))
+	}
+	return report
+}
+
+func (c *copier) progress(ctx context.Context) (map[int32]table.Progress, []stream.Extent, error) {
+	t, err := c.readyTable(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	progress, err := t.Progress(ctx, c.source)
+	if err != nil {
+		return nil, nil, err
+	}
+	topic, err := c.kafka.Describe(ctx, c.source.Topic)
+	if err != nil {
+		return nil, nil, err
+	}
+	extents, err := c.kafka.Extents(ctx, topic)
+	return progress, extents, err
+}
