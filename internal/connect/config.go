@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/rekap/rekap/internal/settings"
 )
 
 const (
@@ -22,44 +24,18 @@ var harmless = []string{
 	"errors.log.*", "errors.retry.*", "errors.tolerance",
 }
 
-// RefuseOthers names each setting that is neither known nor harmless, since
-// ignoring it could change results. A known name that ends in * is a prefix.
-func (c Config) RefuseOthers(known ...string) error {
+// Read passes the settings to read, and returns all that it found wrong. It also refuses each setting that
+// was not read and is neither ignorable nor harmless, since it could change results. A name that ends in * is a prefix.
+func (c Config) Read(read func(*settings.Section), ignorable ...string) error {
+	var reader settings.Reader
+	section := reader.Properties(c)
+	read(section)
 	var others []string
-	for _, key := range slices.Sorted(maps.Keys(c)) {
-		matches := func(pattern string) bool {
-			prefix, open := strings.CutSuffix(pattern, "*")
-			return key == pattern || open && strings.HasPrefix(key, prefix)
-		}
-		if c[key] != "" && !slices.ContainsFunc(known, matches) && !slices.ContainsFunc(harmless, matches) {
-			others = append(others, key)
-		}
+	for key, hint := range section.Unknown(slices.Concat(ignorable, harmless)...) {
+		others = append(others, key+hint)
 	}
-	if len(others) == 0 {
-		return nil
-	}
-	return fmt.Errorf("%s: not supported, and ignoring a setting could change the results; remove it", strings.Join(others, ", "))
-}
-
-// Choice returns the option that a setting names, in any case. The first is the default.
-func (c Config) Choice(key string, options ...string) (string, error) {
-	value := strings.TrimSpace(c[key])
-	for _, option := range options {
-		if value == "" || strings.EqualFold(value, option) {
-			return option, nil
-		}
-	}
-	return options[0], fmt.Errorf("%s: %.100q is not supported; use %s", key, value, strings.Join(options, " or "))
-}
-
-// List splits a setting at its commas.
-func (c Config) List(key string) (items []string) {
-	for item := range strings.SplitSeq(c[key], ",") {
-		if item = strings.TrimSpace(item); item != "" {
-			items = append(items, item)
-		}
-	}
-	return items
+	section.Require(strings.Join(others, ", "), others == nil, "not supported, and ignoring a setting could change the results; remove it")
+	return reader.All()
 }
 
 // check covers what holds for every class.

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/rekap/rekap/internal/settings"
 )
 
 const saved = `{"name": "n", "config": {
@@ -24,7 +26,7 @@ func TestFilesAreReadAsPeopleSaveThem(t *testing.T) {
 			t.Errorf("%q gives %v, %v", text, c, err)
 		}
 	}
-	if c, err := read(strings.NewReader(`{"connector.class": "C", "x": null}`), "file"); err != nil || c.Name != "file" || c.Config.RefuseOthers() != nil {
+	if c, err := read(strings.NewReader(`{"connector.class": "C", "x": null}`), "file"); err != nil || c.Name != "file" || c.Config.Read(func(*settings.Section) {}) != nil {
 		t.Errorf("without a name: %v, %v", c, err)
 	}
 }

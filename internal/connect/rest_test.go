@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/rekap/rekap/internal/settings"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -32,7 +33,7 @@ func newRig(t *testing.T, cluster testenv.Cluster, topic, class string, files ..
 			}
 			<-ctx.Done()
 			return nil
-		}}, c.Config.RefuseOthers("topics", "connection.*")
+		}}, c.Config.Read(func(*settings.Section) {}, "topics", "connection.*")
 	}})
 	for _, c := range files {
 		testenv.Must(t, worker.AddFile(c))

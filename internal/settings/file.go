@@ -1,4 +1,4 @@
-// Package settings reads the small files that people write by hand.
+// Package settings reads what people write by hand: small files, and the keys of a job file or a connector.
 package settings
 
 import (

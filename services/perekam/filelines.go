@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/rekap/rekap/internal/importer/follow"
+	"github.com/rekap/rekap/internal/importer/linger"
 	"github.com/rekap/rekap/internal/importer/readings/input"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/retry"
@@ -132,7 +133,7 @@ func (c *copier) copyPass(ctx context.Context, pass *follow.Pass) error {
 			} else if !open {
 				return ended
 			}
-			err = c.write(ctx, pass, c.gather(pass, first, lines))
+			err = c.write(ctx, pass, c.newRecords(pass, first, lines))
 		}
 		if err != nil {
 			return err
@@ -154,10 +155,10 @@ func readLines(ctx context.Context, pass *follow.Pass, lines chan<- input.Line) 
 	}
 }
 
-// gather takes a line and those that follow it at once, and returns the records of the new ones.
-func (c *copier) gather(pass *follow.Pass, line input.Line, more <-chan input.Line) (records []stream.Record) {
-	linger := time.After(5 * time.Millisecond)
-	for bytes, open := 0, true; open; {
+// newRecords takes a line and those that follow it at once, and returns the records of the new ones.
+func (c *copier) newRecords(pass *follow.Pass, first input.Line, more <-chan input.Line) (records []stream.Record) {
+	bytes := 0
+	linger.Gather(first, more, 5*time.Millisecond, func(line input.Line) bool {
 		if line.Fault == nil && c.asJSON && c.topic != c.Events.Name && !utf8.ValidString(line.Text) {
 			line.Fault = errors.New("it is not UTF-8, which JsonConverter needs; write the file in UTF-8, or use StringConverter")
 		}
@@ -169,15 +170,8 @@ func (c *copier) gather(pass *follow.Pass, line input.Line, more <-chan input.Li
 		case line.Text != "" || c.topic != c.Events.Name:
 			records, bytes = append(records, c.record(line.Text)), bytes+len(line.Text)
 		}
-		if len(records) == maxLinesAtOnce || bytes >= maxBytesAtOnce {
-			break
-		}
-		select {
-		case line, open = <-more:
-		case <-linger:
-			open = false
-		}
-	}
+		return len(records) == maxLinesAtOnce || bytes >= maxBytesAtOnce
+	})
 	return records
 }
 
@@ -187,7 +181,7 @@ func (c *copier) record(line string) stream.Record {
 	}
 	value := []byte(line)
 	if c.asJSON {
-		value, _ = jsontext.AppendQuote(nil, line) // gather has checked that it is UTF-8
+		value, _ = jsontext.AppendQuote(nil, line) // newRecords has checked that it is UTF-8
 	}
 	if c.asJSON && c.withSchema {
 		value = fmt.Appendf(nil, `{"schema":{"type":"string","optional":false},"payload":%s}`, value)

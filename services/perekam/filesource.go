@@ -14,6 +14,7 @@ import (
 
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/runtime/retry"
+	"github.com/rekap/rekap/internal/settings"
 )
 
 const (
@@ -31,7 +32,7 @@ func FileSource(config Config, importDir string) connect.Plugin {
 		Classes: []string{"org.apache.kafka.connect.file.FileStreamSourceConnector", "FileStreamSourceConnector", "FileStreamSource"},
 		Prepare: func(c connect.Connector) (connect.Task, error) {
 			s := &fileSource{Config: config, name: c.Name, log: config.Log.With("connector", c.Name)}
-			if err := errors.Join(s.configure(c.Config), s.placeFile(c, importDir)); err != nil {
+			if err := errors.Join(c.Config.Read(s.configure, "file", "batch.size", "key.converter*"), s.placeFile(c, importDir)); err != nil {
 				return connect.Task{}, err
 			}
 			s.problem.Set(connect.ErrStarting)
@@ -59,18 +60,12 @@ type fileSource struct {
 	leftOut           atomic.Int64
 }
 
-func (s *fileSource) configure(c connect.Config) error {
-	converter, converterErr := c.Choice("value.converter", stringConverter, jsonConverter)
-	schemas, schemasErr := c.Choice("value.converter.schemas.enable", "true", "false")
-	s.asJSON, s.withSchema = converter == jsonConverter, schemas == "true"
-	var topicErr error
-	if s.topic = strings.TrimSpace(c["topic"]); !topicName.MatchString(s.topic) {
-		topicErr = fmt.Errorf("topic: %.100q is not a topic's name; name the one topic that gets the lines", s.topic)
-	} else if s.topic != s.Events.Name && strings.Contains(s.topic, "-rekap-") {
-		topicErr = fmt.Errorf("topic: %s is named as rekap's own topics are; choose another", s.topic)
-	}
-	return errors.Join(converterErr, schemasErr, topicErr,
-		c.RefuseOthers("file", "topic", "batch.size", "key.converter*", "value.converter", "value.converter.schemas.enable"))
+func (s *fileSource) configure(c *settings.Section) {
+	s.asJSON = c.Choice("value.converter", stringConverter, jsonConverter) == jsonConverter
+	s.withSchema = c.Choice("value.converter.schemas.enable", "true", "false") == "true"
+	s.topic = strings.TrimSpace(c.Text("topic"))
+	c.Require("topic", topicName.MatchString(s.topic), "%.100q is not a topic's name; name the one topic that gets the lines", s.topic)
+	c.Require("topic", s.topic == s.Events.Name || !strings.Contains(s.topic, "-rekap-"), "%.100s is named as rekap's own topics are; choose another", s.topic)
 }
 
 func (s *fileSource) placeFile(c connect.Connector, importDir string) error {

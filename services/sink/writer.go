@@ -46,7 +46,7 @@ type writer struct {
 	published int64
 	// producer is made when the first record is set aside.
 	producer *kafka.Producer
-	// traces are those of the batch being gathered.
+	// traces are those of the batch being nextBatched.
 	traces telemetry.Traces
 }
 
@@ -68,7 +68,7 @@ func (c *copier) write(ctx context.Context, topic kafka.Topic, lease engine.Leas
 	}
 
 	for verifyAt := time.Now().Add(verifyInterval); feed.Err() == nil; {
-		if batch := w.gather(feed); batch.To == w.stored {
+		if batch := w.nextBatch(feed); batch.To == w.stored {
 			feed.Wait(verifyAt)
 		} else if err := w.copy(ctx, batch); err != nil {
 			w.setback.noteFailure(batch)
@@ -155,7 +155,7 @@ func (w *writer) newBatch() *table.Batch {
 	return &table.Batch{Source: w.source, Partition: w.lease.Partition, From: w.stored, To: w.stored}
 }
 
-func (w *writer) gather(feed *engine.Feed) *table.Batch {
+func (w *writer) nextBatch(feed *engine.Feed) *table.Batch {
 	batch, maxRecords := w.newBatch(), maxUnevenRecords
 	if w.spec.IsPreset() {
 		maxRecords = maxBatchRecords

@@ -8,6 +8,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
+
+	"github.com/rekap/rekap/internal/serde"
 )
 
 // An object that is deeper is one cell, and a member with a longer name is left out.
@@ -56,7 +58,18 @@ func (t *Table) Flatten(record *Record) {
 		}
 	}
 	record.Cells = make([]string, len(t.Names))
-	t.addMembers(record, "", gjson.Parse(text), 1)
+	// The walk cannot fail, as the text is an object and the depth is bounded.
+	_ = serde.Flattener{Delimiter: ".", Depth: maxDepth}.Walk(serde.Plain(text), func(path string, member serde.Value) error {
+		t.setMember(record, path, cellOf(member.JSON()))
+		return nil
+	})
+}
+
+func cellOf(member gjson.Result) string {
+	if member.Type == gjson.String || member.Type == gjson.Null {
+		return trim(member.Str)
+	}
+	return member.Raw
 }
 
 func syntaxError(text string) error {
@@ -64,20 +77,6 @@ func syntaxError(text string) error {
 		return fmt.Errorf("the line is not valid JSON: %.200q", strings.TrimPrefix(err.Error(), "jsontext: "))
 	}
 	return errors.New("the line has text after its closing brace; write one object a line")
-}
-
-func (t *Table) addMembers(record *Record, prefix string, object gjson.Result, depth int) {
-	object.ForEach(func(key, value gjson.Result) bool {
-		switch path := prefix + key.Str; {
-		case value.IsObject() && depth < maxDepth:
-			t.addMembers(record, path+".", value, depth+1)
-		case value.Type == gjson.String, value.Type == gjson.Null:
-			t.setMember(record, path, trim(value.Str))
-		default:
-			t.setMember(record, path, value.Raw)
-		}
-		return true
-	})
 }
 
 func (t *Table) setMember(record *Record, path, cell string) {

@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
-	"github.com/rekap/rekap/services/joiner/internal/field"
+	"github.com/rekap/rekap/internal/serde"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 
@@ -58,7 +58,7 @@ func (e *Entry) fromFuture() bool { return e.clockMs < e.TimeMs }
 type Decoder struct {
 	join                *spec.Join
 	keyPaths, timePaths [2]string
-	times               [2]field.TimeReader
+	times               [2]serde.TimeReader
 }
 
 // NewDecoder prepares the join's paths.
@@ -66,8 +66,8 @@ func NewDecoder(j *spec.Join) *Decoder {
 	d := &Decoder{join: j}
 	for _, side := range spec.Sides {
 		in := j.Inputs[side]
-		d.keyPaths[side], d.timePaths[side] = field.Path(in.KeyField), field.Path(in.TimeField)
-		d.times[side] = field.NewTimeReader(side.String(), in.TimeFormat, in.TimeZone)
+		d.keyPaths[side], d.timePaths[side] = serde.Path(in.KeyField), serde.Path(in.TimeField)
+		d.times[side] = serde.NewTimeReader(side.String(), in.TimeFormat, in.TimeZone)
 	}
 	return d
 }
@@ -90,8 +90,8 @@ func (d *Decoder) Decode(side spec.Side, r *stream.Record, now time.Time) Entry 
 	default:
 		e.Fault = cmp.Or(d.readKey(&e), d.readTime(&e))
 	}
-	if e.Fault == nil && len(e.Key) > field.MaxKeyBytes {
-		e.Fault = fmt.Errorf("the key has %d bytes; a join's limit is %d", len(e.Key), field.MaxKeyBytes)
+	if e.Fault == nil && len(e.Key) > serde.MaxKeyBytes {
+		e.Fault = fmt.Errorf("the key has %d bytes; a join's limit is %d", len(e.Key), serde.MaxKeyBytes)
 	}
 	switch {
 	case e.Fault == nil:
@@ -126,7 +126,7 @@ func (d *Decoder) readKey(e *Entry) (err error) {
 	if name == "" {
 		return nil
 	}
-	e.Key, err = field.Key(gjson.Get(e.Record.Text(), d.keyPaths[e.Side]))
+	e.Key, err = serde.Key(gjson.Get(e.Record.Text(), d.keyPaths[e.Side]))
 	if err != nil {
 		return fmt.Errorf("the key field %s %w", name, err)
 	}
@@ -150,7 +150,7 @@ func (d *Decoder) readTimestamp(e *Entry) error {
 	switch timeMs := e.Record.TimeMs; {
 	case timeMs < 0:
 		return fmt.Errorf("the record has no timestamp; name a field with %s.time", e.Side)
-	case field.LooksLikeSeconds(timeMs) && d.join.MeasuresTime(e.Side):
+	case serde.LooksLikeSeconds(timeMs) && d.join.MeasuresTime(e.Side):
 		return fmt.Errorf("the record's timestamp %d is in early 1970, so it counts seconds where Kafka counts milliseconds; "+
 			"correct the producer, or name a field with %s.time", timeMs, e.Side)
 	default:

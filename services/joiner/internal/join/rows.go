@@ -5,7 +5,7 @@ import (
 	"crypto/sha256"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
-	"github.com/rekap/rekap/services/joiner/internal/field"
+	"github.com/rekap/rekap/internal/serde"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 
@@ -25,7 +25,7 @@ type hiddenRows struct {
 type rowID []byte
 
 func namedRow(recordKey []byte) rowID {
-	if len(recordKey) > field.MaxKeyBytes {
+	if len(recordKey) > serde.MaxKeyBytes {
 		digest := sha256.Sum256(recordKey)
 		return append(rowID{'h'}, digest[:]...)
 	}

@@ -37,7 +37,7 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 
 func TestUnknownAndContradictoryKeysAreRefusedByName(t *testing.T) {
 	for yaml, want := range map[string]string{
-		"kind: stream-stream; windw: 5s":                                             "line 2: windw is not a known key",
+		"kind: stream-stream; windw: 5s":                                             "line 2: windw is not a known key (did you mean window?)",
 		"kind: table-table; left: {topic: l, clock: at}":                             "left.clock is not a known key",
 		"kind: table-table; left: l":                                                 "left.topic is missing",
 		"kind: table-table; kind: table-table":                                       `"kind"`,

@@ -8,11 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/serde"
 	"github.com/rekap/rekap/pkg/event"
-	"github.com/rekap/rekap/services/sink/internal/jdbc"
 	"github.com/rekap/rekap/services/sink/internal/table"
 )
 
@@ -29,14 +27,14 @@ const (
 )
 
 var columns = []table.Column{
-	{Name: columnDevice, Kind: table.Text, Alias: "id_perangkat"},
-	{Name: columnWindow, Kind: table.Instant, Alias: "jam_window"},
-	{Name: columnCount, Kind: table.Integer, Alias: "jumlah"},
-	{Name: columnMean, Kind: table.Decimal, Alias: "suhu_rata"},
-	{Name: columnMin, Kind: table.Decimal, Alias: "suhu_min"},
-	{Name: columnMax, Kind: table.Decimal, Alias: "suhu_max"},
-	{Name: columnID, Kind: table.Text, Optional: true},
-	{Name: columnLastEvent, Kind: table.Instant, Optional: true},
+	{Name: columnDevice, Kind: serde.Text, Alias: "id_perangkat"},
+	{Name: columnWindow, Kind: serde.Instant, Alias: "jam_window"},
+	{Name: columnCount, Kind: serde.Integer, Alias: "jumlah"},
+	{Name: columnMean, Kind: serde.Decimal, Alias: "suhu_rata"},
+	{Name: columnMin, Kind: serde.Decimal, Alias: "suhu_min"},
+	{Name: columnMax, Kind: serde.Decimal, Alias: "suhu_max"},
+	{Name: columnID, Kind: serde.Text, Optional: true},
+	{Name: columnLastEvent, Kind: serde.Instant, Optional: true},
 }
 
 const keyColumns = 2
@@ -72,12 +70,12 @@ func Row(r *stream.Record) (table.Row, error) {
 	if !s.LastEventAt.IsZero() {
 		lastEvent = s.LastEventAt.Format(time.RFC3339Nano)
 	}
-	row := table.Row{Record: r, Keys: keyColumns, Fields: make([]table.Field, len(columns))}
+	row := table.Row{Record: r, Keys: keyColumns, Fields: make([]serde.Field, len(columns))}
 	for i, text := range []string{
 		s.Device, formatWindow(s.WindowStart), strconv.FormatInt(s.Count, 10),
 		s.Mean.Fixed(), s.Min.Fixed(), s.Max.Fixed(), s.ID(), lastEvent,
 	} {
-		row.Fields[i] = table.Field{Name: columns[i].Name, Kind: columns[i].Kind, Text: text, Null: text == ""}
+		row.Fields[i] = serde.Field{Name: columns[i].Name, Kind: columns[i].Kind, Text: text, Null: text == ""}
 	}
 	if row.Delete = s.Count == 0 && table.IsCorrection(r); row.Delete {
 		row.Fields = row.Fields[:keyColumns]
@@ -91,8 +89,9 @@ func ParseSummary(text string) (event.Summary, error) {
 	if err == nil {
 		return s, nil
 	}
-	fields, unreadable := jdbc.Flatten(text)
-	if unreadable != nil || !gjson.Get(text, "payload").IsObject() {
+	value, _ := serde.Parse(text, false) // err already says why the text is no summary
+	fields, flattenErr := serde.Flattener{Delimiter: "."}.Fields(value)
+	if !value.IsWrapped() || flattenErr != nil {
 		return s, err
 	}
 	flat := map[string]any{}
@@ -100,7 +99,7 @@ func ParseSummary(text string) (event.Summary, error) {
 		name := strings.TrimPrefix(field.Name, "data.")
 		switch {
 		case field.Null:
-		case field.Kind == table.Text || field.Kind == table.Timestamp:
+		case field.Kind == serde.Text || field.Kind == serde.Timestamp:
 			flat[name] = field.Text
 		case json.Valid([]byte(field.Text)):
 			flat[name] = json.RawMessage(field.Text)

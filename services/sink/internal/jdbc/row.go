@@ -10,23 +10,24 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/serde"
 	"github.com/rekap/rekap/services/sink/internal/table"
 )
 
 // Row reads a record, or says why it cannot become a row.
 func (s *Settings) Row(r *stream.Record) (table.Row, error) {
 	row := table.Row{Record: r, Delete: true}
-	var values []table.Field
+	var values []serde.Field
 	if r.Value != nil {
-		value, err := parse(r.Text(), s.plainValue)
+		value, err := serde.Parse(r.Text(), s.plainValue)
 		if err != nil {
 			return row, fmt.Errorf("the value %w", err)
 		}
-		if row.Delete = value.isNull(); !row.Delete {
-			if values, err = value.fields(s.delimiter, s.valueDefaults); err != nil {
+		if row.Delete = value.IsNull(); !row.Delete {
+			if values, err = (serde.Flattener{Delimiter: s.delimiter, DefaultsReplaceNull: s.valueDefaults}).Fields(value); err != nil {
 				return row, fmt.Errorf("the value %w", err)
 			}
-			row.Replaces = value.replaces(s.delimiter)
+			row.Replaces = s.replacedPrefixes(value)
 		}
 	}
 	if row.Delete && !s.deletes {
@@ -36,7 +37,7 @@ func (s *Settings) Row(r *stream.Record) (table.Row, error) {
 	if err != nil {
 		return row, err
 	}
-	if i := slices.IndexFunc(key, func(f table.Field) bool { return f.Null }); i >= 0 {
+	if i := slices.IndexFunc(key, func(f serde.Field) bool { return f.Null }); i >= 0 {
 		return row, fmt.Errorf("its key field %.100q is null", key[i].Name)
 	}
 	if len(key) == 0 && s.keyMode != keyNone {
@@ -45,20 +46,34 @@ func (s *Settings) Row(r *stream.Record) (table.Row, error) {
 	// As in Kafka Connect, the key has the column if the value has a field of the same name.
 	row.Fields, row.Keys = key, len(key)
 	for _, field := range values {
-		if indexOf(key, field.Name) < 0 {
+		if serde.IndexOf(key, field.Name) < 0 {
 			row.Fields = append(row.Fields, field)
 		}
 	}
 	return row, nil
 }
 
-func (s *Settings) key(r *stream.Record, values []table.Field) ([]table.Field, error) {
+// replacedPrefixes makes each member stand for all the columns that are flattened from it. Without
+// a schema to list them, a join's side that has become null would keep its old values.
+func (s *Settings) replacedPrefixes(value serde.Value) (prefixes []string) {
+	if s.delimiter == "" || value.HasStructSchema() {
+		return nil
+	}
+	for name, member := range value.JSON().ForEach {
+		if member.Type == gjson.Null || member.IsObject() {
+			prefixes = append(prefixes, name.Str+s.delimiter)
+		}
+	}
+	return prefixes
+}
+
+func (s *Settings) key(r *stream.Record, values []serde.Field) ([]serde.Field, error) {
 	switch s.keyMode {
 	case keyKafka:
-		return []table.Field{
-			{Name: s.keyFields[0], Kind: table.Text, Text: r.Topic},
-			{Name: s.keyFields[1], Kind: table.Int32, Text: strconv.Itoa(int(r.Partition))},
-			{Name: s.keyFields[2], Kind: table.Integer, Text: strconv.FormatInt(r.Offset, 10)},
+		return []serde.Field{
+			{Name: s.keyFields[0], Kind: serde.Text, Text: r.Topic},
+			{Name: s.keyFields[1], Kind: serde.Int32, Text: strconv.Itoa(int(r.Partition))},
+			{Name: s.keyFields[2], Kind: serde.Integer, Text: strconv.FormatInt(r.Offset, 10)},
 		}, nil
 	case keyRecordKey:
 		return s.recordKey(r.Key)
@@ -70,16 +85,16 @@ func (s *Settings) key(r *stream.Record, values []table.Field) ([]table.Field, e
 }
 
 // recordKey takes a key as a string unless the converter says JSON or, with none named, it is a JSON object that has the key fields.
-func (s *Settings) recordKey(key []byte) ([]table.Field, error) {
+func (s *Settings) recordKey(key []byte) ([]serde.Field, error) {
 	if key == nil {
 		return nil, errors.New("it has no key, which pk.mode record_key needs")
 	}
 	if s.keyConverter != stringConverter {
-		parsed, err := parse(string(key), s.plainKey)
+		parsed, err := serde.Parse(string(key), s.plainKey)
 		if s.keyConverter == jsonConverter && err != nil {
 			return nil, fmt.Errorf("the key %w; if it is a string, set key.converter to %s", err, stringConverter)
 		}
-		if declared := s.keyConverter == jsonConverter || parsed.schema.IsObject(); err == nil && (declared || parsed.json.IsObject()) {
+		if declared := s.keyConverter == jsonConverter || parsed.HasSchema(); err == nil && (declared || parsed.JSON().IsObject()) {
 			if fields, err := s.jsonKey(parsed); err == nil || declared || len(s.keyFields) != 1 {
 				return fields, err
 			}
@@ -91,21 +106,21 @@ func (s *Settings) recordKey(key []byte) ([]table.Field, error) {
 	if !utf8.Valid(key) {
 		return nil, errors.New("its key is not UTF-8")
 	}
-	return []table.Field{{Name: s.keyFields[0], Kind: table.Text, Text: string(key)}}, nil
+	return []serde.Field{{Name: s.keyFields[0], Kind: serde.Text, Text: string(key)}}, nil
 }
 
-func (s *Settings) jsonKey(key value) ([]table.Field, error) {
-	if key.json.Type != gjson.JSON {
+func (s *Settings) jsonKey(key serde.Value) ([]serde.Field, error) {
+	if key.JSON().Type != gjson.JSON {
 		if len(s.keyFields) != 1 {
 			return nil, errors.New("its key is a single value, so pk.fields must name one column")
 		}
-		field, err := key.field(s.keyFields[0])
+		field, err := key.Field(s.keyFields[0])
 		if err != nil {
 			return nil, fmt.Errorf("the key %w", err)
 		}
-		return []table.Field{field}, nil
+		return []serde.Field{field}, nil
 	}
-	fields, err := key.fields("", s.keyDefaults)
+	fields, err := serde.Flattener{DefaultsReplaceNull: s.keyDefaults}.Fields(key)
 	if err != nil {
 		return nil, fmt.Errorf("the key %w", err)
 	}
@@ -113,20 +128,16 @@ func (s *Settings) jsonKey(key value) ([]table.Field, error) {
 }
 
 // pick returns the fields that pk.fields names, or all if it is not set.
-func (s *Settings) pick(fields []table.Field) (key []table.Field, err error) {
+func (s *Settings) pick(fields []serde.Field) (key []serde.Field, err error) {
 	if len(s.keyFields) == 0 {
 		return slices.Clip(fields), nil
 	}
 	for _, name := range s.keyFields {
-		i := indexOf(fields, name)
+		i := serde.IndexOf(fields, name)
 		if i < 0 {
 			return nil, fmt.Errorf("it lacks the key field %q of pk.fields", name)
 		}
 		key = append(key, fields[i])
 	}
 	return key, nil
-}
-
-func indexOf(fields []table.Field, name string) int {
-	return slices.IndexFunc(fields, func(f table.Field) bool { return f.Name == name })
 }

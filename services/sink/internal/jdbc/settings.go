@@ -3,7 +3,6 @@ package jdbc
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/database"
+	"github.com/rekap/rekap/internal/settings"
 	"github.com/rekap/rekap/services/sink/internal/table"
 )
 
@@ -68,113 +68,85 @@ type Settings struct {
 	keyDefaults, valueDefaults bool
 }
 
-// reader notes which settings were asked for, so that all others can be refused.
-type reader struct {
-	config connect.Config
-	known  []string
-	faults []error
+// Read names every setting that is wrong.
+func Read(c connect.Connector) (s *Settings, err error) {
+	err = c.Config.Read(func(r *settings.Section) { s = read(r, c.Remote) }, tuning...)
+	return s, err
 }
 
-func (r *reader) text(key string) string {
-	r.known = append(r.known, key)
-	return r.config[key]
-}
-
-func (r *reader) list(key string) []string {
-	r.text(key)
-	return r.config.List(key)
-}
-
-func (r *reader) choice(key string, options ...string) string {
-	r.text(key)
-	option, err := r.config.Choice(key, options...)
-	r.faults = append(r.faults, err)
-	return option
-}
-
-func (r *reader) enabled(key string) bool { return r.choice(key, "false", "true") == "true" }
-
-func (r *reader) require(holds bool, format string, args ...any) {
-	if !holds {
-		r.faults = append(r.faults, fmt.Errorf(format, args...))
-	}
-}
-
-// Read names every setting at fault.
-func Read(c connect.Connector) (*Settings, error) {
-	r := &reader{config: c.Config, known: slices.Clone(tuning)}
+func read(r *settings.Section, remote bool) *Settings {
 	s := &Settings{
-		Topics:          slices.Compact(slices.Sorted(slices.Values(r.list("topics")))),
-		DeadLetterTopic: strings.TrimSpace(r.text("errors.deadletterqueue.topic.name")),
-		tableFormat:     cmp.Or(strings.TrimSpace(r.text("table.name.format")), "${topic}"),
-		upsert:          r.choice("insert.mode", "insert", "upsert") == "upsert",
-		create:          r.enabled("auto.create"),
-		evolve:          r.enabled("auto.evolve"),
-		deletes:         r.enabled("delete.enabled"),
-		keyMode:         r.choice("pk.mode", keyNone, keyKafka, keyRecordKey, keyRecordValue),
-		keyFields:       r.list("pk.fields"),
-		plainKey:        r.choice("key.converter.schemas.enable", "true", "false") == "false",
-		plainValue:      r.choice("value.converter.schemas.enable", "true", "false") == "false",
+		Topics:          slices.Compact(slices.Sorted(slices.Values(r.List("topics")))),
+		DeadLetterTopic: strings.TrimSpace(r.Text("errors.deadletterqueue.topic.name")),
+		tableFormat:     cmp.Or(strings.TrimSpace(r.Text("table.name.format")), "${topic}"),
+		upsert:          r.Choice("insert.mode", "insert", "upsert") == "upsert",
+		create:          r.Flag("auto.create"),
+		evolve:          r.Flag("auto.evolve"),
+		deletes:         r.Flag("delete.enabled"),
+		keyMode:         r.Choice("pk.mode", keyNone, keyKafka, keyRecordKey, keyRecordValue),
+		keyFields:       r.List("pk.fields"),
+		plainKey:        r.Choice("key.converter.schemas.enable", "true", "false") == "false",
+		plainValue:      r.Choice("value.converter.schemas.enable", "true", "false") == "false",
 	}
-	inBoth := r.enabled(replaceNull)
-	s.keyDefaults, s.valueDefaults = r.enabled("key.converter."+replaceNull) || inBoth, r.enabled("value.converter."+replaceNull) || inBoth
-	if r.text("key.converter") != "" {
-		s.keyConverter = r.choice("key.converter", stringConverter, jsonConverter)
+	inBoth := r.Flag(replaceNull)
+	s.keyDefaults, s.valueDefaults = r.Flag("key.converter."+replaceNull) || inBoth, r.Flag("value.converter."+replaceNull) || inBoth
+	if r.Text("key.converter") != "" {
+		s.keyConverter = r.Choice("key.converter", stringConverter, jsonConverter)
 	}
 	for key, options := range limited {
-		r.choice(key, options...)
+		r.Choice(key, options...)
 	}
 	s.checkTopics(r)
 	s.checkKey(r)
 	s.readTransforms(r)
-	s.readConnection(r, c.Remote)
-	return s, errors.Join(append(r.faults, c.Config.RefuseOthers(r.known...))...)
+	s.readConnection(r, remote)
+	return s
 }
 
-func (s *Settings) checkTopics(r *reader) {
-	r.require(len(s.Topics) >= 1 && len(s.Topics) <= maxTopics, "topics: list 1 to %d topics", maxTopics)
+func (s *Settings) checkTopics(r *settings.Section) {
+	r.Require("topics", len(s.Topics) >= 1 && len(s.Topics) <= maxTopics, "list 1 to %d topics", maxTopics)
 	for _, topic := range s.Topics {
-		r.require(topicName.MatchString(topic), "topics: %.300q cannot be a topic's name", topic)
+		r.Require("topics", topicName.MatchString(topic), "%.300q cannot be a topic's name", topic)
 	}
 	dead := s.DeadLetterTopic
-	r.require(dead == "" || topicName.MatchString(dead) && !slices.Contains(s.Topics, dead) && !strings.Contains(dead, "-rekap-"),
-		"errors.deadletterqueue.topic.name: name a topic that is neither read by this connector nor one of rekap's own")
+	r.Require("errors.deadletterqueue.topic.name", dead == "" || topicName.MatchString(dead) && !slices.Contains(s.Topics, dead) && !strings.Contains(dead, "-rekap-"),
+		"name a topic that is neither read by this connector nor one of rekap's own")
 }
 
-func (s *Settings) checkKey(r *reader) {
-	r.require(!s.upsert || s.keyMode != keyNone, "insert.mode: upsert needs a key; set pk.mode")
-	r.require(!s.deletes || s.keyMode == keyRecordKey, "delete.enabled: it needs pk.mode record_key, as a tombstone has only its key")
+func (s *Settings) checkKey(r *settings.Section) {
+	r.Require("insert.mode", !s.upsert || s.keyMode != keyNone, "upsert needs a key; set pk.mode")
+	r.Require("delete.enabled", !s.deletes || s.keyMode == keyRecordKey, "it needs pk.mode record_key, as a tombstone has only its key")
 	if s.keyMode == keyKafka && len(s.keyFields) == 0 {
 		s.keyFields = []string{"__connect_topic", "__connect_partition", "__connect_offset"}
 	}
-	r.require(s.keyMode != keyKafka || len(s.keyFields) == 3, "pk.fields: with pk.mode kafka, name three columns: for topic, partition and offset")
-	r.require(s.keyMode != keyRecordKey || s.keyConverter != stringConverter || len(s.keyFields) == 1, "pk.fields: name one column for a string key")
+	r.Require("pk.fields", s.keyMode != keyKafka || len(s.keyFields) == 3, "with pk.mode kafka, name three columns: for topic, partition and offset")
+	r.Require("pk.fields", s.keyMode != keyRecordKey || s.keyConverter != stringConverter || len(s.keyFields) == 1, "name one column for a string key")
 	for i, name := range s.keyFields {
 		err := table.CheckName(name)
-		r.require(err == nil, "pk.fields: %w", err)
-		r.require(!slices.Contains(s.keyFields[:i], name), "pk.fields: %.100q is there twice", name)
+		r.Require("pk.fields", err == nil, "%w", err)
+		r.Require("pk.fields", !slices.Contains(s.keyFields[:i], name), "%.100q is there twice", name)
 	}
 }
 
-func (s *Settings) readTransforms(r *reader) {
-	for _, alias := range r.list("transforms") {
+func (s *Settings) readTransforms(r *settings.Section) {
+	for _, alias := range r.List("transforms") {
 		prefix := "transforms." + alias
-		kind := strings.TrimSpace(r.text(prefix + ".type"))
-		r.require(kind == flattenValue, "%s.type: %.200q is not supported; the only transform is %s", prefix, kind, flattenValue)
-		s.valueDefaults = r.enabled(prefix+"."+replaceNull) || s.valueDefaults
+		kind := strings.TrimSpace(r.Text(prefix + ".type"))
+		r.Require(prefix+".type", kind == flattenValue, "%.200q is not supported; the only transform is %s", kind, flattenValue)
+		s.valueDefaults = r.Flag(prefix+"."+replaceNull) || s.valueDefaults
 		// A second Flatten finds nothing left to do.
-		s.delimiter = cmp.Or(s.delimiter, r.text(prefix+".delimiter"), ".")
+		s.delimiter = cmp.Or(s.delimiter, r.Text(prefix+".delimiter"), ".")
 	}
 }
 
-func (s *Settings) readConnection(r *reader, remote bool) {
-	jdbc := database.JDBC{URL: r.text("connection.url"), User: r.text("connection.user"), Password: r.text("connection.password"), Untrusted: remote}
+func (s *Settings) readConnection(r *settings.Section, remote bool) {
+	jdbc := database.JDBC{URL: r.Text("connection.url"), User: r.Text("connection.user"), Password: r.Text("connection.password"), Untrusted: remote}
 	if jdbc.URL == "" {
-		r.require(jdbc.User == "" && jdbc.Password == "", "connection.url: it is missing, though there are credentials for it")
+		r.Require("connection.url", jdbc.User == "" && jdbc.Password == "", "it is missing, though there are credentials for it")
 		return
 	}
 	location, err := jdbc.Locate()
-	r.require(err == nil, "connection.url: %w", err)
+	r.Require("connection.url", err == nil, "%w", err)
 	s.Database = &location
 }
 

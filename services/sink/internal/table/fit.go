@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -8,6 +9,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/rekap/rekap/internal/serde"
 )
 
 const (
@@ -16,8 +19,6 @@ const (
 	// PostgreSQL would cut a longer name short, and so could give two fields one column.
 	maxNameBytes = 63
 )
-
-var postgresSystemColumns = []string{"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
 
 // misfit is a row that the table cannot take.
 type misfit struct{ error }
@@ -61,7 +62,7 @@ func (t *Table) fit(ctx context.Context, tx *sql.Tx, row Row) (Row, error) {
 		}
 	}
 	// What still has no column is null, or optional in a preset.
-	if lacksColumn := func(f Field) bool { return !t.Has(f.Name) }; slices.ContainsFunc(row.Fields, lacksColumn) {
+	if lacksColumn := func(f serde.Field) bool { return !t.Has(f.Name) }; slices.ContainsFunc(row.Fields, lacksColumn) {
 		row.Fields = slices.DeleteFunc(slices.Clone(row.Fields), lacksColumn)
 	}
 	if len(row.Replaces) > 0 {
@@ -70,7 +71,9 @@ func (t *Table) fit(ctx context.Context, tx *sql.Tx, row Row) (Row, error) {
 	if len(row.Fields) == 0 && !row.Delete {
 		return row, misfitf("it has no value for any column")
 	}
-	return row, t.convert(row)
+	var err error
+	row.stored, err = t.convert(row)
+	return row, err
 }
 
 func (t *Table) checkFields(row Row) error {
@@ -94,14 +97,14 @@ func (t *Table) checkFields(row Row) error {
 	return nil
 }
 
-func (t *Table) among(fields []Field, column string) bool {
+func (t *Table) among(fields []serde.Field, column string) bool {
 	column = t.fold(column)
-	return slices.ContainsFunc(fields, func(f Field) bool { return t.fold(f.Name) == column })
+	return slices.ContainsFunc(fields, func(f serde.Field) bool { return t.fold(f.Name) == column })
 }
 
 func (t *Table) missing(row Row) (columns []Column) {
 	for i, field := range row.Fields {
-		mayBeLeftOut := field.Kind == Unknown || field.Null && t.Exists() && !t.spec.Evolve
+		mayBeLeftOut := field.Kind == serde.Unknown || field.Null && t.Exists() && !t.spec.Evolve
 		if !row.Delete && !mayBeLeftOut && !t.Has(field.Name) {
 			columns = append(columns, Column{Name: field.Name, Kind: field.Kind, Optional: i >= row.Keys})
 		}
@@ -126,11 +129,8 @@ func (t *Table) makeRoom(ctx context.Context, tx *sql.Tx, row Row) error {
 		return misfitf("its new fields, such as %.100q, would give the table over %d columns; add those that you want by hand", columns[0].Name, maxColumns)
 	}
 	for _, column := range columns {
-		if err := CheckName(column.Name); err != nil {
+		if err := cmp.Or(CheckName(column.Name), t.dialect.checkColumnName(column.Name)); err != nil {
 			return misfit{err}
-		}
-		if t.db.IsPostgres() && slices.Contains(postgresSystemColumns, column.Name) {
-			return misfitf("PostgreSQL keeps the column name %q for itself", column.Name)
 		}
 	}
 	if !t.Exists() {
@@ -139,11 +139,11 @@ func (t *Table) makeRoom(ctx context.Context, tx *sql.Tx, row Row) error {
 	return t.addColumns(ctx, tx, columns)
 }
 
-func (t *Table) replacedColumns(row Row) (nulls []Field) {
+func (t *Table) replacedColumns(row Row) (nulls []serde.Field) {
 	for _, column := range t.names {
 		covers := func(prefix string) bool { return strings.HasPrefix(t.fold(column), t.fold(prefix)) }
 		if slices.ContainsFunc(row.Replaces, covers) && !t.among(row.Fields, column) && !t.types[t.fold(column)].generated {
-			nulls = append(nulls, Field{Name: column, Null: true})
+			nulls = append(nulls, serde.Field{Name: column, Null: true})
 		}
 	}
 	return nulls

@@ -18,23 +18,6 @@ type layout struct {
 	readable bool
 }
 
-const (
-	sqliteColumns = `SELECT name, pk > 0, pk = 1, TRUE, type, '', '', -1, FALSE, hidden > 1, FALSE FROM pragma_table_xinfo($1) WHERE hidden <> 1`
-	sqliteStrict  = `SELECT EXISTS (SELECT 1 FROM pragma_table_list($1) WHERE strict)`
-	// The chain leads from the column's type through domains and arrays to the base type.
-	postgresColumns = `SELECT attname, COALESCE(attnum = ANY (indkey), FALSE), COALESCE(attnum = indkey[0], FALSE), has_table_privilege(attrelid, 'SELECT'),
-			format_type(atttypid, atttypmod), format_type(atttypid, -1), base.name, base.modifier, base.is_array, attgenerated <> '', attidentity = 'a'
-		FROM pg_attribute LEFT JOIN pg_index ON indrelid = attrelid AND indisprimary, LATERAL (
-			WITH RECURSIVE chain (id, modifier, is_array, depth) AS (
-				SELECT atttypid, atttypmod, FALSE, 0
-				UNION ALL
-				SELECT CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END, CASE typtype WHEN 'd' THEN typtypmod ELSE modifier END,
-					is_array OR typtype <> 'd', depth + 1
-				FROM chain, LATERAL (SELECT * FROM pg_type WHERE oid = id LIMIT 1) AS link WHERE typtype = 'd' OR typcategory = 'A')
-			SELECT (SELECT typname FROM pg_type WHERE oid = id) AS name, modifier, is_array FROM chain ORDER BY depth DESC LIMIT 1) AS base
-		WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum`
-)
-
 func (t *Table) load(ctx context.Context, tx *sql.Tx) error {
 	t.recordName = t.fold(t.offsetsName())
 	if t.spec.Schema != "" {
@@ -63,29 +46,33 @@ func (t *Table) describeSelf(ctx context.Context, tx *sql.Tx) (layout, error) {
 }
 
 func (t *Table) describe(ctx context.Context, tx *sql.Tx, name string) (layout, error) {
-	query, strict := sqliteColumns, false
-	if t.db.IsPostgres() {
-		query, name = postgresColumns, t.spec.qualify(name)
-	} else if err := tx.QueryRowContext(ctx, sqliteStrict, name).Scan(&strict); err != nil {
-		return layout{}, err
-	}
+	columns, err := t.dialect.columns(ctx, tx, &t.spec, name)
 	found := layout{types: map[string]columnType{}}
-	err := database.Each(ctx, tx, query, []any{name}, func(rows *sql.Rows) error {
-		var column string
-		var c columnType
-		var inKey, firstInKey bool
-		err := rows.Scan(&column, &inKey, &firstInKey, &found.readable, &c.declared, &c.cast, &c.base, &c.modifier, &c.isArray, &c.generated, &c.identity)
-		if !t.db.IsPostgres() {
-			c.base = affinity(c.declared, strict)
+	for _, c := range columns {
+		found.names, found.types[t.fold(c.name)], found.readable = append(found.names, c.name), c.columnType, c.readable
+		if c.inKey {
+			found.key = append(found.key, c.name)
 		}
-		found.names, found.types[t.fold(column)] = append(found.names, column), c
-		if inKey {
-			found.key = append(found.key, column)
+		if c.firstInKey {
+			found.firstKey = c.name
 		}
-		if firstInKey {
-			found.firstKey = column
-		}
+	}
+	return found, err
+}
+
+// describedColumn is a row of a dialect's query for a table's columns.
+type describedColumn struct {
+	columnType
+	name                        string
+	inKey, firstInKey, readable bool
+}
+
+func queryColumns(ctx context.Context, tx *sql.Tx, query, table string) (columns []describedColumn, err error) {
+	err = database.Each(ctx, tx, query, []any{table}, func(rows *sql.Rows) error {
+		var c describedColumn
+		err := rows.Scan(&c.name, &c.inKey, &c.firstInKey, &c.readable, &c.declared, &c.cast, &c.base, &c.modifier, &c.isArray, &c.generated, &c.identity)
+		columns = append(columns, c)
 		return err
 	})
-	return found, err
+	return columns, err
 }

@@ -5,6 +5,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/rekap/rekap/internal/serde"
 )
 
 // number is an exact decimal: digits × 10^exponent. Equal values have equal fields.
@@ -78,7 +80,7 @@ func (n number) integer(bits int) (int64, bool) {
 }
 
 // float returns the number that a field spells, if a floating-point number of that many bits gives it back.
-func (n number) float(f Field, bits int, inKey bool) (float64, bool) {
+func (n number) float(f serde.Field, bits int, inKey bool) (float64, bool) {
 	float, err := strconv.ParseFloat(strings.TrimSpace(f.Text), bits)
 	if err != nil {
 		return 0, false
@@ -92,7 +94,7 @@ func (n number) float(f Field, bits int, inKey bool) (float64, bool) {
 	if bits == 32 {
 		printedDigits = 9
 	}
-	switch isFloat := f.Kind == Float32 || f.Kind == Float64; {
+	switch isFloat := f.Kind == serde.Float32 || f.Kind == serde.Float64; {
 	case !isFloat && !strings.ContainsAny(f.Text, ".eE"):
 		return float, printsAs('e', -1) && printsAs('f', 0)
 	case printsAs('e', -1):

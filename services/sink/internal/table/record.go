@@ -158,12 +158,9 @@ func (t *Table) guarded(ctx context.Context, tx *sql.Tx, owner kafka.Owner, rows
 	return t.writeRecord(ctx, tx, record)
 }
 
-// readRecord takes the end of the statement that locks the row in PostgreSQL. SQLite admits one writer anyway.
+// readRecord takes the end of the statement that locks the row.
 func (t *Table) readRecord(ctx context.Context, tx *sql.Tx, lock string) (r Record, err error) {
-	query := `SELECT owner_job, owner_state, contents, last_loss FROM rekap_tables WHERE table_name = $1 `
-	if t.db.IsPostgres() {
-		query += lock
-	}
+	query := `SELECT owner_job, owner_state, contents, last_loss FROM rekap_tables WHERE table_name = $1 ` + t.dialect.rowLock(lock)
 	err = tx.QueryRowContext(ctx, query, t.recordName).Scan(&r.Owner.Job, &r.Owner.State, &r.Contents, &r.LastLoss)
 	if errors.Is(err, sql.ErrNoRows) {
 		return r, nil
@@ -186,7 +183,7 @@ func (t *Table) writeRecord(ctx context.Context, tx *sql.Tx, r Record) error {
 }
 
 func (t *Table) allOffsets(ctx context.Context, tx *sql.Tx) (offsets []Offset, err error) {
-	query := `SELECT connector, table_name, topic, partition, topic_id, next_offset FROM rekap_offsets WHERE ` + t.anySpelling()
+	query := `SELECT connector, table_name, topic, partition, topic_id, next_offset FROM rekap_offsets WHERE ` + t.dialect.anySpelling()
 	err = database.Each(ctx, tx, query, []any{t.recordName}, func(rows *sql.Rows) error {
 		var o Offset
 		err := rows.Scan(&o.connector, &o.tableName, &o.Topic, &o.Partition, &o.TopicID, &o.Offset)
@@ -194,14 +191,6 @@ func (t *Table) allOffsets(ctx context.Context, tx *sql.Tx) (offsets []Offset, e
 		return err
 	})
 	return offsets, err
-}
-
-// anySpelling is the condition that table_name means the table whose recordName is $1.
-func (t *Table) anySpelling() string {
-	if t.db.IsPostgres() {
-		return `table_name IN ($1, current_schema() || '.' || $1)`
-	}
-	return `lower(table_name) = $1`
 }
 
 func (t *Table) findContentsAnew(ctx context.Context, tx *sql.Tx) (Contents, error) {
@@ -222,10 +211,7 @@ func (t *Table) findContents(ctx context.Context, tx *sql.Tx, l layout) (Content
 	case !l.readable: // a user who may only insert
 		return Filled, nil
 	}
-	query := "SELECT 1 FROM " + t.Name()
-	if t.db.IsPostgres() && l.firstKey != "" { // a scan would first pass all the pages that deleted rows have left empty
-		query += " ORDER BY " + database.Quote(l.firstKey)
-	}
+	query := "SELECT 1 FROM " + t.Name() + t.dialect.anyRowOrder(l.firstKey)
 	err := tx.QueryRowContext(ctx, query+" LIMIT 1").Scan(new(int))
 	if errors.Is(err, sql.ErrNoRows) {
 		return Empty, nil

@@ -6,16 +6,12 @@ import (
 	"fmt"
 
 	"github.com/rekap/rekap/internal/database"
+	"github.com/rekap/rekap/internal/serde"
 )
 
 // explainRefusal names the column of a value that the database refused, where the database's own message may not.
 func (t *Table) explainRefusal(ctx context.Context, tx *sql.Tx, row Row, refusal error) (explained, err error) {
-	column := ""
-	if t.db.IsPostgres() {
-		column, err = t.findUncastable(ctx, tx, row)
-	} else if database.IsNotRowID(refusal) {
-		column = t.firstKey
-	}
+	column, err := t.dialect.refusedColumn(ctx, tx, t.layout, row, refusal)
 	if column == "" {
 		return fmt.Errorf("the database refused it: %w", refusal), err
 	}
@@ -23,31 +19,8 @@ func (t *Table) explainRefusal(ctx context.Context, tx *sql.Tx, row Row, refusal
 		column, t.types[t.fold(column)].declared, refusal), err
 }
 
-// findUncastable returns "" if each value is one of its column's type, so that a constraint is the cause.
-func (t *Table) findUncastable(ctx context.Context, tx *sql.Tx, row Row) (name string, err error) {
-	if _, err := tx.ExecContext(ctx, "SAVEPOINT probe"); err != nil {
-		return "", err
-	}
-	for _, field := range row.Fields {
-		// A column that the row itself added is gone again.
-		column, exists := t.types[field.Name]
-		if !exists || field.Null || column.declared == "text" {
-			continue
-		}
-		text, _ := postgresValue(field, column, false) // the row has passed this check
-		if _, err := tx.ExecContext(ctx, "SELECT CAST($1::text AS "+column.declared+")", text); database.IsDataError(err) {
-			name = field.Name
-			break
-		} else if err != nil {
-			return "", err
-		}
-	}
-	_, err = tx.ExecContext(ctx, "ROLLBACK TO probe; RELEASE probe")
-	return name, err
-}
-
 // explainFailure adds the cure to an error that no row can get past.
-func (t *Table) explainFailure(err error, key []Field) error {
+func (t *Table) explainFailure(err error, key []serde.Field) error {
 	switch {
 	case database.IsMissingSchema(err):
 		return fmt.Errorf("what stands before the first dot of the table's name is its schema; create that, or set table.name.format: %w", err)

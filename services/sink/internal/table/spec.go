@@ -2,65 +2,34 @@
 package table
 
 import (
-	"strings"
-
-	"github.com/tidwall/gjson"
-
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/serde"
 )
 
-// Kind is what a value is. It decides the type of a column that is created for it.
-type Kind int
-
-// The kinds. A Field holds a value of any of them as text.
-const (
-	// Unknown is the kind of a null without a schema. No column is created for it.
-	Unknown Kind = iota
-	Text
-	// Integer has 64 bits.
-	Integer
-	Int32
-	Decimal
-	// Number is any JSON number, as the next value of a field may have the fraction that the first lacked.
-	Number
-	Float32
-	Float64
-	// Boolean is "true" or "false".
-	Boolean
-	// Bytes is hexadecimal.
-	Bytes
-	JSON
-	Instant
-	// Timestamp is in UTC, and stored without a zone, as Kafka Connect does.
-	Timestamp
-	Date
-	TimeOfDay
-)
-
-// Text sorts by bytes in both databases, so that lists come in one order everywhere.
+// A field of the Unknown kind gets no column. Text sorts by bytes in both databases, so that lists come in one order everywhere.
 // A Number has no type in SQLite, since only such a column keeps as text what 64 bits cannot hold.
-var columnTypes = map[Kind]struct{ postgres, sqlite string }{
-	Text:      {`TEXT COLLATE "C"`, "TEXT"},
-	Integer:   {"BIGINT", "INTEGER"},
-	Int32:     {"INT", "INTEGER"},
-	Decimal:   {"NUMERIC", "REAL"},
-	Number:    {"NUMERIC", ""},
-	Float32:   {"REAL", "REAL"},
-	Float64:   {"DOUBLE PRECISION", "REAL"},
-	Boolean:   {"BOOLEAN", "INTEGER"},
-	Bytes:     {"BYTEA", "BLOB"},
-	JSON:      {"JSONB", "TEXT"},
-	Instant:   {"TIMESTAMPTZ", "TEXT"},
-	Timestamp: {"TIMESTAMP", "TEXT"},
-	Date:      {"DATE", "TEXT"},
-	TimeOfDay: {"TIME", "TEXT"},
+var columnTypes = map[serde.Kind]struct{ postgres, sqlite string }{
+	serde.Text:      {`TEXT COLLATE "C"`, "TEXT"},
+	serde.Integer:   {"BIGINT", "INTEGER"},
+	serde.Int32:     {"INT", "INTEGER"},
+	serde.Decimal:   {"NUMERIC", "REAL"},
+	serde.Number:    {"NUMERIC", ""},
+	serde.Float32:   {"REAL", "REAL"},
+	serde.Float64:   {"DOUBLE PRECISION", "REAL"},
+	serde.Boolean:   {"BOOLEAN", "INTEGER"},
+	serde.Bytes:     {"BYTEA", "BLOB"},
+	serde.JSON:      {"JSONB", "TEXT"},
+	serde.Instant:   {"TIMESTAMPTZ", "TEXT"},
+	serde.Timestamp: {"TIMESTAMP", "TEXT"},
+	serde.Date:      {"DATE", "TEXT"},
+	serde.TimeOfDay: {"TIME", "TEXT"},
 }
 
 // Column is a column to be created.
 type Column struct {
 	Name string
-	Kind Kind
+	Kind serde.Kind
 	// Optional columns may be null, and an existing table may lack them.
 	Optional bool
 	// Alias, if set, is the column's name in the view.
@@ -105,29 +74,9 @@ func (s *Spec) IsPreset() bool { return len(s.Columns) > 0 }
 // HoldsSummaries reports whether the table belongs to one job, whose counts only rise.
 func (s *Spec) HoldsSummaries() bool { return s.Rising != "" }
 
-// Field is the value for one column.
-type Field struct {
-	Name, Text string
-	Kind       Kind
-	Null       bool
-	// stored is what the database is given. The table sets it.
-	stored any
-}
-
-var jsonKinds = map[gjson.Type]Kind{gjson.String: Text, gjson.Number: Number, gjson.True: Boolean, gjson.False: Boolean, gjson.JSON: JSON}
-
-// JSONField is a value that has no schema. A number keeps its digits as they are written.
-func JSONField(value gjson.Result) Field {
-	field := Field{Kind: jsonKinds[value.Type], Text: strings.TrimSpace(value.Raw), Null: value.Type == gjson.Null}
-	if value.Type == gjson.String {
-		field.Text = value.Str
-	}
-	return field
-}
-
 // Row is one record. Columns that it does not name keep their values or defaults.
 type Row struct {
-	Fields []Field
+	Fields []serde.Field
 	// Keys is how many of the first fields are the key.
 	Keys int
 	// Delete removes the row that has the key.
@@ -135,6 +84,9 @@ type Row struct {
 	// Replaces are prefixes. A column that starts with one becomes null unless the row names it.
 	Replaces []string
 	Record   *stream.Record
+
+	// stored has what the database is given for each field. The table sets it.
+	stored []any
 }
 
 // IsCorrection reports whether `rekap replay --apply` sent a record.

@@ -15,8 +15,9 @@ import (
 // Table is a table, whoever created it. Unless it is a preset, the first row
 // creates it, and only one goroutine may write through a Table.
 type Table struct {
-	db   *database.DB
-	spec Spec
+	db      *database.DB
+	dialect dialect
+	spec    Spec
 	// recordName is the one spelling of its name under which rekap_tables knows it.
 	recordName string
 	layout
@@ -30,7 +31,7 @@ func Ensure(ctx context.Context, db *database.DB, spec Spec) (*Table, error) {
 	if err := db.Migrate(ctx, "sink", migrations...); err != nil {
 		return nil, db.Wrap("preparing", err)
 	}
-	t := &Table{db: db, spec: spec}
+	t := &Table{db: db, dialect: dialectOf(db), spec: spec}
 	if err := db.Update(ctx, func(tx *sql.Tx) error { return t.ensure(ctx, tx) }); err != nil {
 		return nil, db.Wrap("preparing table "+t.Name()+" of", err)
 	}
@@ -42,7 +43,7 @@ func Open(ctx context.Context, db *database.DB, spec Spec) (*Table, error) {
 	if err := db.Ping(ctx); err != nil {
 		return nil, err
 	}
-	t := &Table{db: db, spec: spec}
+	t := &Table{db: db, dialect: dialectOf(db), spec: spec}
 	if err := db.View(ctx, func(tx *sql.Tx) error { return t.load(ctx, tx) }); err != nil {
 		return nil, db.Wrap("reading", err)
 	}
@@ -74,7 +75,7 @@ func (t *Table) ensure(ctx context.Context, tx *sql.Tx) error {
 			return err
 		}
 		// Offsets that outlived their table would keep the new one from being filled.
-		if _, err := tx.ExecContext(ctx, `DELETE FROM rekap_offsets WHERE `+t.anySpelling(), t.recordName); err != nil {
+		if _, err := tx.ExecContext(ctx, `DELETE FROM rekap_offsets WHERE `+t.dialect.anySpelling(), t.recordName); err != nil {
 			return err
 		}
 	}
@@ -88,12 +89,8 @@ func (t *Table) ensure(ctx context.Context, tx *sql.Tx) error {
 
 // ownTables returns those of the sink's own tables that exist.
 func (t *Table) ownTables(ctx context.Context, tx *sql.Tx) (map[string]bool, error) {
-	query := `SELECT name FROM sqlite_schema WHERE name IN ('rekap_offsets', 'rekap_tables')`
-	if t.db.IsPostgres() {
-		query = `SELECT name FROM unnest(ARRAY['rekap_offsets', 'rekap_tables']) AS name WHERE to_regclass(name) IS NOT NULL`
-	}
 	own := map[string]bool{}
-	return own, database.Each(ctx, tx, query, nil, func(rows *sql.Rows) error {
+	return own, database.Each(ctx, tx, t.dialect.ownTablesQuery(), nil, func(rows *sql.Rows) error {
 		var name string
 		err := rows.Scan(&name)
 		own[name] = true
@@ -112,17 +109,11 @@ func (t *Table) create(ctx context.Context, tx *sql.Tx, columns []Column, keyCol
 	options := ""
 	if len(key) > 0 {
 		definitions = append(definitions, "PRIMARY KEY ("+quotedList(key)+")")
-		if !t.db.IsPostgres() {
-			options = " WITHOUT ROWID"
-		}
+		options = t.dialect.keyedTableOptions()
 	}
 	statement := fmt.Sprintf("CREATE TABLE %s (%s)%s", t.Name(), strings.Join(definitions, ", "), options)
 	if len(t.spec.Index) > 0 {
-		name := ""
-		if !t.db.IsPostgres() { // PostgreSQL chooses a name that is free and short enough
-			name = database.Quote(t.spec.Name + "_index")
-		}
-		statement += fmt.Sprintf("; CREATE INDEX %s ON %s (%s)", name, t.Name(), quotedList(t.spec.Index))
+		statement += fmt.Sprintf("; CREATE INDEX %s ON %s (%s)", t.dialect.indexName(t.spec.Name), t.Name(), quotedList(t.spec.Index))
 	}
 	if _, err := tx.ExecContext(ctx, statement); err != nil {
 		return t.explainFailure(err, nil)
@@ -140,10 +131,7 @@ func (t *Table) addColumns(ctx context.Context, tx *sql.Tx, columns []Column) er
 }
 
 func (t *Table) define(column Column) string {
-	typeName := columnTypes[column.Kind].sqlite
-	if t.db.IsPostgres() {
-		typeName = columnTypes[column.Kind].postgres
-	}
+	typeName := t.dialect.typeName(column.Kind)
 	if !column.Optional {
 		typeName += " NOT NULL"
 	}
@@ -196,26 +184,12 @@ func (t *Table) Has(column string) bool {
 	return ok
 }
 
-// fold gives one spelling to the names that the database takes for the same: SQLite ignores the case of ASCII letters.
-func (t *Table) fold(name string) string {
-	if t.db.IsPostgres() {
-		return name
-	}
-	return strings.Map(func(r rune) rune {
-		if 'A' <= r && r <= 'Z' {
-			return r - 'A' + 'a'
-		}
-		return r
-	}, name)
-}
+func (t *Table) fold(name string) string { return t.dialect.fold(name) }
 
 // Cast turns an SQL expression of text into one of a column's type. Values travel
 // as text, so a table that another program created keeps its own types.
 func (t *Table) Cast(expression, column string) string {
-	if !t.db.IsPostgres() {
-		return expression // SQLite converts by the column's affinity
-	}
-	return fmt.Sprintf("CAST(%s::text AS %s)", expression, t.types[column].cast)
+	return t.dialect.cast(expression, t.types[column])
 }
 
 func quotedList(names []string) string {

@@ -3,6 +3,8 @@ package table
 import (
 	"errors"
 	"fmt"
+
+	"github.com/rekap/rekap/internal/serde"
 )
 
 // A value arrives unchanged or not at all. Both databases would round, cut or reinterpret some without
@@ -26,50 +28,31 @@ var (
 	errRespelled   = errors.New("is text, and would become a number that is spelled otherwise")
 )
 
-// convert sets what is stored for each of a row's fields.
-func (t *Table) convert(row Row) (err error) {
-	for i := range row.Fields {
-		field, inKey := &row.Fields[i], i < row.Keys
-		column := t.types[t.fold(field.Name)]
-		switch {
-		case !row.Delete && (column.generated || column.identity && !inKey && !t.spec.InsertOnly):
-			return misfitf("the database generates the column %q; make it a plain column, or leave the field out", field.Name)
-		case field.Null:
-			field.stored, err = nil, nil
-		case t.db.IsPostgres():
-			field.stored, err = postgresValue(*field, column, inKey)
-		default:
-			field.stored, err = sqliteValue(*field, column, inKey)
+// convert returns what is stored for each of a row's fields.
+func (t *Table) convert(row Row) (stored []any, err error) {
+	stored = make([]any, len(row.Fields))
+	for i, field := range row.Fields {
+		column, inKey := t.types[t.fold(field.Name)], i < row.Keys
+		if !row.Delete && (column.generated || column.identity && !inKey && !t.spec.InsertOnly) {
+			return nil, misfitf("the database generates the column %q; make it a plain column, or leave the field out", field.Name)
 		}
+		if field.Null {
+			continue
+		}
+		stored[i], err = t.dialect.value(field, column, inKey)
 		if err != nil {
-			return misfitf("the column %q (%s) cannot hold %s, which %w; %s", field.Name, column.declared, field.describe(), err, t.cure(*field))
+			return nil, misfitf("the column %q (%s) cannot hold %s, which %w; give the column the type %s, or change the field",
+				field.Name, column.declared, describeValue(field), err, t.dialect.typeToHold(field))
 		}
 	}
-	return nil
+	return stored, nil
 }
 
-func (t *Table) cure(f Field) string {
+func describeValue(f serde.Field) string {
 	switch {
-	case f.Kind == Bytes:
-		return "give the column the type bytea, or change the field"
-	case f.Kind.isNumber() && t.db.IsPostgres():
-		return "give the column the type numeric, or change the field"
-	case hasNUL(f.Text) && t.db.IsPostgres():
-		return "give the column the type bytea, or change the field"
-	default:
-		return "give the column the type text, or change the field"
-	}
-}
-
-func (k Kind) isNumber() bool {
-	return k == Integer || k == Int32 || k == Decimal || k == Number || k == Float32 || k == Float64
-}
-
-func (f Field) describe() string {
-	switch {
-	case f.Kind == Bytes:
+	case f.Kind == serde.Bytes:
 		return "the value"
-	case f.Kind.isNumber() || f.Kind == Boolean || f.Kind == JSON:
+	case f.Kind.IsNumber() || f.Kind == serde.Boolean || f.Kind == serde.JSON:
 		return fmt.Sprintf("%.100s", f.Text)
 	default:
 		return fmt.Sprintf("%.100q", f.Text)

@@ -10,6 +10,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
+
+	"github.com/rekap/rekap/internal/serde"
 )
 
 // A length or a scale is stored as a modifier with this added.
@@ -25,15 +27,15 @@ var (
 func hasNUL(text string) bool { return strings.IndexByte(text, 0) >= 0 }
 
 // postgresValue returns the text that PostgreSQL reads as the field's value.
-func postgresValue(f Field, column columnType, inKey bool) (string, error) {
+func postgresValue(f serde.Field, column columnType, inKey bool) (string, error) {
 	switch {
 	case column.isArray:
 		return postgresArray(f, column, inKey)
-	case column.base == "bytea" && f.Kind == Bytes:
+	case column.base == "bytea" && f.Kind == serde.Bytes:
 		return `\x` + f.Text, nil
 	case column.base == "bytea": // or a backslash would start an escape
 		return `\x` + hex.EncodeToString([]byte(f.Text)), nil
-	case f.Kind == Bytes:
+	case f.Kind == serde.Bytes:
 		return "", errors.New("is bytes")
 	case hasNUL(f.Text):
 		return "", errors.New("has the character U+0000")
@@ -75,7 +77,7 @@ func checkLength(text string, column columnType) error {
 	}
 }
 
-func postgresNumber(f Field, column columnType, inKey bool) (string, error) {
+func postgresNumber(f serde.Field, column columnType, inKey bool) (string, error) {
 	n, isNumber := parseNumber(f.Text)
 	if !isNumber {
 		if f.Text == "NaN" || f.Text == "Infinity" || f.Text == "-Infinity" { // a type that lacks these refuses them
@@ -84,7 +86,7 @@ func postgresNumber(f Field, column columnType, inKey bool) (string, error) {
 		return "", errors.New("is not a number")
 	}
 	scale, hasScale := scaleOf(column)
-	if !f.Kind.isNumber() {
+	if !f.Kind.IsNumber() {
 		// Zeros at the end are kept by numeric, but "1.10" and "1.1" would be one key.
 		_, fraction, _ := strings.Cut(f.Text, ".")
 		decimals := max(0, n.decimals())
@@ -126,10 +128,10 @@ func scaleOf(column columnType) (scale int, ok bool) {
 }
 
 // postgresJSON takes a string for a document only if it holds an object or an array, so that "7" stays a string.
-func postgresJSON(f Field) (string, error) {
+func postgresJSON(f serde.Field) (string, error) {
 	text := jsontext.Value(f.Text)
 	isDocument := text.Kind() == '{' || text.Kind() == '['
-	if (isDocument || f.Kind.isNumber() || f.Kind == Boolean) && text.IsValid() {
+	if (isDocument || f.Kind.IsNumber() || f.Kind == serde.Boolean) && text.IsValid() {
 		return f.Text, nil
 	}
 	quoted, err := jsontext.AppendQuote(nil, f.Text)
@@ -139,15 +141,15 @@ func postgresJSON(f Field) (string, error) {
 var arrayEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
 // postgresArray is for the column that Kafka Connect makes for a JSON array.
-func postgresArray(f Field, column columnType, inKey bool) (string, error) {
+func postgresArray(f serde.Field, column columnType, inKey bool) (string, error) {
 	array := gjson.Parse(f.Text)
-	if f.Kind == Bytes || !array.IsArray() || !gjson.Valid(f.Text) {
+	if f.Kind == serde.Bytes || !array.IsArray() || !gjson.Valid(f.Text) {
 		return "", errors.New("is not an array")
 	}
 	column.isArray = false
 	var items []string
 	for i, element := range array.Array() {
-		item := JSONField(element)
+		item := serde.JSONField(element)
 		if item.Null {
 			items = append(items, "NULL")
 			continue

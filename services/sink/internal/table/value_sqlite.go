@@ -3,6 +3,8 @@ package table
 import (
 	"encoding/hex"
 	"strings"
+
+	"github.com/rekap/rekap/internal/serde"
 )
 
 // SQLite's affinities. Its INTEGER affinity stores what NUMERIC does.
@@ -28,13 +30,13 @@ func affinity(declared string, strict bool) string {
 	}
 }
 
-func sqliteValue(f Field, column columnType, inKey bool) (any, error) {
+func sqliteValue(f serde.Field, column columnType, inKey bool) (any, error) {
 	switch {
-	case f.Kind == Bytes:
+	case f.Kind == serde.Bytes:
 		return hex.DecodeString(f.Text)
-	case column.base == affinityText, column.base == affinityNone && !f.Kind.isNumber() && f.Kind != Boolean:
+	case column.base == affinityText, column.base == affinityNone && !f.Kind.IsNumber() && f.Kind != serde.Boolean:
 		return f.Text, nil
-	case f.Kind == Boolean:
+	case f.Kind == serde.Boolean:
 		return f.Text == "true", nil
 	}
 	text, _, _ := strings.Cut(f.Text, "\x00") // SQLite may stop reading there
@@ -42,7 +44,7 @@ func sqliteValue(f Field, column columnType, inKey bool) (any, error) {
 	if !isNumber { // any column keeps such text as it is
 		return f.Text, nil
 	}
-	if !f.Kind.isNumber() && !n.isSpelled(f.Text, max(0, n.decimals())) {
+	if !f.Kind.IsNumber() && !n.isSpelled(f.Text, max(0, n.decimals())) {
 		return nil, errRespelled
 	}
 	if integer, ok := n.integer(64); ok && column.base != affinityReal {

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/rekap/rekap/internal/serde"
 )
 
 // PostgreSQL reads far more as a time than these forms, but only by guessing: "01/02/03", "today", or 5000000 as seconds.
@@ -37,9 +39,9 @@ func checkFraction(fraction string, precision int) error {
 }
 
 // postgresTimestamp gives a column without a zone the time in UTC, as Kafka Connect does.
-func postgresTimestamp(f Field, column columnType) (string, error) {
+func postgresTimestamp(f serde.Field, column columnType) (string, error) {
 	// A preset's times are in UTC, and its keys are whole seconds. No summary is held back for the nanoseconds of its last event.
-	if f.Kind == Instant && column.base != "date" || f.Text == "infinity" || f.Text == "-infinity" {
+	if f.Kind == serde.Instant && column.base != "date" || f.Text == "infinity" || f.Text == "-infinity" {
 		return f.Text, nil
 	}
 	parts := timestampForm.FindStringSubmatch(f.Text)
@@ -63,7 +65,7 @@ func postgresTimestamp(f Field, column columnType) (string, error) {
 	return at.UTC().Format(time.RFC3339Nano), checkFraction(fraction, column.modifier)
 }
 
-func checkTimeOfDay(f Field, column columnType) error {
+func checkTimeOfDay(f serde.Field, column columnType) error {
 	parts := timeOfDayForm.FindStringSubmatch(f.Text)
 	if parts == nil || parts[2] == "" && parts[3] != "" {
 		return errors.New("is not a time of day in ISO 8601")
@@ -78,7 +80,7 @@ func checkTimeOfDay(f Field, column columnType) error {
 	}
 }
 
-func checkInterval(f Field, column columnType) error {
+func checkInterval(f serde.Field, column columnType) error {
 	// The modifier's upper half has a bit for each unit that the column keeps, and its lower half the precision.
 	const keepsSeconds, precisionBits = 1 << 28, 0xffff
 	switch {

@@ -11,6 +11,7 @@ import (
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/serde"
 )
 
 // Rejection is a record that cannot become a row.
@@ -47,10 +48,8 @@ func (t *Table) Write(ctx context.Context, b *Batch, setAside func([]Rejection) 
 			if err := t.advance(ctx, tx, b); err != nil {
 				return err
 			}
-			if t.db.IsPostgres() { // at the commit it is too late to find the row at fault
-				if _, err := tx.ExecContext(ctx, "SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
-					return err
-				}
+			if err := t.dialect.beginWrite(ctx, tx); err != nil {
+				return err
 			}
 			refused, err = t.applyOrSplit(ctx, tx, b.Rows)
 			return err
@@ -138,7 +137,7 @@ func (t *Table) apply(ctx context.Context, tx *sql.Tx, rows []Row) error {
 
 func sameShape(a, b Row) bool {
 	return a.Delete == b.Delete && a.Keys == b.Keys && IsCorrection(a.Record) == IsCorrection(b.Record) &&
-		slices.EqualFunc(a.Fields, b.Fields, func(a, b Field) bool { return a.Name == b.Name })
+		slices.EqualFunc(a.Fields, b.Fields, func(a, b serde.Field) bool { return a.Name == b.Name })
 }
 
 // winners keeps, for each key, the row that would remain if all were written in
@@ -146,11 +145,11 @@ func sameShape(a, b Row) bool {
 // writers lock rows in the same order.
 func (t *Table) winners(run []Row) []Row {
 	// SQLite takes one row at a time, and it alone knows which keys are equal: 1 and 1.0 may be, and 1 and "1" may not.
-	if t.spec.InsertOnly || len(run) == 0 || !t.db.IsPostgres() && !t.spec.IsPreset() {
+	if t.spec.InsertOnly || len(run) == 0 || !t.dialect.writesAtOnce() && !t.spec.IsPreset() {
 		return run
 	}
 	compareKeys := func(a, b Row) int {
-		return slices.CompareFunc(a.Fields[:a.Keys], b.Fields[:b.Keys], func(a, b Field) int { return strings.Compare(a.Text, b.Text) })
+		return slices.CompareFunc(a.Fields[:a.Keys], b.Fields[:b.Keys], func(a, b serde.Field) int { return strings.Compare(a.Text, b.Text) })
 	}
 	rising := t.risingField(run[0])
 	rank := func(r Row) (n int64) {
@@ -164,8 +163,8 @@ func (t *Table) winners(run []Row) []Row {
 	places := make(map[string]int, len(run))
 	for _, row := range run {
 		key = key[:0]
-		for _, field := range row.Fields[:row.Keys] {
-			text, isText := field.stored.(string)
+		for i, field := range row.Fields[:row.Keys] {
+			text, isText := row.stored[i].(string)
 			if !isText {
 				text = field.Text
 			}
@@ -187,5 +186,5 @@ func (t *Table) risingField(row Row) int {
 	if IsCorrection(row.Record) {
 		return -1
 	}
-	return slices.IndexFunc(row.Fields, func(f Field) bool { return f.Name == t.spec.Rising && f.Name != "" })
+	return slices.IndexFunc(row.Fields, func(f serde.Field) bool { return f.Name == t.spec.Rising && f.Name != "" })
 }

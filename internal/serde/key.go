@@ -1,5 +1,4 @@
-// Package field reads a join's keys and times from JSON fields. Its errors complete a sentence about the field.
-package field
+package serde
 
 import (
 	"errors"

@@ -1,4 +1,4 @@
-package field
+package serde
 
 import (
 	"encoding/json"
@@ -25,12 +25,12 @@ type TimeReader struct {
 	zone         *time.Location
 }
 
-// NewTimeReader takes a format that CheckFormat has accepted, or none. Without a zone, local times are refused.
+// NewTimeReader takes a format that CheckTimeFormat has accepted, or none. Without a zone, local times are refused.
 // The side is named in advice.
 func NewTimeReader(side, format string, zone *time.Location) TimeReader {
 	r := TimeReader{side: side, format: format, zone: zone}
 	if format != "" {
-		r.absolute, _ = CheckFormat(format)
+		r.absolute, _ = CheckTimeFormat(format)
 	}
 	return r
 }

@@ -1,4 +1,4 @@
-package field
+package serde
 
 import (
 	"errors"
@@ -17,9 +17,9 @@ const (
 // Go reads a fraction of any length after the seconds. With its own specifier, it would insist on one length.
 var withoutFraction = strings.NewReplacer(".%f", "", ".%L", "", ".%N", "", ",%f", "", ",%L", "", ",%N", "")
 
-// CheckFormat refuses a strftime format that cannot be parsed, or that leaves part of a time to be guessed.
+// CheckTimeFormat refuses a strftime format that cannot be parsed, or that leaves part of a time to be guessed.
 // It reports whether the format's times are instants as they stand, without a zone.
-func CheckFormat(format string) (absolute bool, err error) {
+func CheckTimeFormat(format string) (absolute bool, err error) {
 	if format == secondsFormat || format == millisecondsFormat {
 		return true, nil
 	}

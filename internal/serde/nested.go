@@ -1,4 +1,4 @@
-package jdbc
+package serde
 
 import (
 	"fmt"
@@ -6,12 +6,10 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
-
-	"github.com/rekap/rekap/services/sink/internal/table"
 )
 
 // decodeNested returns an array, map or struct as JSON in which logical types are decoded, since the column keeps no schema.
-func (v value) decodeNested(column string) (string, error) {
+func (v Value) decodeNested(column string) (string, error) {
 	if !strings.Contains(v.schema.Raw, `"name"`) {
 		return strings.TrimSpace(v.json.Raw), nil
 	}
@@ -19,13 +17,13 @@ func (v value) decodeNested(column string) (string, error) {
 	return string(text), err
 }
 
-func (v value) appendDecoded(text []byte, column string, depth int) (_ []byte, err error) {
+func (v Value) appendDecoded(text []byte, column string, depth int) (_ []byte, err error) {
 	switch {
 	case depth > maxDepth:
 		return nil, fmt.Errorf("is nested over %d deep in %.100q", maxDepth, column)
-	case v.logicalType() != "" && !v.isNull():
-		field, err := v.field(column)
-		if err != nil || field.Kind == table.Number {
+	case v.logicalType() != "" && !v.IsNull():
+		field, err := v.Field(column)
+		if err != nil || field.Kind == Number {
 			return append(text, field.Text...), err
 		}
 		return jsontext.AppendQuote(text, field.Text)
@@ -44,7 +42,7 @@ func (v value) appendDecoded(text []byte, column string, depth int) (_ []byte, e
 		if v.json.IsObject() {
 			text = append(append(text, name.Raw...), ':')
 		}
-		if text, err = (value{member, schemaOf(name.Str, place)}).appendDecoded(text, column, depth+1); err != nil {
+		if text, err = (Value{json: member, schema: schemaOf(name.Str, place)}).appendDecoded(text, column, depth+1); err != nil {
 			return nil, err
 		}
 		place++
@@ -55,7 +53,7 @@ func (v value) appendDecoded(text []byte, column string, depth int) (_ []byte, e
 // entrySchema stands for a [key, value] pair. JsonConverter writes a map whose keys are not strings as an array of those.
 const entrySchema = `{"type":"entry","keys":%s,"values":%s}`
 
-func (v value) memberSchemas() func(name string, place int) gjson.Result {
+func (v Value) memberSchemas() func(name string, place int) gjson.Result {
 	keys, values, all := v.schema.Get("keys"), v.schema.Get("values"), v.schema.Get("items")
 	switch v.schema.Get("type").Str {
 	case "struct":

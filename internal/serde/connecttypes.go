@@ -1,4 +1,4 @@
-package jdbc
+package serde
 
 import (
 	"cmp"
@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/rekap/rekap/services/sink/internal/table"
 )
 
 const (
@@ -23,42 +21,43 @@ const (
 )
 
 var (
-	schemaKinds = map[string]table.Kind{
-		"int8": table.Int32, "int16": table.Int32, "int32": table.Int32, "int64": table.Integer,
-		"float": table.Float32, "float32": table.Float32, "double": table.Float64, "float64": table.Float64,
-		"boolean": table.Boolean, "string": table.Text, "bytes": table.Bytes,
-		"array": table.JSON, "map": table.JSON, "struct": table.JSON,
+	schemaKinds = map[string]Kind{
+		"int8": Int32, "int16": Int32, "int32": Int32, "int64": Integer,
+		"float": Float32, "float32": Float32, "double": Float64, "float64": Float64,
+		"boolean": Boolean, "string": Text, "bytes": Bytes,
+		"array": JSON, "map": JSON, "struct": JSON,
 	}
 	// logicalKinds are the logical types that are known, by name and plain type. Debezium's are those whose text is their meaning.
-	logicalKinds = map[[2]string]table.Kind{
-		{logicalPrefix + "Decimal", "bytes"}: table.Number, {logicalPrefix + "Timestamp", "int64"}: table.Timestamp,
-		{logicalPrefix + "Date", "int32"}: table.Date, {logicalPrefix + "Time", "int32"}: table.TimeOfDay,
+	logicalKinds = map[[2]string]Kind{
+		{logicalPrefix + "Decimal", "bytes"}: Number, {logicalPrefix + "Timestamp", "int64"}: Timestamp,
+		{logicalPrefix + "Date", "int32"}: Date, {logicalPrefix + "Time", "int32"}: TimeOfDay,
 
-		{"io.debezium.data.Uuid", "string"}: table.Text, {"io.debezium.data.Json", "string"}: table.Text,
-		{"io.debezium.data.Enum", "string"}: table.Text, {"io.debezium.data.EnumSet", "string"}: table.Text,
-		{"io.debezium.data.Xml", "string"}: table.Text, {"io.debezium.data.Ltree", "string"}: table.Text,
-		{"io.debezium.time.ZonedTimestamp", "string"}: table.Text, {"io.debezium.time.ZonedTime", "string"}: table.Text,
-		{"io.debezium.time.Interval", "string"}: table.Text,
+		{"io.debezium.data.Uuid", "string"}: Text, {"io.debezium.data.Json", "string"}: Text,
+		{"io.debezium.data.Enum", "string"}: Text, {"io.debezium.data.EnumSet", "string"}: Text,
+		{"io.debezium.data.Xml", "string"}: Text, {"io.debezium.data.Ltree", "string"}: Text,
+		{"io.debezium.time.ZonedTimestamp", "string"}: Text, {"io.debezium.time.ZonedTime", "string"}: Text,
+		{"io.debezium.time.Interval", "string"}: Text,
 	}
 )
 
 // logicalType returns "" for a plain type. A struct's name is that of its record, but Debezium also has types that are structs.
-func (v value) logicalType() string {
+func (v Value) logicalType() string {
 	name := v.schema.Get("name").Str
-	if v.hasStructSchema() && !strings.HasPrefix(name, "io.debezium.data.") {
+	if v.HasStructSchema() && !strings.HasPrefix(name, "io.debezium.data.") {
 		return ""
 	}
 	return name
 }
 
-func (v value) field(name string) (field table.Field, err error) {
-	field = table.JSONField(v.json)
+// Field decodes the value by its schema, if it has one.
+func (v Value) Field(name string) (field Field, err error) {
+	field = JSONField(v.json)
 	field.Name = name
 	if !v.schema.IsObject() {
 		return field, nil
 	}
 	typeName, logical := v.schema.Get("type").Str, v.logicalType()
-	if field.Kind = schemaKinds[typeName]; field.Kind == table.Unknown {
+	if field.Kind = schemaKinds[typeName]; field.Kind == Unknown {
 		return field, fmt.Errorf("gives %.100q the unknown type %.100q", name, typeName)
 	}
 	if logical != "" {
@@ -67,10 +66,10 @@ func (v value) field(name string) (field table.Field, err error) {
 	ok := true
 	switch {
 	case field.Null:
-	case field.Kind == table.Unknown:
+	case field.Kind == Unknown:
 		return field, fmt.Errorf("gives the column %.100q the logical type %.100q, which rekap does not know, and its %s could be misread; "+
 			"have the source write a plain type, or Kafka Connect's Decimal, Date, Time or Timestamp", name, logical, typeName)
-	case field.Kind == table.JSON && v.json.Type == gjson.JSON:
+	case field.Kind == JSON && v.json.Type == gjson.JSON:
 		field.Text, err = v.decodeNested(name)
 	default:
 		field.Text, ok = v.decode(field.Kind, field.Text)
@@ -82,33 +81,33 @@ func (v value) field(name string) (field table.Field, err error) {
 }
 
 // decode undoes what Kafka Connect's JsonConverter does to a value of a kind.
-func (v value) decode(kind table.Kind, text string) (decoded string, ok bool) {
+func (v Value) decode(kind Kind, text string) (decoded string, ok bool) {
 	whole, err := strconv.ParseInt(text, 10, 64)
 	isWhole := err == nil && text == strconv.FormatInt(whole, 10)
 	switch kind {
-	case table.Int32, table.Integer:
+	case Int32, Integer:
 		return text, isWhole
-	case table.Float32, table.Float64:
+	case Float32, Float64:
 		_, err := strconv.ParseFloat(text, 64)
 		return text, err == nil
-	case table.Boolean:
+	case Boolean:
 		return text, v.json.IsBool()
-	case table.Timestamp:
+	case Timestamp:
 		return time.UnixMilli(whole).UTC().Format(time.RFC3339Nano), isWhole
-	case table.Date:
+	case Date:
 		return time.Unix(whole*24*60*60, 0).UTC().Format(time.DateOnly), isWhole && whole == int64(int32(whole))
-	case table.TimeOfDay:
+	case TimeOfDay:
 		return time.UnixMilli(whole).UTC().Format("15:04:05.000"), isWhole && whole >= 0 && whole < 24*time.Hour.Milliseconds()
-	case table.Bytes:
+	case Bytes:
 		bytes, err := base64.StdEncoding.DecodeString(text)
 		return hex.EncodeToString(bytes), err == nil && v.json.Type == gjson.String
-	case table.Number:
+	case Number:
 		if v.json.Type == gjson.String {
 			return decodeDecimal(text, v.schema.Get("parameters.scale").String())
 		}
 		return text, v.json.Type == gjson.Number
 	default:
-		return text, kind == table.Text
+		return text, kind == Text
 	}
 }
 

@@ -1,4 +1,4 @@
-package field
+package serde
 
 import (
 	"fmt"
@@ -106,7 +106,7 @@ func TestFormatsThatWouldLeaveAGuessAreRefused(t *testing.T) {
 		"%H:%M": "the year, the month and the day", "%d %b %T": "the year", "yyyy-MM-dd": "the year", "": "the year",
 		"%F %I:%M": "%I without %p", "%F %T %Z": "abbreviation", "%G-%V": "cannot be used", "%s.%f": "cannot be used",
 	} {
-		if _, err := CheckFormat(format); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := CheckTimeFormat(format); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", format, err, want)
 		}
 	}

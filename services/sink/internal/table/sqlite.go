@@ -1,0 +1,102 @@
+package table
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+
+	"github.com/rekap/rekap/internal/database"
+	"github.com/rekap/rekap/internal/serde"
+)
+
+type sqlite struct{}
+
+const (
+	sqliteColumns = `SELECT name, pk > 0, pk = 1, TRUE, type, '', '', -1, FALSE, hidden > 1, FALSE FROM pragma_table_xinfo($1) WHERE hidden <> 1`
+	sqliteStrict  = `SELECT EXISTS (SELECT 1 FROM pragma_table_list($1) WHERE strict)`
+)
+
+// SQLite ignores the case of ASCII letters only.
+func (sqlite) fold(name string) string {
+	return strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return r - 'A' + 'a'
+		}
+		return r
+	}, name)
+}
+
+// SQLite converts by the column's affinity.
+func (sqlite) cast(expression string, _ columnType) string { return expression }
+
+func (sqlite) value(f serde.Field, column columnType, inKey bool) (any, error) {
+	return sqliteValue(f, column, inKey)
+}
+
+func (sqlite) typeToHold(serde.Field) string { return "text" }
+
+func (sqlite) typeName(kind serde.Kind) string { return columnTypes[kind].sqlite }
+
+func (sqlite) checkColumnName(string) error { return nil }
+
+func (sqlite) keyedTableOptions() string { return " WITHOUT ROWID" }
+
+func (sqlite) indexName(table string) string { return database.Quote(table + "_index") }
+
+func (sqlite) columns(ctx context.Context, tx *sql.Tx, _ *Spec, name string) ([]describedColumn, error) {
+	var strict bool
+	if err := tx.QueryRowContext(ctx, sqliteStrict, name).Scan(&strict); err != nil {
+		return nil, err
+	}
+	columns, err := queryColumns(ctx, tx, sqliteColumns, name)
+	for i := range columns {
+		columns[i].base = affinity(columns[i].declared, strict)
+	}
+	return columns, err
+}
+
+func (sqlite) ownTablesQuery() string {
+	return `SELECT name FROM sqlite_schema WHERE name IN ('rekap_offsets', 'rekap_tables')`
+}
+
+func (sqlite) anySpelling() string { return `lower(table_name) = $1` }
+
+// SQLite admits one writer at a time.
+func (sqlite) rowLock(string) string { return "" }
+
+func (sqlite) anyRowOrder(string) string { return "" }
+
+func (sqlite) beginWrite(context.Context, *sql.Tx) error { return nil }
+
+func (sqlite) input(columns []columnType) (insert, matchKey string) {
+	parameters := make([]string, len(columns))
+	for i := range parameters {
+		parameters[i] = fmt.Sprintf("$%d", i+1)
+	}
+	row := "(" + strings.Join(parameters, ", ") + ")"
+	return "VALUES " + row, "= " + row
+}
+
+func (sqlite) execute(ctx context.Context, tx *sql.Tx, statement string, rows []Row) error {
+	prepared, err := tx.PrepareContext(ctx, statement)
+	if err != nil {
+		return err
+	}
+	defer prepared.Close()
+	for _, row := range rows {
+		if _, err := prepared.Exec(row.stored...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (sqlite) writesAtOnce() bool { return false }
+
+func (sqlite) refusedColumn(_ context.Context, _ *sql.Tx, l layout, _ Row, refusal error) (string, error) {
+	if database.IsNotRowID(refusal) {
+		return l.firstKey, nil
+	}
+	return "", nil
+}
