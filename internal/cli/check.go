@@ -10,7 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rekap/rekap/internal/app"
 	"github.com/rekap/rekap/internal/check"
+	"github.com/rekap/rekap/internal/settings"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -36,7 +38,7 @@ func (cmd *checkCommand) Help() string {
 }
 
 func (cmd *checkCommand) Validate() error {
-	return checkThat(cmd.Every.Duration == 0 || cmd.Every.Duration >= time.Second, "--every must be at least 1s")
+	return settings.Require(cmd.Every.Duration == 0 || cmd.Every.Duration >= time.Second, "--every must be at least 1s")
 }
 
 type limitFlags struct {
@@ -50,71 +52,38 @@ type limitFlags struct {
 func (f *limitFlags) Validate() error {
 	return errors.Join(
 		// A ratio such as 0.99 would make a check that can hardly fail.
-		checkThat(f.MinAvailability == 0 || f.MinAvailability > 1 && f.MinAvailability <= 100, "--min-availability is in percent, such as 99.5"),
-		checkThat(f.AvailabilityDays >= 1 && f.AvailabilityDays <= 7, "--availability-days must be from 1 to 7"),
+		settings.Require(f.MinAvailability == 0 || f.MinAvailability > 1 && f.MinAvailability <= 100, "--min-availability is in percent, such as 99.5"),
+		settings.Require(f.AvailabilityDays >= 1 && f.AvailabilityDays <= 7, "--availability-days must be from 1 to 7"),
 	)
 }
 
-func (f *limitFlags) limits(sinkPatience time.Duration) check.Limits {
+func (f *limitFlags) limits() check.Limits {
 	return check.Limits{
 		Backlog: f.MaxBacklog.Duration, Availability: f.MinAvailability, Days: f.AvailabilityDays,
-		EventRetention: f.MinEventRetention.Duration, SummaryRetention: f.MinSummaryRetention.Duration, SinkPatience: sinkPatience,
+		EventRetention: f.MinEventRetention.Duration, SummaryRetention: f.MinSummaryRetention.Duration,
 	}
 }
 
 func (cmd *checkCommand) Run(ctx context.Context, c *console) error {
-	return runProcess(ctx, c, &cmd.Server, func(ctx context.Context, p *process) error {
-		scheduled := cmd.Every.Duration > 0
-		// The files only say where the history is; this command runs no connector.
-		files := &process{flags: p.flags, log: p.log, connectors: p.connectors}
-		p.connectors = nil
-		var wrongUsage error
-		checker := &check.Checker{
-			Limits: cmd.Limits.limits(cmd.Stores.SinkPatience.Duration), Only: cmd.Only, ReplayEvery: cmd.ReplayEvery.Duration,
-			With: func(ctx context.Context, use func(*check.System)) error {
-				err := cmd.Stores.inspect(ctx, files, func(i *inspection) error {
-					progress := newStepProgress(c, !scheduled)
-					defer progress.clear()
-					i.Perekap.Changed, i.Perekap.Progress = cmd.Rules.changes(), progress.show
-					i.Joins = cmd.Join
-					use(&i.System)
-					return nil
-				})
-				if errors.As(err, new(usageError)) {
-					wrongUsage = err
-				}
-				return err
-			},
-		}
-		report := func(checks []*rekapv1.Check) error {
-			if wrongUsage != nil {
-				return wrongUsage
-			}
-			return writeChecks(c.out, cmd.Output.Format, checks)
-		}
-		if !scheduled {
-			return checkOnce(ctx, checker, report)
-		}
-		if err := p.openListeners(); err != nil {
-			return err
-		}
-		return p.serve(ctx, func(context.Context) error {
-			p.log.Info("ready")
-			return nil
-		}, check.Scheduled(checker, cmd.Every.Duration, report))
-	})
-}
-
-func checkOnce(ctx context.Context, checker *check.Checker, report func([]*rekapv1.Check) error) error {
-	checker.Run(ctx)
-	checks := checker.Results()
-	if err := report(checks); err != nil {
+	stores, err := cmd.Stores.settings()
+	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(checks, func(c *rekapv1.Check) bool { return c.GetVerdict() != rekapv1.Verdict_VERDICT_PASS }) {
-		return errReported
+	once := cmd.Every.Duration == 0
+	run := &app.Check{
+		Stores: stores, Every: cmd.Every.Duration, Joins: cmd.Join, Changed: cmd.Rules.changes(),
+		Checker:     check.Checker{Limits: cmd.Limits.limits(), Only: cmd.Only, ReplayEvery: cmd.ReplayEvery.Duration},
+		NewProgress: func() app.Progress { return newStepProgress(c, once) },
+		Report: func(checks []*rekapv1.Check) error {
+			err := writeChecks(c.out, cmd.Output.Format, checks)
+			failed := slices.ContainsFunc(checks, func(c *rekapv1.Check) bool { return c.GetVerdict() != rekapv1.Verdict_VERDICT_PASS })
+			if err == nil && once && failed {
+				return errReported
+			}
+			return err
+		},
 	}
-	return nil
+	return run.Run(ctx, cmd.Server.options(c))
 }
 
 // checkReport is a line of the JSON output.

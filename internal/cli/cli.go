@@ -1,4 +1,4 @@
-// Package cli is the rekap command: its flags, its output, and the wiring of services.
+// Package cli is the rekap command's flags and output.
 package cli
 
 import (
@@ -10,7 +10,9 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
-	"google.golang.org/grpc/status"
+
+	"github.com/rekap/rekap/internal/remote"
+	"github.com/rekap/rekap/internal/settings"
 )
 
 const (
@@ -53,13 +55,15 @@ func (c *console) say(format string, args ...any) {
 	fmt.Fprintln(c.err, printable(fmt.Sprintf(format, args...)))
 }
 
-// usageError is a fault in the command line that only shows once a flag is used.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
 // errReported fails a command whose faults have already been printed.
 var errReported = errors.New("already reported")
+
+func reportedIf(failed bool) error {
+	if failed {
+		return errReported
+	}
+	return nil
+}
 
 // newParser calls answered when a flag such as --help has done all that was asked.
 func newParser(ctx context.Context, c *console, answered func()) *kong.Kong {
@@ -95,7 +99,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return exitDone
 	}
 	if err != nil {
-		err = usageError{err}
+		err = settings.Usagef("%w", err)
 	} else {
 		c.command = command.Selected().Name
 		syscall.Umask(0o077) // SQLite and the embedded broker choose their files' modes themselves
@@ -106,24 +110,13 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return exitDone
 	case errors.Is(err, errReported):
 		return exitFailed
-	case errors.As(err, new(usageError)):
+	case errors.As(err, new(settings.UsageError)):
 		c.say("rekap: %s (see --help)", oneLine(err.Error()))
 		return exitUsage
 	default:
-		c.say("rekap: %s", oneLine(plainMessage(err)))
+		c.say("rekap: %s", oneLine(remote.Message(err)))
 		return exitFailed
 	}
-}
-
-// plainMessage leaves out the "rpc error: code = …" of a gRPC status.
-func plainMessage(err error) string {
-	if rpc, ok := errors.AsType[interface {
-		error
-		GRPCStatus() *status.Status
-	}](err); ok {
-		return rpc.GRPCStatus().Message()
-	}
-	return err.Error()
 }
 
 // oneLine is for errors that errors.Join made.

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/rekap/rekap/internal/remote"
 	"github.com/rekap/rekap/internal/serde/timespan"
 	"github.com/rekap/rekap/internal/server/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -34,7 +35,7 @@ func (cmd *devicesCommand) Run(ctx context.Context, c *console) error {
 	out := newRowWriter(c.out, cmd.Output.Format, column{name: "id_perangkat"}, column{name: "last_heard"}, column{name: "silent_seconds", numeric: true})
 	request := &rekapv1.ListSilentDevicesRequest{SilentFor: durationpb.New(cmd.Silent.Duration), PageSize: api.MaxPageSize}
 	printed, now := 0, time.Now()
-	err = eachPage(ctx, r, r.Summaries.ListSilentDevices, request, &request.PageToken, func(page *rekapv1.ListSilentDevicesResponse, last bool) error {
+	err = remote.EachPage(ctx, r, r.Summaries.ListSilentDevices, request, &request.PageToken, func(page *rekapv1.ListSilentDevicesResponse, last bool) error {
 		var rows [][]string
 		for _, device := range page.GetDevices() {
 			heard := device.GetLastHeardTime().AsTime()

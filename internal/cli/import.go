@@ -1,16 +1,19 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/rekap/rekap/internal/importer"
 	"github.com/rekap/rekap/internal/importer/readings"
+	"github.com/rekap/rekap/internal/remote"
+	"github.com/rekap/rekap/internal/settings"
 )
 
 type importCommand struct {
@@ -34,8 +37,8 @@ func (cmd *importCommand) Help() string {
 
 func (cmd *importCommand) Validate() error {
 	return errors.Join(
-		checkThat(!cmd.Follow || !cmd.Wait && !cmd.DryRun, "--follow never ends, so it cannot go with --wait or --dry-run"),
-		checkThat(!cmd.Follow || !slices.Contains(cmd.Files, "-"), "--follow needs a file; standard input is read as it arrives without it"),
+		settings.Require(!cmd.Follow || !cmd.Wait && !cmd.DryRun, "--follow never ends, so it cannot go with --wait or --dry-run"),
+		settings.Require(!cmd.Follow || !slices.Contains(cmd.Files, "-"), "--follow needs a file; standard input is read as it arrives without it"),
 	)
 }
 
@@ -45,138 +48,40 @@ func (cmd *importCommand) Run(ctx context.Context, c *console, parsed *kong.Cont
 		return err
 	}
 	defer r.Close()
-	files := &fileSet{console: c, paths: cmd.Files, options: cmd.Reading.options(), args: parsed.Args}
+	files := &importer.Files{Paths: cmd.Files, Options: cmd.Reading.options(), Stdin: c.in}
+	failed, err := cmd.importFiles(ctx, c, r, files)
+	return cmp.Or(c.explainRefusal(err, files, parsed.Args), reportedIf(failed))
+}
+
+// importFiles reports whether it has printed an error and gone on.
+func (cmd *importCommand) importFiles(ctx context.Context, c *console, r *remote.Client, files *importer.Files) (failed bool, err error) {
 	if cmd.Follow {
-		return cmd.followFiles(ctx, r, files)
+		return importer.Follow(ctx, r, files, cmd.Data, cmd.Client.Addr)
 	}
-	if err := files.check(ctx); err != nil {
-		return err
+	if err := files.Check(ctx); err != nil {
+		return false, err
 	}
-	im := &importer{remote: r, files: files}
-	if cmd.DryRun {
-		return im.preview(ctx, cmd.Output.Format)
+	im := importer.New(r, files, c.newFileBar)
+	switch {
+	case cmd.DryRun:
+		err = cmd.preview(ctx, c, im)
+	case cmd.Wait:
+		err = im.SendAndWait(ctx)
+	default:
+		err = im.Send(ctx)
 	}
-	if cmd.Wait {
-		im.sent = &sentRows{before: r.perekapState(ctx)}
-		defer im.sent.close()
-	}
-	if err := im.sendFiles(ctx); err != nil {
-		return err
-	}
-	if cmd.Wait && im.unreadFiles < len(cmd.Files) {
-		if err := r.Drain(ctx, r.patience); err != nil {
-			return fmt.Errorf("the readings are accepted, but cannot be queried yet: %w", err)
-		}
-		if err := im.reportSetAside(ctx); err != nil {
-			return err
-		}
-	}
-	return im.outcome()
+	return im.Failed(), err
 }
 
-// importer reads files, and reports each fault as it comes to it.
-type importer struct {
-	*remote
-	files     *fileSet
-	following *following // nil without --follow
-	sent      *sentRows  // nil unless the import waits
-
-	covered     coverage
-	unreadFiles int
-	faulty      bool
-}
-
-func (im *importer) outcome() error {
-	if im.faulty {
-		return errReported
-	}
-	return nil
-}
-
-// open returns no reader if the file cannot be read, and an error only if the other files must not go on.
-func (im *importer) open(ctx context.Context, path string) (*readings.Reader, error) {
-	reader, err := im.files.open(ctx, path)
-	if err != nil {
-		im.unreadFiles++
-		return nil, im.fail(path, err)
-	}
-	im.sayNotes(path, reader)
-	return reader, nil
-}
-
-// fail reports the error that ended the reading of a file. It returns an error if that ends the import.
-func (im *importer) fail(path string, err error) error {
-	if refusal, ok := errors.AsType[*readings.Refusal](err); ok {
-		return im.files.refuse("The import stopped there.", map[string]*readings.Refusal{path: refusal})
-	}
-	if errors.Is(err, context.Canceled) {
-		return interrupted(path)
-	}
-	im.say("%s: %v", path, err)
-	im.faulty = true
-	return nil
-}
-
-// finish is fail for a reader that may have come to its end.
-func (im *importer) finish(path string, ended error) error {
-	if ended == nil || errors.Is(ended, io.EOF) {
-		return nil
-	}
-	return im.fail(path, ended)
-}
-
-func interrupted(path string) error {
-	return fmt.Errorf("%s: the import was interrupted; running it again is safe", path)
-}
-
-func (im *importer) sayNotes(path string, reader *readings.Reader) {
-	for _, note := range reader.Notes() {
-		im.say("%s: %s", path, note)
-	}
-}
-
-// line is a row on its way to perekam.
-type line struct {
-	readings.Row
-	spooled bool
-}
-
-// nextLine returns io.EOF at the end of the file. Any error is final.
-func nextLine(reader *readings.Reader) (*line, error) {
-	row, err := reader.Next()
-	return &line{Row: row}, err
-}
-
-func (im *importer) report(path string, l *line) {
-	if l.Fault != nil {
-		im.faulty = true
-		im.say("%s:%d: %v", path, l.Line, l.Fault)
-	} else if l.Warning != "" {
-		im.say("%s: warning: %s", path, l.Warning)
-	}
-}
-
-func (im *importer) preview(ctx context.Context, format string) error {
-	const linesShown = 10
-	out := newRowWriter(im.out, format, column{name: "file"}, column{name: "line", numeric: true},
-		column{name: "id_perangkat"}, column{name: "occurred_at"}, column{name: "suhu_c", numeric: true})
+func (cmd *importCommand) preview(ctx context.Context, c *console, im *importer.Importer) error {
 	var rows [][]string
-	for _, path := range im.files.paths {
-		reader, err := im.open(ctx, path)
-		for shown := 0; reader != nil && err == nil && shown < linesShown; shown++ {
-			var l *line
-			l, err = nextLine(reader)
-			im.report(path, l)
-			if e := l.Event; err == nil && l.Fault == nil {
-				rows = append(rows, []string{path, fmt.Sprint(l.Line), e.Device, e.OccurredAt.UTC().Format(time.RFC3339Nano), e.Temperature.String()})
-			}
-		}
-		if reader != nil {
-			err = errors.Join(im.finish(path, err), reader.Close())
-		}
-		if err != nil {
-			return err
-		}
+	err := im.Preview(ctx, func(path string, row readings.Row) {
+		e := row.Event
+		rows = append(rows, []string{path, fmt.Sprint(row.Line), e.Device, e.OccurredAt.UTC().Format(time.RFC3339Nano), e.Temperature.String()})
+	})
+	if err != nil {
+		return err
 	}
-	return errors.Join(out.write(rows), im.outcome())
+	return newRowWriter(c.out, cmd.Output.Format, column{name: "file"}, column{name: "line", numeric: true},
+		column{name: "id_perangkat"}, column{name: "occurred_at"}, column{name: "suhu_c", numeric: true}).write(rows)
 }

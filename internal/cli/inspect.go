@@ -1,27 +1,14 @@
 package cli
 
 import (
-	"cmp"
-	"context"
 	"errors"
-	"fmt"
-	"os"
 	"time"
 
 	"github.com/alecthomas/kong"
 
-	"github.com/rekap/rekap/internal/check"
-	"github.com/rekap/rekap/internal/embedded"
-	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/app"
 	"github.com/rekap/rekap/pkg/event"
 	"github.com/rekap/rekap/services/perekap"
-	"github.com/rekap/rekap/services/sink"
-)
-
-const (
-	defaultDataFolder = "rekap-data"
-	replayCacheBytes  = 32 << 20
 )
 
 // inspectFlags are those of the commands that read the stores themselves.
@@ -63,92 +50,12 @@ func (f *changedRuleFlags) changes() perekap.ChangedRules {
 	return changed
 }
 
-// inspection is the stores, opened.
-type inspection struct {
-	check.System
-	journals engine.Journals
-}
-
-// inspect opens the stores for as long as use runs. If the data folder is free, it holds it meanwhile and runs its broker.
-func (f *inspectFlags) inspect(ctx context.Context, parent *process, use func(*inspection) error) (err error) {
-	p := &process{flags: parent.flags, log: parent.log, private: true}
-	defer func() { err = p.closeAfter(err) }()
-	data, err := f.dataFolder()
-	if err != nil {
-		return err
-	}
-	i := &inspection{journals: engine.Changelog{}}
-	config := kafka.Config{Brokers: cmp.Or(f.Kafka, defaultKafkaAddress), Properties: f.Login.properties, SessionTimeout: 10 * time.Second, Log: p.log}
-	config.TrustTopicNames = true // the services have settled that
-	if data != "" && f.Kafka == "" {
-		if err := i.reachEmbedded(ctx, p, data, &config); err != nil {
-			return err
-		}
-	}
-	cluster, err := p.connect(config)
-	if err != nil {
-		return err
-	}
-	i.Sink = sink.Config{Kafka: cluster, Summaries: kafka.TopicSpec{Name: f.SummariesTopic}, Log: p.log}
-	if err := f.Sink.configure(p, &i.Sink, parent.connectors, data); err != nil {
-		return err
-	}
-	// The default rules stand only for a state that does not record its own.
+func (f *inspectFlags) settings() (app.Stores, error) {
 	var rules perekapFlags
-	if err := kong.ApplyDefaults(&rules); err != nil {
-		return err
-	}
-	i.Perekap = replayConfig(i.journals, perekap.Config{
-		Engine: engine.Config{Kafka: cluster, Journals: i.journals, Group: f.Perekap.Group, Store: f.Perekap.Store, Log: p.log},
-		Events: kafka.TopicSpec{Name: f.EventsTopic}, Summaries: i.Sink.Summaries,
-		Grace: rules.Grace.Duration, Horizon: rules.Horizon.Duration, Valid: event.DefaultRange(),
-	})
-	i.Perekap.SinkPatience = f.SinkPatience.Duration
-	return use(i)
-}
-
-func replayConfig(journals engine.Journals, config perekap.Config) perekap.ReplayConfig {
-	config.Engine.CacheBytes = cmp.Or(config.Engine.CacheBytes, replayCacheBytes)
-	return perekap.ReplayConfig{Config: config, Inspector: journals.Inspect(&config.Engine), Progress: func(string, int64, int64) {}}
-}
-
-// dataFolder is empty if nothing is embedded.
-func (f *inspectFlags) dataFolder() (string, error) {
-	if f.Data == "" && f.Kafka != "" {
-		return "", nil
-	}
-	data := cmp.Or(f.Data, defaultDataFolder)
-	_, stateErr := os.Stat(embedded.StatePath(data))
-	_, historyErr := os.Stat(embedded.HistoryPath(data))
-	switch {
-	case stateErr == nil || historyErr == nil && f.Kafka != "":
-		return data, nil
-	case f.Data == "" || f.Kafka != "":
-		return "", nil
-	case historyErr == nil:
-		return "", fmt.Errorf("%s has no embedded broker; give the --kafka that `rekap up` has", data)
-	default:
-		return "", fmt.Errorf("%s is not a data folder; give the --data that `rekap up` has", data)
-	}
-}
-
-func (i *inspection) reachEmbedded(ctx context.Context, p *process, data string, config *kafka.Config) error {
-	i.Data = data
-	address, password, running, err := embedded.RunningBroker(data)
-	if err != nil {
-		return err
-	}
-	if i.SinkRuns = &running; running && address == "" {
-		return fmt.Errorf("the rekap that has %s is still starting; try again shortly", data)
-	}
-	if running {
-		config.Brokers, config.Password = address, password
-		i.journals, err = p.openOutbox(ctx, data)
-		return err
-	}
-	if err := p.claimFolder(data); err != nil {
-		return err
-	}
-	i.journals, _, err = p.embedKafka(ctx, "", false, config)
-	return err
+	err := kong.ApplyDefaults(&rules)
+	rules.Names = f.Perekap
+	return app.Stores{
+		Brokers: f.Kafka, Data: f.Data, Login: f.Login.properties, EventsTopic: f.EventsTopic, SummariesTopic: f.SummariesTopic,
+		Perekap: *rules.settings(), Sink: *f.Sink.settings(0), SinkTimeout: f.SinkPatience.Duration,
+	}, err
 }

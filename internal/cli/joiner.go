@@ -2,15 +2,10 @@ package cli
 
 import (
 	"context"
-	"io"
-	"log/slog"
+	"slices"
 
-	"github.com/rekap/rekap/internal/check"
-	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/runtime/engine"
-	"github.com/rekap/rekap/internal/runtime/state"
-	"github.com/rekap/rekap/internal/server"
-	"github.com/rekap/rekap/services/joiner"
+	"github.com/rekap/rekap/internal/app"
+	"github.com/rekap/rekap/internal/settings"
 )
 
 type joinerCommand struct {
@@ -21,48 +16,13 @@ type joinerCommand struct {
 }
 
 func (cmd *joinerCommand) Run(ctx context.Context, c *console) error {
-	if cmd.Joiner.Join = append(cmd.Joiner.Join, cmd.MoreFiles...); len(cmd.Joiner.Join) == 0 {
-		return usagef("name a join with --join FILE; examples/join has one")
+	joins := slices.Concat(cmd.Joiner.Join, cmd.MoreFiles)
+	if len(joins) == 0 {
+		return settings.Usagef("name a join with --join FILE; examples/join has one")
 	}
-	return cmd.Deployed.run(ctx, c, func(p *process, cluster *kafka.Cluster) (server.Service, error) {
-		runtime, err := cmd.Runtime.config(p, cluster, engine.Changelog{}, state.NewMemory())
-		if err != nil {
-			return server.Service{}, err
-		}
-		return cmd.Joiner.service(&cmd.Deployed.Pipeline, runtime)
-	})
+	return cmd.Deployed.serve(ctx, c, app.Services{State: cmd.Runtime.settings(), Joins: joins})
 }
 
 type joinerFlags struct {
 	Join []string `placeholder:"FILE" help:"A join to run, as a YAML file; may be repeated."`
-}
-
-func (f *joinerFlags) service(pipeline *pipelineFlags, runtime engine.Config) (server.Service, error) {
-	runtime.Log, runtime.TakeOver = runtime.Log.With("service", "joiner"), pipeline.TakeOver
-	service, err := joiner.New(joiner.Config{
-		Files: f.Join, Engine: runtime, SetAsideRetention: pipeline.SetAsideRetention.Duration,
-		Topics: kafka.TopicSpec{Partitions: pipeline.Partitions, Retention: pipeline.EventsRetention.Duration},
-	})
-	return check.WithLagTimes(service, runtime.Kafka), err
-}
-
-type adviseCommand struct {
-	File   string          `arg:"" help:"A stream-stream join's YAML file."`
-	Kafka  string          `default:"127.0.0.1:9092" help:"Kafka brokers, as HOST:PORT,…"`
-	Login  kafkaConfigFlag `embed:""`
-	Output formatFlag      `embed:""`
-}
-
-func (cmd *adviseCommand) Run(ctx context.Context, c *console) error {
-	log := slog.New(slog.NewTextHandler(c.err, nil))
-	cluster, err := kafka.Connect(kafka.Config{Brokers: cmd.Kafka, Properties: cmd.Login.properties, Log: log})
-	if err != nil {
-		return err
-	}
-	defer cluster.Close()
-	advice, err := joiner.Advise(ctx, cluster, cmd.File, cmd.Output.Format, log)
-	if err == nil {
-		_, err = io.WriteString(c.out, advice)
-	}
-	return err
 }

@@ -27,6 +27,13 @@ type column struct {
 	numeric bool
 }
 
+func numericColumns(names ...string) (columns []column) {
+	for _, name := range names {
+		columns = append(columns, column{name: name, numeric: true})
+	}
+	return columns
+}
+
 // rowWriter prints rows as they come, in any number of calls.
 type rowWriter struct {
 	out     *bufio.Writer

@@ -6,9 +6,8 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/server"
-	"github.com/rekap/rekap/services/perekam"
+	"github.com/rekap/rekap/internal/app"
+	"github.com/rekap/rekap/internal/settings"
 )
 
 type perekamCommand struct {
@@ -20,9 +19,7 @@ func (cmd *perekamCommand) Run(ctx context.Context, c *console) error {
 	// perekam keeps so little that the collector would run after every few requests. This
 	// block makes it wait longer, and takes no memory, as it is never touched.
 	defer runtime.KeepAlive(make([]byte, 32<<20))
-	return cmd.Deployed.run(ctx, c, func(p *process, cluster *kafka.Cluster) (server.Service, error) {
-		return cmd.Perekam.service(p, &cmd.Deployed.Pipeline, cluster)
-	})
+	return cmd.Deployed.serve(ctx, c, app.Services{Perekam: cmd.Perekam.settings()})
 }
 
 type perekamFlags struct {
@@ -35,29 +32,16 @@ type perekamFlags struct {
 
 func (f *perekamFlags) Validate() error {
 	return errors.Join(
-		checkThat(f.QueueMB >= 1 && f.QueueMB <= 1024, "--queue-mb must be from 1 to 1024"),
-		checkThat(f.SpoolMB >= 1 && f.SpoolMB <= 1<<20, "--spool-mb must be from 1 to 1048576"),
-		checkThat(f.DeliveryTimeout.Duration >= time.Second && f.DeliveryTimeout.Duration <= time.Hour,
+		settings.Require(f.QueueMB >= 1 && f.QueueMB <= 1024, "--queue-mb must be from 1 to 1024"),
+		settings.Require(f.SpoolMB >= 1 && f.SpoolMB <= 1<<20, "--spool-mb must be from 1 to 1048576"),
+		settings.Require(f.DeliveryTimeout.Duration >= time.Second && f.DeliveryTimeout.Duration <= time.Hour,
 			"--delivery-timeout must be from 1s to 1h"),
 	)
 }
 
-func (f *perekamFlags) service(p *process, pipeline *pipelineFlags, cluster *kafka.Cluster) (server.Service, error) {
-	spoolDir := f.Spool
-	if spoolDir == "" && p.folder != nil {
-		spoolDir = p.folder.SpoolPath()
+func (f *perekamFlags) settings() *app.Perekam {
+	return &app.Perekam{
+		QueueBytes: int64(f.QueueMB) << 20, DeliveryTimeout: f.DeliveryTimeout.Duration,
+		SpoolDir: f.Spool, SpoolBytes: int64(f.SpoolMB) << 20, ImportDir: f.ImportDir,
 	}
-	config := perekam.Config{
-		Kafka: cluster, Events: pipeline.events(), Valid: pipeline.ValidRange,
-		QueueBytes: int64(f.QueueMB) << 20, DeliveryTimeout: f.DeliveryTimeout.Duration, Log: p.log.With("service", "perekam"),
-		SpoolDir: spoolDir, SpoolBytes: int64(f.SpoolMB) << 20,
-	}
-	if p.folder != nil && p.folder.Broker() != nil {
-		config.Embedded = p.folder.Broker()
-	}
-	service, err := perekam.New(config)
-	if err != nil {
-		return service, err
-	}
-	return p.withPlugin(service, perekam.FileSource(config, f.ImportDir), pipeline, cluster), nil
 }

@@ -5,12 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rekap/rekap/internal/check"
-	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/runtime/engine"
-	"github.com/rekap/rekap/internal/runtime/state"
-	"github.com/rekap/rekap/internal/server"
-	"github.com/rekap/rekap/services/perekap"
+	"github.com/rekap/rekap/internal/app"
+	"github.com/rekap/rekap/internal/settings"
 )
 
 type perekapCommand struct {
@@ -20,13 +16,7 @@ type perekapCommand struct {
 }
 
 func (cmd *perekapCommand) Run(ctx context.Context, c *console) error {
-	return cmd.Deployed.run(ctx, c, func(p *process, cluster *kafka.Cluster) (server.Service, error) {
-		runtime, err := cmd.Runtime.config(p, cluster, engine.Changelog{}, state.NewMemory())
-		if err != nil {
-			return server.Service{}, err
-		}
-		return cmd.Perekap.service(&cmd.Deployed.Pipeline, runtime), nil
-	})
+	return cmd.Deployed.serve(ctx, c, app.Services{State: cmd.Runtime.settings(), Perekap: cmd.Perekap.settings()})
 }
 
 type groupFlags struct {
@@ -50,23 +40,15 @@ type perekapFlags struct {
 
 func (f *perekapFlags) Validate() error {
 	return errors.Join(
-		checkThat(f.Window.Duration >= time.Second && f.Window.Duration%time.Second == 0, "--window must be a whole number of seconds, at least 1s"),
-		checkThat(f.Horizon.Duration >= time.Second, "--horizon must be at least 1s"),
+		settings.Require(f.Window.Duration >= time.Second && f.Window.Duration%time.Second == 0, "--window must be a whole number of seconds, at least 1s"),
+		settings.Require(f.Horizon.Duration >= time.Second, "--horizon must be at least 1s"),
 	)
 }
 
-func (f *perekapFlags) service(pipeline *pipelineFlags, runtime engine.Config) server.Service {
-	return check.WithLagTimes(perekap.New(f.config(pipeline, runtime)), runtime.Kafka)
-}
-
-func (f *perekapFlags) config(pipeline *pipelineFlags, runtime engine.Config) perekap.Config {
-	runtime.Group, runtime.Store, runtime.Log = f.Names.Group, f.Names.Store, runtime.Log.With("service", "perekap")
-	runtime.TakeOver = pipeline.TakeOver
-	return perekap.Config{
-		Engine: runtime,
-		Events: pipeline.events(), Summaries: pipeline.summaries(), SetAsideRetention: pipeline.SetAsideRetention.Duration,
-		Window: f.Window.Duration, Grace: f.Grace.Duration, Horizon: f.Horizon.Duration,
-		AmendLate: f.Late == "amend", Valid: pipeline.ValidRange, FlatSummaries: f.SummaryFormat == "flat",
-		SilentAfter: f.SilentAfter.Duration,
+func (f *perekapFlags) settings() *app.Perekap {
+	return &app.Perekap{
+		Group: f.Names.Group, Store: f.Names.Store,
+		Window: f.Window.Duration, Grace: f.Grace.Duration, Horizon: f.Horizon.Duration, SilentAfter: f.SilentAfter.Duration,
+		AmendLate: f.Late == "amend", FlatSummaries: f.SummaryFormat == "flat",
 	}
 }

@@ -9,6 +9,9 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/rekap/rekap/internal/app"
+	"github.com/rekap/rekap/internal/settings"
 )
 
 const probePatience = 3 * time.Second
@@ -20,9 +23,9 @@ type probeCommand struct {
 }
 
 func (cmd *probeCommand) Run(ctx context.Context, c *console) error {
-	host, port, err := net.SplitHostPort(cmp.Or(cmd.HTTP, defaultHTTPAddress))
+	host, port, err := net.SplitHostPort(cmp.Or(cmd.HTTP, app.DefaultHTTPAddress))
 	if err != nil {
-		return usagef("--http: write HOST:PORT: %w", err)
+		return settings.Usagef("--http: write HOST:PORT: %w", err)
 	}
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"

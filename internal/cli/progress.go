@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/schollz/progressbar/v3"
+
+	"github.com/rekap/rekap/internal/importer"
 )
 
 // Where standard error is a log, progress is a line this often.
@@ -36,11 +38,11 @@ func (c *console) newBar(description string, total int64, options ...progressbar
 	}, options...)...)
 }
 
-func (p *stepProgress) show(step string, done, total int64) {
+func (p *stepProgress) Show(step string, done, total int64) {
 	switch {
 	case p.drawn:
 		if step != p.step {
-			p.clear()
+			p.Clear()
 			p.step, p.bar = step, p.newBar(step, total, progressbar.OptionShowCount())
 		}
 		_ = p.bar.Set64(done) // only draws
@@ -54,9 +56,14 @@ func (p *stepProgress) show(step string, done, total int64) {
 	}
 }
 
-func (p *stepProgress) clear() {
+func (p *stepProgress) Clear() {
 	if p.bar != nil {
 		_ = p.bar.Finish() // only draws
 		p.step, p.bar = "", nil
 	}
+}
+
+// newFileBar draws nothing unless standard error is a terminal.
+func (c *console) newFileBar(path string, totalBytes int64) importer.ProgressBar {
+	return c.newBar(path, totalBytes, progressbar.OptionSetVisibility(isTerminal(c.err)), progressbar.OptionShowBytes(true))
 }

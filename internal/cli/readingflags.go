@@ -9,6 +9,7 @@ import (
 
 	"github.com/rekap/rekap/internal/importer/readings"
 	"github.com/rekap/rekap/internal/importer/readings/stamp"
+	"github.com/rekap/rekap/internal/settings"
 )
 
 type readingFlags struct {
@@ -30,7 +31,7 @@ type readingFlags struct {
 func (f *readingFlags) Validate() error {
 	options := f.options()
 	return errors.Join(options.Validate(),
-		checkThat((f.Device == "" || f.DeviceColumn == "") && (!f.DeviceFromName || f.Device+f.DeviceColumn == ""),
+		settings.Require((f.Device == "" || f.DeviceColumn == "") && (!f.DeviceFromName || f.Device+f.DeviceColumn == ""),
 			"give only one of --device, --device-from-name and --device-column"))
 }
 

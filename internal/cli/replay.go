@@ -6,11 +6,11 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/rekap/rekap/internal/app"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/pkg/event"
 	"github.com/rekap/rekap/services/joiner"
 	"github.com/rekap/rekap/services/perekap"
-	"github.com/rekap/rekap/services/sink"
 )
 
 type replayCommand struct {
@@ -35,53 +35,29 @@ func (cmd *replayCommand) Help() string {
 }
 
 func (cmd *replayCommand) Run(ctx context.Context, c *console) error {
-	flags := &serverFlags{LogLevel: "warn", Connector: cmd.Connector, StopTimeout: duration{9 * time.Second}}
-	return runProcess(ctx, c, flags, func(ctx context.Context, p *process) error {
-		return cmd.Stores.inspect(ctx, p, func(i *inspection) error {
-			if err := i.Sink.Kafka.Ping(ctx); err != nil {
-				return err
-			}
-			progress := newStepProgress(c, true)
-			defer progress.clear()
-			i.Perekap.Engine.CacheBytes = cmd.Runtime.CacheMB << 20
-			if cmd.Join != "" {
-				return cmd.replayJoin(ctx, progress, i)
-			}
-			return cmd.replaySummaries(ctx, progress, p, i)
-		})
-	})
-}
-
-func (cmd *replayCommand) replaySummaries(ctx context.Context, c *stepProgress, p *process, i *inspection) (err error) {
-	if cmd.Apply && i.SinkRuns != nil && *i.SinkRuns {
-		return fmt.Errorf("perekap is running in `rekap up`; stop that, and run this again")
-	}
-	config := i.Perekap
-	if config.History, err = sink.OpenHistory(ctx, i.Sink); err != nil {
+	stores, err := cmd.Stores.settings()
+	if err != nil {
 		return err
 	}
+	options := (&serverFlags{LogLevel: "warn", Connector: cmd.Connector, StopTimeout: duration{9 * time.Second}}).options(c)
+	progress := newStepProgress(c, true)
+	replay := &app.Replay{Stores: stores, State: cmd.Runtime.settings(), Apply: cmd.Apply, SessionTimeout: cmd.SessionTimeout.Duration, Progress: progress}
+	if cmd.Join != "" {
+		out := newRowWriter(c.out, cmd.Output.Format, column{name: "key"}, column{name: "time"}, column{name: "result"})
+		return replay.Join(ctx, options, cmd.Join, func(missed []stream.Record) error {
+			progress.Clear()
+			return out.write(missedRows(missed))
+		}, func(result joiner.ReplayResult) error { return cmd.concludeJoin(c, result) })
+	}
+	changed := cmd.Rules.changes()
 	out := newRowWriter(c.out, cmd.Output.Format,
 		column{name: "id_perangkat"}, column{name: "jam_window"}, column{name: "log"}, column{name: "table"}, column{name: "state"})
-	config.Changed, config.Progress = cmd.Rules.changes(), c.show
-	config.Report = func(differences []perekap.Difference) error {
-		c.clear()
+	return replay.Summaries(ctx, options, changed, func(differences []perekap.Difference) error {
+		progress.Clear()
 		return out.write(differenceRows(differences))
-	}
-	var result perekap.ReplayResult
-	if cmd.Apply {
-		runtime, configErr := cmd.Runtime.config(p, config.Engine.Kafka, i.journals, nil)
-		if configErr != nil {
-			return configErr
-		}
-		config.Engine.Stores = runtime.Stores
-		result, err = perekap.Apply(ctx, config, cmd.SessionTimeout.Duration+2*time.Second)
-	} else {
-		result, err = perekap.Replay(ctx, config)
-	}
-	if c.clear(); err != nil {
-		return err
-	}
-	return cmd.conclude(c.console, result, config.Changed != perekap.ChangedRules{})
+	}, func(result perekap.ReplayResult) error {
+		return cmd.conclude(c, result, changed != perekap.ChangedRules{})
+	})
 }
 
 func (cmd *replayCommand) conclude(c *console, result perekap.ReplayResult, rulesGiven bool) error {
@@ -123,22 +99,15 @@ func differenceRows(differences []perekap.Difference) [][]string {
 	return rows
 }
 
-func (cmd *replayCommand) replayJoin(ctx context.Context, c *stepProgress, i *inspection) error {
-	out := newRowWriter(c.out, cmd.Output.Format, column{name: "key"}, column{name: "time"}, column{name: "result"})
-	result, err := joiner.Replay(ctx, joiner.ReplayConfig{
-		File: cmd.Join, Engine: i.Perekap.Engine, Journals: i.journals, Apply: cmd.Apply, Progress: c.show,
-		Report: func(missed []stream.Record) error {
-			rows := make([][]string, len(missed))
-			for i, r := range missed {
-				rows[i] = []string{string(r.Key), time.UnixMilli(r.TimeMs).UTC().Format(time.RFC3339Nano), string(r.Value)}
-			}
-			c.clear()
-			return out.write(rows)
-		},
-	})
-	if c.clear(); err != nil {
-		return err
+func missedRows(missed []stream.Record) [][]string {
+	rows := make([][]string, len(missed))
+	for i, r := range missed {
+		rows[i] = []string{string(r.Key), time.UnixMilli(r.TimeMs).UTC().Format(time.RFC3339Nano), string(r.Value)}
 	}
+	return rows
+}
+
+func (cmd *replayCommand) concludeJoin(c *console, result joiner.ReplayResult) error {
 	text := fmt.Sprintf("%d of %d pairs were missed", result.Missed, result.Pairs)
 	if result.NotCheckable > 0 {
 		text += "; " + strconv.FormatInt(result.NotCheckable, 10) + " not checkable"
@@ -149,7 +118,8 @@ func (cmd *replayCommand) replayJoin(ctx context.Context, c *stepProgress, i *in
 	for _, warning := range result.Warnings {
 		c.say("warning: %s", warning)
 	}
-	switch c.say("%s", text); {
+	c.say("%s", text)
+	switch {
 	case result.Missed == 0:
 		return nil
 	case cmd.Apply:

@@ -4,9 +4,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rekap/rekap/internal/kafka"
-	"github.com/rekap/rekap/internal/runtime/engine"
-	"github.com/rekap/rekap/internal/runtime/state"
+	"github.com/rekap/rekap/internal/app"
+	"github.com/rekap/rekap/internal/settings"
 )
 
 // runtimeFlags are those of every service that keeps state.
@@ -19,28 +18,16 @@ type runtimeFlags struct {
 
 func (f *runtimeFlags) Validate() error {
 	var err error
-	f.Redis, err = secretOf("--redis", f.Redis, f.RedisFile)
+	f.Redis, err = app.Secret("--redis", f.Redis, f.RedisFile)
 	f.RedisFile = "" // so that a second call changes nothing
 	return errors.Join(
 		err,
-		checkThat(f.CommitInterval.Duration >= time.Millisecond && f.CommitInterval.Duration <= time.Minute,
+		settings.Require(f.CommitInterval.Duration >= time.Millisecond && f.CommitInterval.Duration <= time.Minute,
 			"--commit-interval must be from 1ms to 1m"),
-		checkThat(f.CacheMB >= 1 && f.CacheMB <= 1<<20, "--cache-mb must be from 1 to 1048576"),
+		settings.Require(f.CacheMB >= 1 && f.CacheMB <= 1<<20, "--cache-mb must be from 1 to 1048576"),
 	)
 }
 
-// config lacks the job's names. The stores are those to use unless Redis is given.
-func (f *runtimeFlags) config(p *process, cluster *kafka.Cluster, journals engine.Journals, stores state.Stores) (engine.Config, error) {
-	if f.Redis != "" {
-		redis, err := state.OpenRedis(f.Redis)
-		if err != nil {
-			return engine.Config{}, usagef("--redis: %w", err)
-		}
-		p.atExit(redis.Close)
-		stores = redis
-	}
-	return engine.Config{
-		Kafka: cluster, Journals: journals, Stores: stores,
-		CommitInterval: f.CommitInterval.Duration, CacheBytes: f.CacheMB << 20, Log: p.log,
-	}, nil
+func (f *runtimeFlags) settings() app.State {
+	return app.State{Redis: f.Redis, CommitInterval: f.CommitInterval.Duration, CacheBytes: f.CacheMB << 20}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/rekap/rekap/internal/app"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -72,7 +73,7 @@ func TestUnsafeSettingsAreRefusedWithoutQuotingSecrets(t *testing.T) {
 func TestSecretFilesAsEditorsSaveThem(t *testing.T) {
 	t.Parallel()
 	for _, content := range []string{"a#b", "a#b\n", "\ufeffa#b\r\n", "# note\r\r a#b\t\rold", "\xff\xfea\x00#\x00b\x00\r\x00\n\x00"} {
-		if got, err := secretOf("--token", "", secretFile(t, content)); got != "a#b" || err != nil {
+		if got, err := app.Secret("--token", "", secretFile(t, content)); got != "a#b" || err != nil {
 			t.Errorf("%q: got %q, %v", content, got, err)
 		}
 	}

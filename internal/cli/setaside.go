@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/rekap/rekap/internal/server/api"
+	"github.com/rekap/rekap/internal/remote"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -33,7 +33,7 @@ type jobFlag struct {
 // explain adds the way to name a job to the error for an address without perekap.
 func (f jobFlag) explain(err error) error {
 	if f.Name == "" && status.Code(err) == codes.Unimplemented {
-		return fmt.Errorf("%s (perekap), or name a join or a connector with --name", plainMessage(err))
+		return fmt.Errorf("%s (perekap), or name a join or a connector with --name", remote.Message(err))
 	}
 	return err
 }
@@ -62,50 +62,27 @@ func (cmd *setAsideListCommand) Run(ctx context.Context, c *console) error {
 	}
 	defer r.Close()
 	request := &rekapv1.ListSetAsideRequest{Name: cmd.Job.Name, Reason: cmd.Reason, DeviceIds: cmd.Devices.Device}
-	list := r.printSetAsideGroups
+	list := c.printSetAsideGroups
 	if cmd.Records {
-		list = r.printSetAsideRecords
+		list = c.printSetAsideRecords
 	}
-	listed, err := list(ctx, request, cmd.Output.Format)
+	listed, err := list(ctx, r, request, cmd.Output.Format)
 	switch {
 	case err != nil:
 		return cmd.Job.explain(err)
-	case listed.records == 0 && !cmd.Records:
+	case listed.Records == 0 && !cmd.Records:
 		c.say("no record that matches is set aside")
-	case listed.records > 0 && listed.clearToken != "":
+	case listed.Records > 0 && listed.ClearToken != "":
 		name := ""
 		if cmd.Job.Name != "" {
 			name = " --name " + cmd.Job.Name
 		}
-		c.say("to delete these and no later ones: rekap set-aside clear%s --through %s", name, listed.clearToken)
+		c.say("to delete these and no later ones: rekap set-aside clear%s --through %s", name, listed.ClearToken)
 	}
 	return nil
 }
 
-// setAsideListing is what a whole list came to.
-type setAsideListing struct {
-	records                int
-	clearToken, retryToken string
-}
-
-func (r *remote) listSetAside(
-	ctx context.Context, request *rekapv1.ListSetAsideRequest, visit func([]*rekapv1.SetAsideRecord) error,
-) (listed setAsideListing, err error) {
-	request.PageSize = api.MaxPageSize
-	err = eachPage(ctx, r, r.SetAside.ListSetAside, request, &request.PageToken, func(page *rekapv1.ListSetAsideResponse, _ bool) error {
-		listed.records, listed.clearToken = listed.records+len(page.GetRecords()), page.GetClearToken()
-		listed.retryToken = page.GetRetryToken()
-		return visit(page.GetRecords())
-	})
-	return listed, err
-}
-
-func (r *remote) eachSetAside(ctx context.Context, request *rekapv1.ListSetAsideRequest, visit func([]*rekapv1.SetAsideRecord) error) error {
-	_, err := r.listSetAside(ctx, request, visit)
-	return err
-}
-
-func (r *remote) printSetAsideRecords(ctx context.Context, request *rekapv1.ListSetAsideRequest, format string) (setAsideListing, error) {
+func (c *console) printSetAsideRecords(ctx context.Context, r *remote.Client, request *rekapv1.ListSetAsideRequest, format string) (remote.SetAsideListing, error) {
 	columns := []column{
 		{name: "reason"}, {name: "device"}, {name: "topic"}, {name: "partition", numeric: true}, {name: "offset", numeric: true}, {name: "detail"}, {name: "value"},
 	}
@@ -113,17 +90,17 @@ func (r *remote) printSetAsideRecords(ctx context.Context, request *rekapv1.List
 	if withKeys {
 		columns = append(columns, column{name: "key"})
 	}
-	out := newRowWriter(r.out, format, columns...)
-	return r.listSetAside(ctx, request, func(records []*rekapv1.SetAsideRecord) error { return out.write(setAsideRows(records, withKeys)) })
+	out := newRowWriter(c.out, format, columns...)
+	return r.ListSetAside(ctx, request, func(records []*rekapv1.SetAsideRecord) error { return out.write(setAsideRows(records, withKeys)) })
 }
 
-func (r *remote) printSetAsideGroups(ctx context.Context, request *rekapv1.ListSetAsideRequest, format string) (setAsideListing, error) {
+func (c *console) printSetAsideGroups(ctx context.Context, r *remote.Client, request *rekapv1.ListSetAsideRequest, format string) (remote.SetAsideListing, error) {
 	groups := setAsideGroups{}
-	listed, err := r.listSetAside(ctx, request, groups.add)
+	listed, err := r.ListSetAside(ctx, request, groups.add)
 	if err != nil {
 		return listed, err
 	}
-	return listed, newRowWriter(r.out, format, column{name: "reason"}, column{name: "device"}, column{name: "records", numeric: true},
+	return listed, newRowWriter(c.out, format, column{name: "reason"}, column{name: "device"}, column{name: "records", numeric: true},
 		column{name: "last_time"}, column{name: "last_detail"}).write(groups.rows())
 }
 

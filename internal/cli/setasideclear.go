@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 
+	"github.com/rekap/rekap/internal/remote"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -35,21 +36,21 @@ func (cmd *setAsideClearCommand) Run(ctx context.Context, c *console) error {
 		c.say("cleared the records of that list")
 		return nil
 	}
-	listed, err := r.printSetAsideGroups(ctx, &rekapv1.ListSetAsideRequest{Name: cmd.Job.Name}, cmd.Output.Format)
+	listed, err := c.printSetAsideGroups(ctx, r, &rekapv1.ListSetAsideRequest{Name: cmd.Job.Name}, cmd.Output.Format)
 	if err != nil {
 		return cmd.Job.explain(err)
 	}
-	if listed.records > 0 {
-		if err := cmd.clear(ctx, r, listed.clearToken); err != nil {
+	if listed.Records > 0 {
+		if err := cmd.clear(ctx, r, listed.ClearToken); err != nil {
 			return err
 		}
 	}
-	c.say("set-aside records cleared: %d", listed.records)
+	c.say("set-aside records cleared: %d", listed.Records)
 	return nil
 }
 
-func (cmd *setAsideClearCommand) clear(ctx context.Context, r *remote, token string) error {
-	return cmd.Job.explain(r.persist(ctx, func(ctx context.Context) error {
+func (cmd *setAsideClearCommand) clear(ctx context.Context, r *remote.Client, token string) error {
+	return cmd.Job.explain(r.Call(ctx, func(ctx context.Context) error {
 		_, err := r.SetAside.ClearSetAside(ctx, &rekapv1.ClearSetAsideRequest{Name: cmd.Job.Name, ClearToken: token})
 		return err
 	}))

@@ -4,12 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/tidwall/gjson"
-
+	"github.com/rekap/rekap/internal/importer"
 	"github.com/rekap/rekap/internal/runtime/stream"
-	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/perekap"
 )
@@ -38,7 +35,7 @@ func (cmd *setAsideRetryCommand) Run(ctx context.Context, c *console) error {
 	var sent, refused, ofOtherDevices int
 	var jumps perekap.ClockJumps
 	request := &rekapv1.ListSetAsideRequest{Reason: cmd.Reason}
-	listed, err := r.listSetAside(ctx, request, func(records []*rekapv1.SetAsideRecord) error {
+	listed, err := r.ListSetAside(ctx, request, func(records []*rekapv1.SetAsideRecord) error {
 		// The devices are chosen here, since only a retry that leaves none out ends the warning.
 		all, chosen := len(records), cmd.Devices.Device
 		records = slices.DeleteFunc(records, func(r *rekapv1.SetAsideRecord) bool {
@@ -48,11 +45,11 @@ func (cmd *setAsideRetryCommand) Run(ctx context.Context, c *console) error {
 		if !cmd.TrustClock {
 			records = slices.DeleteFunc(records, jumps.Add)
 		}
-		lines := make([]*line, len(records))
+		lines := make([]*importer.Line, len(records))
 		for i, record := range records {
-			lines[i] = retryLine(record)
+			lines[i] = importer.RetryLine(record)
 		}
-		if err := r.store(ctx, lines, true); err != nil {
+		if err := importer.Store(ctx, r, lines, true); err != nil {
 			return err
 		}
 		for i, l := range lines {
@@ -77,34 +74,16 @@ func (cmd *setAsideRetryCommand) Run(ctx context.Context, c *console) error {
 		c.say("not sent: %s. If those dates are true, add --trust-clock", jump)
 	}
 	if sent > 0 && refused+ofOtherDevices == 0 {
-		err = r.persist(ctx, func(ctx context.Context) error {
-			_, err := r.SetAside.MarkRetried(ctx, &rekapv1.MarkRetriedRequest{RetryToken: listed.retryToken})
+		err = r.Call(ctx, func(ctx context.Context) error {
+			_, err := r.SetAside.MarkRetried(ctx, &rekapv1.MarkRetriedRequest{RetryToken: listed.RetryToken})
 			return err
 		})
 	}
 	if err == nil && cmd.Wait {
-		err = r.Drain(ctx, r.patience)
+		err = r.Drain(ctx, r.Timeout)
 	}
 	if err == nil && refused > 0 {
 		err = fmt.Errorf("perekam refused %d; give it the --valid-range that perekap has", refused)
 	}
 	return err
-}
-
-// retryLine gives a conflicting event its distinct id, and leaves the rest of the envelope as it is.
-func retryLine(record *rekapv1.SetAsideRecord) *line {
-	l := new(line)
-	l.Envelope = strings.ToValidUTF8(string(record.GetValue()), "\uFFFD")
-	l.Event, l.Fault = event.Parse(l.Envelope)
-	if l.Fault != nil || record.GetReason() != stream.ReasonConflict {
-		return l
-	}
-	l.Event.ID = l.Event.DistinctID()
-	if id := gjson.Get(l.Envelope, event.FieldID); id.Index > 0 {
-		l.Envelope = l.Envelope[:id.Index] + `"` + l.Event.ID + `"` + l.Envelope[id.Index+len(id.Raw):]
-	}
-	if e, err := event.Parse(l.Envelope); err != nil || e != l.Event { // the id is inside Kafka Connect's wrapping
-		l.Envelope = string(l.Event.AppendJSON(nil))
-	}
-	return l
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/rekap/rekap/internal/remote"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/pkg/client"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -34,7 +35,7 @@ func (cmd *statusCommand) Run(ctx context.Context, c *console) error {
 	var outcome error
 	for _, process := range processes {
 		if process.Err != nil {
-			c.say("rekap: %s", plainMessage(process.Err))
+			c.say("rekap: %s", remote.Message(process.Err))
 			outcome = errReported
 		}
 	}

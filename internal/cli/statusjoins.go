@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/rekap/rekap/internal/remote"
 	"github.com/rekap/rekap/internal/server/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
@@ -50,7 +51,7 @@ func (r *report) addJoins(ctx context.Context, c *console, flags *clientFlags) e
 		if err != nil {
 			return err
 		}
-		attempt, cancel := context.WithTimeout(ctx, firstContactPatience)
+		attempt, cancel := context.WithTimeout(ctx, remote.FirstContactTimeout)
 		// If the figures are not known, the joiner's warnings say why.
 		response, _ := joiner.Joins.ListJoins(attempt, &rekapv1.ListJoinsRequest{PageSize: api.MaxPageSize})
 		cancel()
@@ -70,10 +71,7 @@ func (r *report) addJoins(ctx context.Context, c *console, flags *clientFlags) e
 }
 
 func (r *report) writeJoins(out io.Writer, format string) error {
-	columns := []column{{name: "join"}, {name: "topic"}}
-	for _, name := range []string{"read", "matched", "waiting", "expired", "applied", "skipped", "set_aside", "late"} {
-		columns = append(columns, column{name: name, numeric: true})
-	}
+	columns := append([]column{{name: "join"}, {name: "topic"}}, numericColumns("read", "matched", "waiting", "expired", "applied", "skipped", "set_aside", "late")...)
 	var rows [][]string
 	for _, j := range r.Joins {
 		for _, s := range []joinSideReport{j.Left, j.Right} {

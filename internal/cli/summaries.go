@@ -12,7 +12,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/rekap/rekap/internal/remote"
 	"github.com/rekap/rekap/internal/server/api"
+	"github.com/rekap/rekap/internal/settings"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -49,8 +51,8 @@ func (cmd *summariesCommand) Validate() error {
 	_, known := periods[cmd.Every]
 	above, below := cmd.Above.value, cmd.Below.value
 	return errors.Join(
-		checkThat(known, "--every must be day, week or month"),
-		checkThat(above == nil || below == nil || *above >= *below, "--above is less than --below, so every row would match; swap them"),
+		settings.Require(known, "--every must be day, week or month"),
+		settings.Require(above == nil || below == nil || *above >= *below, "--above is less than --below, so every row would match; swap them"),
 	)
 }
 
@@ -68,14 +70,14 @@ func (cmd *summariesCommand) Run(ctx context.Context, c *console) (err error) {
 		return err
 	}
 	if cmd.From != "" && cmd.To != "" && request.GetEndTime().AsTime().Before(request.GetStartTime().AsTime()) {
-		return usagef("--to is before --from; swap them")
+		return settings.Usagef("--to is before --from; swap them")
 	}
 	r, err := cmd.Client.dial(c)
 	if err != nil {
 		return err
 	}
 	defer r.Close()
-	printed, err := r.printSummaries(ctx, request, func(*rekapv1.Summary) bool { return true }, cmd.Output.Format)
+	printed, err := c.printSummaries(ctx, r, request, func(*rekapv1.Summary) bool { return true }, cmd.Output.Format)
 	if err == nil && printed == 0 {
 		c.say("no summaries match; `rekap status` shows what has been read")
 	}
@@ -90,12 +92,12 @@ func (cmd *summariesCommand) bound(flag, text string) (*timestamppb.Timestamp, e
 	return timestamppb.New(at), err
 }
 
-func (r *remote) printSummaries(
-	ctx context.Context, request *rekapv1.ListSummariesRequest, include func(*rekapv1.Summary) bool, format string,
+func (c *console) printSummaries(
+	ctx context.Context, r *remote.Client, request *rekapv1.ListSummariesRequest, include func(*rekapv1.Summary) bool, format string,
 ) (printed int, err error) {
-	out := newSummaryWriter(r.out, format)
+	out := newSummaryWriter(c.out, format)
 	request.PageSize = api.MaxPageSize
-	err = eachPage(ctx, r, r.History.ListSummaries, request, &request.PageToken, func(page *rekapv1.ListSummariesResponse, last bool) error {
+	err = remote.EachPage(ctx, r, r.History.ListSummaries, request, &request.PageToken, func(page *rekapv1.ListSummariesResponse, last bool) error {
 		summaries := slices.DeleteFunc(page.GetSummaries(), func(s *rekapv1.Summary) bool { return !include(s) })
 		if printed += len(summaries); len(summaries) == 0 && !last {
 			return nil // a table's header waits for the rows that decide its widths
@@ -139,7 +141,7 @@ func (cmd *watchCommand) Run(ctx context.Context, c *console) error {
 		var watch grpc.ServerStreamingClient[rekapv1.WatchSummariesResponse]
 		var response *rekapv1.WatchSummariesResponse
 		// The watch outlives the attempt that opens it, so it takes the command's context.
-		err := r.persist(ctx, func(context.Context) (err error) {
+		err := r.Call(ctx, func(context.Context) (err error) {
 			if watch, err = r.Summaries.WatchSummaries(ctx, &rekapv1.WatchSummariesRequest{DeviceIds: cmd.Devices.Device}); err == nil {
 				response, err = watch.Recv()
 			}
@@ -154,9 +156,9 @@ func (cmd *watchCommand) Run(ctx context.Context, c *console) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		if !opened || !mayPass(err) {
+		if !opened || !remote.IsTransient(err) {
 			return err
 		}
-		c.say("the watch was cut (%s); starting again from the latest values", plainMessage(err))
+		c.say("the watch was cut (%s); starting again from the latest values", remote.Message(err))
 	}
 }

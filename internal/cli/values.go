@@ -8,6 +8,7 @@ import (
 
 	"github.com/rekap/rekap/internal/serde/calendar"
 	"github.com/rekap/rekap/internal/serde/timespan"
+	"github.com/rekap/rekap/internal/settings"
 	"github.com/rekap/rekap/pkg/event"
 )
 
@@ -40,7 +41,7 @@ func parseInstant(flag, text string, in zone) (time.Time, error) {
 			return calendar.FirstInstant(wall, cmp.Or(in.Location, time.UTC)), nil
 		}
 	}
-	return time.Time{}, usagef("%s: %q is not a time; write 2026-11-07, 2026-11-07T08:00 or 2026-11-07T08:00:00+07:00", flag, text)
+	return time.Time{}, settings.Usagef("%s: %q is not a time; write 2026-11-07, 2026-11-07T08:00 or 2026-11-07T08:00:00+07:00", flag, text)
 }
 
 // degrees is a temperature in °C. Its value is nil if it was not given.

@@ -2,11 +2,8 @@ package cli
 
 import (
 	"context"
-	"errors"
 
-	"github.com/rekap/rekap/internal/runtime/jobstatus"
-	"github.com/rekap/rekap/internal/server"
-	"github.com/rekap/rekap/internal/server/gateway"
+	"github.com/rekap/rekap/internal/app"
 )
 
 type webCommand struct {
@@ -22,50 +19,5 @@ func (cmd *webCommand) Help() string {
 }
 
 func (cmd *webCommand) Run(ctx context.Context, c *console) error {
-	return runProcess(ctx, c, &cmd.Server, func(ctx context.Context, p *process) error {
-		services, err := (&clientFlags{Addr: cmd.Addr, Credentials: cmd.Credentials, Insecure: cmd.Server.Insecure}).dial(c, gateway.DialOptions()...)
-		if err != nil {
-			return err
-		}
-		p.atExit(services.Close)
-		if err := p.openListeners(); err != nil {
-			return err
-		}
-		p.announcePage()
-		// One answer is enough: showing which services are down is part of the page's work.
-		reach := func(ctx context.Context) error {
-			if err := services.Ping(ctx); err != nil {
-				return errors.New(plainMessage(err))
-			}
-			return nil
-		}
-		return p.serve(ctx, func(context.Context) error {
-			p.log.Info("ready")
-			return nil
-		}, server.Service{
-			Name: "web", Routes: gateway.Routes(services.Client), Checks: []jobstatus.Check{{Name: "services", Probe: reach}},
-			Run: func(ctx context.Context) error { <-ctx.Done(); return nil },
-		})
-	})
-}
-
-// hostPage adds the page and the gateway of `rekap up` to p.companions.
-func (p *process) hostPage() error {
-	own, err := p.self()
-	if err != nil {
-		return err
-	}
-	p.companions = append(p.companions, server.Companion{Routes: gateway.Routes(own)})
-	p.announcePage()
-	return nil
-}
-
-func (p *process) announcePage() {
-	scheme := "http"
-	if p.flags.Access.TLSCert != "" {
-		scheme = "https"
-	}
-	if !p.private {
-		p.log.Info("serving the page", "url", scheme+"://"+p.http.Addr().String()+"/")
-	}
+	return app.Web(ctx, cmd.Server.options(c), cmd.Addr, (*app.Credentials)(&cmd.Credentials))
 }

@@ -2,7 +2,6 @@ package joiner
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"time"
@@ -16,37 +15,29 @@ import (
 
 const surveyCapacity = 1_000_000
 
+// Advice is what Advise finds.
+type Advice = advise.Advice
+
 // Advise reads a join's inputs to their present end, without touching its group,
-// and returns what each window would catch, as "table", "csv" or "json".
-func Advise(ctx context.Context, cluster *kafka.Cluster, file, format string, log *slog.Logger) (string, error) {
+// and returns what each window would catch.
+func Advise(ctx context.Context, cluster *kafka.Cluster, file string, log *slog.Logger) (*Advice, error) {
 	j, err := spec.ReadFile(file)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	if j.Kind != spec.StreamStream {
-		return "", fmt.Errorf("%s: a %s join has no window to advise on; `rekap status` explains what it misses", file, j.Kind)
+		return nil, fmt.Errorf("%s: a %s join has no window to advise on; `rekap status` explains what it misses", file, j.Kind)
 	}
 	if err := cluster.Ping(ctx); err != nil {
-		return "", err
+		return nil, err
 	}
 	survey := advise.NewSurvey(surveyCapacity)
 	for _, side := range spec.Sides {
 		if err := surveySide(ctx, cluster, j, side, survey, log); err != nil {
-			return "", err
+			return nil, err
 		}
 	}
-	advice, err := survey.Advise(j)
-	switch {
-	case err != nil:
-		return "", err
-	case format == "json":
-		text, err := json.Marshal(advice)
-		return string(text) + "\n", err
-	case format == "csv":
-		return advice.CSV(), nil
-	default:
-		return advice.Text(), nil
-	}
+	return survey.Advise(j)
 }
 
 func surveySide(ctx context.Context, cluster *kafka.Cluster, j *spec.Join, side spec.Side, survey *advise.Survey, log *slog.Logger) error {

@@ -50,6 +50,11 @@ type Candidate struct {
 	Recommended  bool  `json:"recommended"`
 }
 
+// Window describes the candidate as a join's file would.
+func (c Candidate) Window() string {
+	return spec.Window{Before: milliseconds(c.BeforeMs), After: milliseconds(c.AfterMs)}.Describe()
+}
+
 // ladder is the windows that people choose.
 var ladder = []time.Duration{
 	time.Second, 5 * time.Second, 15 * time.Second, time.Minute, 5 * time.Minute, 15 * time.Minute,

@@ -1,4 +1,4 @@
-package cli
+package importer
 
 import (
 	"bufio"
@@ -14,6 +14,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/rekap/rekap/internal/remote"
+	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -46,7 +48,7 @@ type topicPartition struct {
 	partition int32
 }
 
-func (r *remote) perekapState(ctx context.Context) perekapState {
+func readPerekapState(ctx context.Context, r *remote.Client) perekapState {
 	for _, process := range r.Status(ctx) {
 		for _, service := range process.Services {
 			if service.GetBooks() == nil || len(service.GetInputs()) == 0 {
@@ -157,37 +159,56 @@ func (s *setAsideSearch) match() error {
 	})
 }
 
-// reportSetAside is for an import whose rows have all been processed.
-func (im *importer) reportSetAside(ctx context.Context) error {
+// TrackRows makes the import remember its rows for ReportSetAside, until release is called.
+func (im *Importer) TrackRows(ctx context.Context) (release func()) {
+	im.sent = &sentRows{before: readPerekapState(ctx, im.remote)}
+	return im.sent.close
+}
+
+// SendAndWait returns when the rows show in the summaries and their history, and reports those that were set aside.
+func (im *Importer) SendAndWait(ctx context.Context) error {
+	defer im.TrackRows(ctx)()
+	if err := im.Send(ctx); err != nil || !im.ReadAny() {
+		return err
+	}
+	if err := im.remote.Drain(ctx, im.remote.Timeout); err != nil {
+		return fmt.Errorf("the readings are accepted, but cannot be queried yet: %w", err)
+	}
+	return im.ReportSetAside(ctx)
+}
+
+// ReportSetAside prints how many of the tracked rows were set aside. All of them must have been processed.
+func (im *Importer) ReportSetAside(ctx context.Context) error {
 	byReason, err := im.findSetAside(ctx)
 	if err != nil {
-		return fmt.Errorf("the readings are processed, but it is not known whether any was set aside: %s; see `rekap set-aside`", plainMessage(err))
+		return fmt.Errorf("the readings are processed, but it is not known whether any was set aside: %s; see `rekap set-aside`", remote.Message(err))
 	}
 	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
 		rows := fmt.Sprintf("%d rows of this import were", byReason[reason])
 		if byReason[reason] == 1 {
 			rows = "1 row of this import was"
 		}
-		im.say("%s set aside as %s, and not counted; `rekap set-aside --reason %[2]s --records` shows each with its cause", rows, reason)
-		im.faulty = true
+		im.remote.Say("%s set aside as %s, and not counted; `rekap set-aside --reason %[2]s --records` shows each with its cause", rows, reason)
+		im.failed = true
 	}
 	return nil
 }
 
-func (im *importer) findSetAside(ctx context.Context) (byReason map[string]int64, err error) {
-	before, after := im.sent.before, im.perekapState(ctx)
+func (im *Importer) findSetAside(ctx context.Context) (byReason map[string]int64, err error) {
+	before, after := im.sent.before, readPerekapState(ctx, im.remote)
 	if after.known && after.setAside == before.setAside {
 		return nil, nil
 	}
 	// The backlog that the import found may account for some of the rise in the books.
 	expected := after.setAside - before.setAside - before.backlog
-	for deadline := time.Now().Add(setAsideVisibleWithin); ; time.Sleep(100 * time.Millisecond) {
-		search := &setAsideSearch{sent: im.sent, unmatched: map[uint64]setAsideCopies{}, byReason: map[string]int64{}}
-		if err := im.eachSetAside(ctx, new(rekapv1.ListSetAsideRequest), search.add); err != nil {
-			return nil, err
-		}
-		if search.listed >= expected || time.Now().After(deadline) {
-			return search.byReason, search.match()
-		}
+	var search *setAsideSearch
+	err = retry.Poll(ctx, 100*time.Millisecond, setAsideVisibleWithin, func() (bool, error) {
+		search = &setAsideSearch{sent: im.sent, unmatched: map[uint64]setAsideCopies{}, byReason: map[string]int64{}}
+		_, err := im.remote.ListSetAside(ctx, new(rekapv1.ListSetAsideRequest), search.add)
+		return search.listed >= expected, err
+	})
+	if err != nil && !errors.Is(err, retry.ErrTimeout) {
+		return nil, err
 	}
+	return search.byReason, search.match()
 }

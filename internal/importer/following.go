@@ -1,4 +1,4 @@
-package cli
+package importer
 
 import (
 	"context"
@@ -21,33 +21,34 @@ import (
 	"github.com/rekap/rekap/internal/importer/follow"
 	"github.com/rekap/rekap/internal/importer/readings"
 	"github.com/rekap/rekap/internal/importer/readings/table"
+	"github.com/rekap/rekap/internal/remote"
 )
 
 // followers is one `import --follow`.
 type followers struct {
-	remote    *remote
-	files     *fileSet
+	remote    *remote.Client
+	files     *Files
 	data      string
 	addresses []string
 	group     *errgroup.Group
-	faulty    atomic.Bool
+	failed    atomic.Bool
 }
 
-// followFiles runs until it is stopped, or one of the files cannot be followed.
-func (cmd *importCommand) followFiles(ctx context.Context, r *remote, files *fileSet) error {
-	r.tireless = true
-	f := &followers{remote: r, files: files, data: cmd.Data, addresses: cmd.Client.Addr}
+// Follow sends the files and the matches of patterns as they grow, until ctx ends or one of them cannot be followed.
+// It keeps its positions in the data folder, apart for each list of addresses. See Importer.Failed for its result.
+func Follow(ctx context.Context, r *remote.Client, files *Files, data string, addresses []string) (failed bool, err error) {
+	f := &followers{remote: r, files: files, data: data, addresses: addresses}
 	f.group, ctx = errgroup.WithContext(ctx)
 	var patterns []string
-	names := &matches{followers: f, folders: folderByName{}, known: map[string]*match{}}
-	for _, path := range cmd.Files {
+	names := &matches{followers: f, folders: FolderByName{}, known: map[string]*match{}}
+	for _, path := range files.Paths {
 		if isPattern(path) {
 			patterns = append(patterns, path)
-		} else if err := names.folders.add(path); err != nil && files.options.DeviceFromName {
-			return fmt.Errorf("%s: %w", path, err)
+		} else if err := names.folders.Add(path); err != nil && files.Options.DeviceFromName {
+			return false, fmt.Errorf("%s: %w", path, err)
 		}
 	}
-	for _, path := range cmd.Files {
+	for _, path := range files.Paths {
 		if !slices.Contains(patterns, path) {
 			f.group.Go(func() error { return f.follow(ctx, path, 0) })
 		}
@@ -55,27 +56,31 @@ func (cmd *importCommand) followFiles(ctx context.Context, r *remote, files *fil
 	if len(patterns) > 0 {
 		f.group.Go(func() error { return names.watch(ctx, patterns) })
 	}
-	if err := f.group.Wait(); err != nil || !f.faulty.Load() {
-		return err
-	}
-	return errReported
+	err = f.group.Wait()
+	return f.failed.Load(), err
 }
+
+// noBar is for a followed file, which has no end.
+type noBar struct{}
+
+func (noBar) Set64(int64) error { return nil }
+func (noBar) Clear() error      { return nil }
 
 // follow returns nil at a stop, and once the file has been still for as long as idle, unless that is 0.
 func (f *followers) follow(ctx context.Context, path string, idle time.Duration) error {
-	own := *f.remote
-	im := &importer{remote: &own, files: f.files, following: &following{positionPath: f.positionPath(path)}}
-	from, err := im.following.load(&f.files.options)
+	im := New(f.remote.WaitingForever(), f.files, func(string, int64) ProgressBar { return noBar{} })
+	im.following = &following{positionPath: f.positionPath(path)}
+	from, err := im.following.load(&f.files.Options)
 	if err == nil {
 		file := follow.File{
 			FS: os.DirFS(filepath.Dir(path)), Name: filepath.Base(path), Idle: idle,
-			Notify: func(notice string) { im.say("%s: %s", path, notice) },
+			Notify: func(notice string) { im.remote.Say("%s: %s", path, notice) },
 		}
-		im.say("%s: following, with its position in %s; stop with Ctrl-C", path, im.following.positionPath)
+		im.remote.Say("%s: following, with its position in %s; stop with Ctrl-C", path, im.following.positionPath)
 		err = file.Follow(ctx, from, func(pass *follow.Pass) error { return im.sendPass(ctx, path, pass) })
 	}
-	if im.faulty {
-		f.faulty.Store(true)
+	if im.failed {
+		f.failed.Store(true)
 	}
 	if refusal, ok := errors.AsType[*readings.Refusal](err); ok && ctx.Err() == nil {
 		return f.refuse(path, refusal)
@@ -88,12 +93,13 @@ func (f *followers) follow(ctx context.Context, path string, idle time.Duration)
 
 // refuse gives the command for all the files and patterns, as one position folder serves them all.
 func (f *followers) refuse(path string, refusal *readings.Refusal) error {
-	if example := refusal.Example; example != nil && example.Device != f.files.options.Device && !slices.Equal(f.files.paths, []string{path}) {
+	if example := refusal.Example; example != nil && example.Device != f.files.Options.Device && !slices.Equal(f.files.Paths, []string{path}) {
 		example.Device, example.DeviceFromName = "", example.DeviceColumn == ""
 	}
-	one := *f.files
-	one.paths = []string{path}
-	return one.refuse("The import stopped there, and will go on from there.", map[string]*readings.Refusal{path: refusal})
+	return &Refused{
+		Consequence: "The import stopped there, and will go on from there.",
+		Paths:       []string{path}, ByPath: map[string]*readings.Refusal{path: refusal},
+	}
 }
 
 func (f *followers) positionPath(path string) string {
@@ -139,32 +145,32 @@ func (f *following) load(options *readings.Options) (position follow.Position, e
 	return position, nil
 }
 
-func (im *importer) sendPass(ctx context.Context, path string, pass *follow.Pass) error {
+func (im *Importer) sendPass(ctx context.Context, path string, pass *follow.Pass) error {
 	im.following.pass = pass
 	reminder := time.AfterFunc(3*time.Second, func() {
-		im.say("%s: waiting for rows that settle how to read it; `rekap import --dry-run` says what is missing", path)
+		im.remote.Say("%s: waiting for rows that settle how to read it; `rekap import --dry-run` says what is missing", path)
 	})
-	reader, err := readings.Follow(path, pass, im.files.options, readings.CarriedHead{Earlier: im.following.note.Head, Keep: im.following.keepHead})
+	reader, err := readings.Follow(path, pass, im.files.Options, readings.CarriedHead{Earlier: im.following.note.Head, Keep: im.following.keepHead})
 	reminder.Stop()
 	if errors.Is(err, table.ErrNoRows) && pass.Ended() { // it was rotated away before its first row; the next may do better
-		im.faulty = im.faulty || !errors.Is(err, table.ErrEmpty)
-		im.say("%s: %v", path, err)
+		im.failed = im.failed || !errors.Is(err, table.ErrEmpty)
+		im.remote.Say("%s: %v", path, err)
 		return nil
 	}
 	if err != nil {
 		return err
 	}
 	im.sayNotes(path, reader)
-	var ended error
-	if err := im.sendFile(ctx, path, reader, &ended); err != nil || errors.Is(ended, io.EOF) {
+	ended, err := im.sendFile(ctx, path, reader)
+	if err != nil || errors.Is(ended, io.EOF) {
 		return err
 	}
 	return ended
 }
 
 // unsent leaves out the lines that an earlier run has dealt with.
-func (f *following) unsent(batch []*line) []*line {
-	return slices.DeleteFunc(batch, func(l *line) bool { return !f.pass.Take(l.Line) })
+func (f *following) unsent(batch []*Line) []*Line {
+	return slices.DeleteFunc(batch, func(l *Line) bool { return !f.pass.Take(l.Line) })
 }
 
 // keepHead stores the head at once unless a batch is sure to follow.

@@ -1,4 +1,4 @@
-package cli
+package importer
 
 import (
 	"context"
@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/rekap/rekap/internal/settings"
 )
 
 const (
@@ -29,7 +31,7 @@ func isPattern(path string) bool {
 // matches follows the files that come to match some patterns.
 type matches struct {
 	*followers
-	folders folderByName
+	folders FolderByName
 	known   map[string]*match
 	open    atomic.Int64
 }
@@ -46,10 +48,10 @@ func (m *matches) watch(ctx context.Context, patterns []string) error {
 		for _, pattern := range patterns {
 			found, err := filepath.Glob(pattern)
 			if err != nil {
-				return usagef("%s: %w", pattern, err)
+				return settings.Usagef("%s: %w", pattern, err)
 			}
 			if len(found) == 0 && !said {
-				m.remote.say("%s: waiting for a file that matches", pattern)
+				m.remote.Say("%s: waiting for a file that matches", pattern)
 			}
 			paths = append(paths, found...)
 		}
@@ -69,10 +71,10 @@ func (m *matches) update(ctx context.Context, paths []string) error {
 	for _, path := range paths {
 		present[path] = true
 		info, err := os.Stat(path)
-		if err != nil || !info.Mode().IsRegular() || slices.Contains(m.files.paths, path) {
+		if err != nil || !info.Mode().IsRegular() || slices.Contains(m.files.Paths, path) {
 			continue
 		}
-		if err := m.folders.add(path); err != nil && m.files.options.DeviceFromName {
+		if err := m.folders.Add(path); err != nil && m.files.Options.DeviceFromName {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 		if err := m.start(ctx, path, info); err != nil {

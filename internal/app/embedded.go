@@ -1,4 +1,4 @@
-package cli
+package app
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/embedded"
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/settings"
 )
 
 func (p *process) claimFolder(data string) (err error) {
@@ -45,7 +46,7 @@ func (p *process) embedKafka(ctx context.Context, address string, takeOver bool,
 		defaults = defaults[1:]
 	}
 	if resolved, err := net.ResolveTCPAddr("tcp", address); address != "" && err == nil && (resolved.IP == nil || resolved.IP.IsUnspecified()) {
-		return nil, nil, usagef("--kafka-listen: the broker tells its clients to connect to this address, so it cannot be a wildcard; give one of this host's")
+		return nil, nil, settings.Usagef("--kafka-listen: the broker tells its clients to connect to this address, so it cannot be a wildcard; give one of this host's")
 	}
 	listener, err := p.listen("--kafka-listen", address, defaults...)
 	if err != nil {

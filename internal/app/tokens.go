@@ -1,4 +1,4 @@
-package cli
+package app
 
 import (
 	"cmp"
@@ -12,12 +12,13 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/settings"
 )
 
 const tokenFileInterval = time.Second
 
 // readTokens returns every token that it can read, also with an error about the others.
-func (f *accessFlags) readTokens() (server.Tokens, error) {
+func (f *Access) readTokens() (server.Tokens, error) {
 	tokens := server.Tokens{}
 	return tokens, errors.Join(
 		addTokens(tokens, server.Read, f.ReadToken, f.ReadTokenFile),
@@ -31,7 +32,7 @@ func addTokens(tokens server.Tokens, kind server.Rights, token, path string) (fi
 	flag := "--" + kind.String() + "-token"
 	if token != "" {
 		if err := tokens.Add(kind, strings.TrimSpace(token)); err != nil {
-			first = usagef("%s: %w", flag, err)
+			first = settings.Usagef("%s: %w", flag, err)
 		}
 	}
 	if path == "" {
@@ -40,7 +41,7 @@ func addTokens(tokens server.Tokens, kind server.Rights, token, path string) (fi
 	lines, err := readSecretLines(flag+"-file", path)
 	for i, line := range lines {
 		if err := tokens.Add(kind, line); err != nil && first == nil {
-			first = usagef("%s-file: token %d: %w", flag, i+1, err)
+			first = settings.Usagef("%s-file: token %d: %w", flag, i+1, err)
 		}
 	}
 	return cmp.Or(first, err)
@@ -48,7 +49,7 @@ func addTokens(tokens server.Tokens, kind server.Rights, token, path string) (fi
 
 // reloadTokens makes the server admit what the files hold, until ctx ends. A file that is emptied, removed
 // or partly wrong admits only what can be read of it, so no mistake keeps a withdrawn token alive.
-func (f *accessFlags) reloadTokens(ctx context.Context, access *server.Access, log *slog.Logger) {
+func (f *Access) reloadTokens(ctx context.Context, access *server.Access, log *slog.Logger) {
 	if f.ReadTokenFile == "" && f.WriteTokenFile == "" && f.AdminTokenFile == "" {
 		return
 	}
@@ -69,14 +70,14 @@ func (f *accessFlags) reloadTokens(ctx context.Context, access *server.Access, l
 			log.Info("reloaded the tokens", "added", added, "withdrawn", withdrawn)
 		}
 		if err != nil && err.Error() != reported {
-			log.Warn("only the tokens that can be read are admitted", "cause", oneLine(err.Error()))
+			log.Warn("only the tokens that can be read are admitted", "cause", strings.ReplaceAll(err.Error(), "\n", "; "))
 		}
 		reported = fmt.Sprint(err)
 	}
 }
 
 // tokenSource returns a client's token. That of a file follows the file, as long as the file holds a token.
-func (f *credentialFlags) tokenSource() (func() string, error) {
+func (f *Credentials) tokenSource() (func() string, error) {
 	token, err := f.readToken()
 	if err != nil || f.TokenFile == "" {
 		return func() string { return token }, err
@@ -96,13 +97,13 @@ func (f *credentialFlags) tokenSource() (func() string, error) {
 	}, nil
 }
 
-func (f *credentialFlags) readToken() (string, error) {
-	token, err := secretOf("--token", strings.TrimSpace(f.Token), f.TokenFile)
+func (f *Credentials) readToken() (string, error) {
+	token, err := Secret("--token", strings.TrimSpace(f.Token), f.TokenFile)
 	if err != nil || token == "" {
 		return "", err
 	}
 	if err := server.CheckToken(token); err != nil {
-		return "", usagef("--token: %w; give one of the server's", err)
+		return "", settings.Usagef("--token: %w; give one of the server's", err)
 	}
 	return token, nil
 }

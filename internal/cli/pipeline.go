@@ -2,11 +2,12 @@ package cli
 
 import (
 	"errors"
-	"log/slog"
 	"time"
 
+	"github.com/rekap/rekap/internal/app"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/settings"
 	"github.com/rekap/rekap/pkg/event"
 )
 
@@ -39,53 +40,43 @@ func (f *kafkaConfigFlag) Validate() error {
 	if f.KafkaConfig == "" {
 		return nil
 	}
-	text, err := readSecretFile("--kafka-config", f.KafkaConfig)
+	text, err := app.ReadSecretFile("--kafka-config", f.KafkaConfig)
 	if err != nil {
 		return err
 	}
 	if f.properties, err = kafka.ParseProperties(text); err != nil {
-		return usagef("--kafka-config: %w", err)
+		return settings.Usagef("--kafka-config: %w", err)
 	}
 	return nil
 }
 
 func checkKafkaName(flag, name string) error {
 	if err := stream.CheckName(name); err != nil {
-		return usagef("%s: %w", flag, err)
+		return settings.Usagef("%s: %w", flag, err)
 	}
 	return nil
-}
-
-func checkThat(holds bool, rule string) error {
-	if holds {
-		return nil
-	}
-	return usagef("%s", rule)
 }
 
 func (f *pipelineFlags) Validate() error {
 	return errors.Join(
 		checkKafkaName("--events-topic", f.EventsTopic),
 		checkKafkaName("--summaries-topic", f.SummariesTopic),
-		checkThat(f.EventsTopic != f.SummariesTopic, "--events-topic and --summaries-topic must differ"),
-		checkThat(f.Partitions >= 1 && f.SummariesPartitions >= 1, "a topic needs at least 1 partition"),
-		checkThat(f.Replication >= 0, "--replication cannot be negative"),
-		checkThat(f.SessionTimeout.Duration >= time.Second && f.SessionTimeout.Duration <= 5*time.Minute,
+		settings.Require(f.EventsTopic != f.SummariesTopic, "--events-topic and --summaries-topic must differ"),
+		settings.Require(f.Partitions >= 1 && f.SummariesPartitions >= 1, "a topic needs at least 1 partition"),
+		settings.Require(f.Replication >= 0, "--replication cannot be negative"),
+		settings.Require(f.SessionTimeout.Duration >= time.Second && f.SessionTimeout.Duration <= 5*time.Minute,
 			"--session-timeout must be from 1s to 5m"),
 	)
 }
 
-func (f *pipelineFlags) kafka(brokers string, log *slog.Logger) kafka.Config {
-	return kafka.Config{
-		Brokers: brokers, Properties: f.Login.properties, TrustTopicNames: f.TrustTopicNames,
-		Replication: f.Replication, SessionTimeout: f.SessionTimeout.Duration, Log: log,
+func (f *pipelineFlags) settings(brokers string) app.Pipeline {
+	return app.Pipeline{
+		Kafka: kafka.Config{
+			Brokers: brokers, Properties: f.Login.properties, TrustTopicNames: f.TrustTopicNames,
+			Replication: f.Replication, SessionTimeout: f.SessionTimeout.Duration,
+		},
+		Events:            kafka.TopicSpec{Name: f.EventsTopic, Partitions: f.Partitions, Retention: f.EventsRetention.Duration},
+		Summaries:         kafka.TopicSpec{Name: f.SummariesTopic, Partitions: f.SummariesPartitions, Retention: f.SummariesRetention.Duration},
+		SetAsideRetention: f.SetAsideRetention.Duration, Valid: f.ValidRange, TakeOver: f.TakeOver,
 	}
-}
-
-func (f *pipelineFlags) events() kafka.TopicSpec {
-	return kafka.TopicSpec{Name: f.EventsTopic, Partitions: f.Partitions, Retention: f.EventsRetention.Duration}
-}
-
-func (f *pipelineFlags) summaries() kafka.TopicSpec {
-	return kafka.TopicSpec{Name: f.SummariesTopic, Partitions: f.SummariesPartitions, Retention: f.SummariesRetention.Duration}
 }

@@ -1,4 +1,4 @@
-package cli
+package app
 
 import (
 	"context"
@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/alecthomas/kong"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -24,9 +23,11 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/client"
+	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -65,7 +66,7 @@ func (c caller) deserves(call string) string {
 func TestEveryCallIsGuardedByTokens(t *testing.T) {
 	t.Parallel()
 	// Tokens hold on loopback, and with --insecure.
-	up := startUp(t, nil, "--insecure", "--read-token", readToken, "--write-token", writeToken, "--admin-token", adminToken)
+	up := startUp(t, nil, Options{Insecure: true, Access: Access{ReadToken: readToken, WriteToken: writeToken, AdminToken: adminToken}})
 	up.tryEveryCall(t, map[string]caller{
 		"no token":      {},
 		"unknown token": {token: readToken + "x"},
@@ -80,7 +81,7 @@ func TestEveryCallIsGuardedByMutualTLS(t *testing.T) {
 	t.Parallel()
 	authority := testenv.NewAuthority(t)
 	own := authority.Issue()
-	flags := []string{"--tls-cert", own.CertFile, "--tls-key", own.KeyFile, "--tls-client-ca", authority.CertFile}
+	access := Access{TLSCert: own.CertFile, TLSKey: own.KeyFile, TLSClientCA: authority.CertFile}
 	callers := map[string]caller{
 		"no certificate":      {},
 		"another authority":   {certificate: new(testenv.NewAuthority(t).Issue("rekap-admin"))},
@@ -92,7 +93,7 @@ func TestEveryCallIsGuardedByMutualTLS(t *testing.T) {
 		"admin, as a proxy":   {certificate: new(authority.Issue("rekap-admin")), token: writeToken},
 		"a token nobody gave": {token: writeToken},
 	}
-	startUp(t, &authority, flags...).tryEveryCall(t, callers)
+	startUp(t, &authority, Options{Access: access}).tryEveryCall(t, callers)
 }
 
 // runningUp is `rekap up` in the test's process, since only there can its routes be listed.
@@ -103,15 +104,28 @@ type runningUp struct {
 	rpcs, routes []string
 }
 
-func startUp(t *testing.T, authority *testenv.Certificate, flags ...string) *runningUp {
-	cmd, up := new(upCommand), &runningUp{authority: authority}
-	_, err := kong.Must(cmd).Parse(append(flags, "--data", t.TempDir(), "--join", testenv.Path("examples/join/orders.yaml"), "--log-level", "error"))
-	testenv.Must(t, err)
+func startUp(t *testing.T, authority *testenv.Certificate, options Options) *runningUp {
+	up, everything := &runningUp{authority: authority}, &Up{Data: t.TempDir(), Services: Services{
+		Pipeline: Pipeline{
+			Kafka:  kafka.Config{SessionTimeout: 10 * time.Second},
+			Events: kafka.TopicSpec{Name: "events", Partitions: 1}, Summaries: kafka.TopicSpec{Name: "summaries", Partitions: 1}, Valid: event.DefaultRange(),
+		},
+		State:   State{CommitInterval: 100 * time.Millisecond, CacheBytes: 1 << 20},
+		Perekam: &Perekam{QueueBytes: 1 << 20, SpoolBytes: 1 << 20, DeliveryTimeout: testenv.Patience},
+		Perekap: &Perekap{Group: "group", Store: "store", Window: time.Hour, Horizon: time.Hour, SilentAfter: time.Hour},
+		Sink:    &Sink{Name: "sink"},
+		Joins:   []string{testenv.Path("examples/join/orders.yaml")},
+	}}
+	options.StopTimeout, options.Log = testenv.Patience, testenv.Log(t)
 	ready, stopped := make(chan struct{}), make(chan error, 1)
 	go func() {
-		stopped <- runProcess(t.Context(), &console{err: t.Output(), command: "up"}, &cmd.Server, func(ctx context.Context, p *process) error {
+		stopped <- runProcess(t.Context(), &options, func(ctx context.Context, p *process) error {
 			p.private = true
-			services, err := cmd.services(ctx, p)
+			a := &assembly{process: p, Services: &everything.Services}
+			if _, err := everything.open(ctx, a); err != nil {
+				return err
+			}
+			services, err := everything.services(ctx, a)
 			if err != nil {
 				return err
 			}

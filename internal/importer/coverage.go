@@ -1,4 +1,4 @@
-package cli
+package importer
 
 import (
 	"maps"
@@ -48,8 +48,9 @@ func (c *coverage) add(e *event.Event) {
 	}
 }
 
-// query returns a request for at least the covered windows, and a test for exactly those.
-func (c *coverage) query(window time.Duration) (*rekapv1.ListSummariesRequest, func(*rekapv1.Summary) bool) {
+// Covered returns a request for at least the windows of the rows that were sent, and a test for exactly those.
+func (im *Importer) Covered(window time.Duration) (*rekapv1.ListSummariesRequest, func(*rekapv1.Summary) bool) {
+	c := &im.covered
 	request := &rekapv1.ListSummariesRequest{EndTime: timestamppb.New(c.all.last.Add(time.Nanosecond))}
 	if start := timestamppb.New(c.all.first.Add(-window + time.Nanosecond)); start.IsValid() {
 		request.StartTime = start

@@ -1,0 +1,173 @@
+package app
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/rekap/rekap/internal/check"
+	"github.com/rekap/rekap/internal/database"
+	"github.com/rekap/rekap/internal/embedded"
+	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/state"
+	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/settings"
+	"github.com/rekap/rekap/services/joiner"
+	"github.com/rekap/rekap/services/perekam"
+	"github.com/rekap/rekap/services/perekap"
+	"github.com/rekap/rekap/services/sink"
+)
+
+// Serve runs one of the services on its own, against Apache Kafka, until ctx ends.
+func Serve(ctx context.Context, options *Options, services *Services) error {
+	return runProcess(ctx, options, func(ctx context.Context, p *process) error {
+		if err := p.openListeners(); err != nil {
+			return err
+		}
+		a := &assembly{process: p, Services: services}
+		if err := a.connectStores(services.Pipeline.Kafka, engine.Changelog{}, state.NewMemory()); err != nil {
+			return err
+		}
+		service, err := a.only()
+		if err != nil {
+			return err
+		}
+		return p.serve(ctx, p.logReady, service)
+	})
+}
+
+// assembly builds a process's services on its stores.
+type assembly struct {
+	*process
+	*Services
+	// runtime lacks the names that each job has of its own.
+	runtime engine.Config
+	// data is the data folder, if the process has one.
+	data string
+	// history is set once the sink is built.
+	history sink.Config
+}
+
+// connectStores takes the state stores to use unless Redis is given.
+func (a *assembly) connectStores(config kafka.Config, journals engine.Journals, stores state.Stores) error {
+	cluster, err := a.connect(config)
+	if err != nil {
+		return err
+	}
+	a.lag = &check.CommittedLag{Kafka: cluster, Events: a.Pipeline.Events.Name, Summaries: a.Pipeline.Summaries.Name}
+	a.runtime = engine.Config{
+		Kafka: cluster, Journals: journals, TakeOver: a.Pipeline.TakeOver,
+		CommitInterval: a.State.CommitInterval, CacheBytes: a.State.CacheBytes, Log: a.log,
+	}
+	a.runtime.Stores, err = a.openStateStores(a.State.Redis, stores)
+	return err
+}
+
+func (p *process) openStateStores(redisURL string, withoutRedis state.Stores) (state.Stores, error) {
+	if redisURL == "" {
+		return withoutRedis, nil
+	}
+	redis, err := state.OpenRedis(redisURL)
+	if err != nil {
+		return nil, settings.Usagef("--redis: %w", err)
+	}
+	p.atExit(redis.Close)
+	return redis, nil
+}
+
+// only builds the one service whose settings are given.
+func (a *assembly) only() (server.Service, error) {
+	switch {
+	case a.Perekam != nil:
+		return a.perekam()
+	case a.Perekap != nil:
+		return a.perekap(), nil
+	case a.Sink != nil:
+		return a.sink()
+	default:
+		return a.joiner()
+	}
+}
+
+func (a *assembly) perekam() (server.Service, error) {
+	own := a.Perekam
+	config := perekam.Config{
+		Kafka: a.runtime.Kafka, Events: a.Pipeline.Events, Valid: a.Pipeline.Valid, Log: a.log.With("service", "perekam"),
+		QueueBytes: own.QueueBytes, DeliveryTimeout: own.DeliveryTimeout, SpoolDir: own.SpoolDir, SpoolBytes: own.SpoolBytes,
+	}
+	if a.folder != nil {
+		config.SpoolDir = cmp.Or(own.SpoolDir, a.folder.SpoolPath())
+	}
+	if a.folder != nil && a.folder.Broker() != nil {
+		config.Embedded = a.folder.Broker()
+	}
+	service, err := perekam.New(config)
+	if err != nil {
+		return service, err
+	}
+	return a.withPlugin(service, perekam.FileSource(config, own.ImportDir)), nil
+}
+
+func (a *assembly) perekap() server.Service {
+	return check.WithLagTimes(perekap.New(a.perekapConfig()), a.runtime.Kafka)
+}
+
+func (a *assembly) perekapConfig() perekap.Config {
+	own, runtime := a.Perekap, a.runtime
+	runtime.Group, runtime.Store, runtime.Log = own.Group, own.Store, a.log.With("service", "perekap")
+	return perekap.Config{
+		Engine: runtime, Events: a.Pipeline.Events, Summaries: a.Pipeline.Summaries,
+		SetAsideRetention: a.Pipeline.SetAsideRetention, Valid: a.Pipeline.Valid,
+		Window: own.Window, Grace: own.Grace, Horizon: own.Horizon, SilentAfter: own.SilentAfter,
+		AmendLate: own.AmendLate, FlatSummaries: own.FlatSummaries,
+	}
+}
+
+func (a *assembly) sink() (server.Service, error) {
+	a.history = sink.Config{
+		Kafka: a.runtime.Kafka, Summaries: a.Pipeline.Summaries, Window: a.Sink.Window, TakeOver: a.Pipeline.TakeOver,
+		SessionTimeout: a.Pipeline.Kafka.SessionTimeout, SetAsideRetention: a.Pipeline.SetAsideRetention, Log: a.log.With("service", "sink"),
+	}
+	if err := a.openHistory(&a.history, a.Sink, a.data); err != nil {
+		return server.Service{}, err
+	}
+	if a.history.DB == nil {
+		a.history.Log.Warn("without --db, summaries are written only once a connector for them is registered")
+	}
+	service, plugin := sink.New(a.history)
+	return a.withPlugin(check.WithLagTimes(service, a.runtime.Kafka), plugin), nil
+}
+
+// openHistory names the history and opens its database: that of --db, of a connector's file, or in a data folder, if there is one.
+func (p *process) openHistory(config *sink.Config, own *Sink, data string) (err error) {
+	config.Name, config.Table, config.View = own.Name, own.Table, own.View
+	p.atExit(func() error {
+		if config.DB == nil {
+			return nil
+		}
+		return config.DB.Close()
+	})
+	if own.DB != "" {
+		config.DB, err = database.Open(own.DB)
+		if err != nil {
+			return settings.Usagef("--db: %w", err)
+		}
+	}
+	if err := config.TakeFile(p.connectors); err != nil {
+		return settings.Usagef("--connector: %w", err)
+	}
+	if config.DB == nil && data != "" {
+		config.DB, err = database.OpenSQLite(embedded.HistoryPath(data))
+	}
+	return err
+}
+
+func (a *assembly) joiner() (server.Service, error) {
+	runtime := a.runtime
+	runtime.Log = a.log.With("service", "joiner")
+	service, err := joiner.New(joiner.Config{
+		Files: a.Joins, Engine: runtime, SetAsideRetention: a.Pipeline.SetAsideRetention,
+		Topics: kafka.TopicSpec{Partitions: a.Pipeline.Events.Partitions, Retention: a.Pipeline.Events.Retention},
+	})
+	return check.WithLagTimes(service, runtime.Kafka), err
+}

@@ -1,0 +1,145 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rekap/rekap/internal/check"
+	"github.com/rekap/rekap/internal/embedded"
+	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/state"
+	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/pkg/client"
+	"github.com/rekap/rekap/services/sink"
+)
+
+// The page's checks wait this long for a sink that is behind and does not move.
+const upSinkTimeout = 5 * time.Second
+
+// Up is every service in one process, with embedded stores in place of those that are not given.
+type Up struct {
+	Services
+	Data, KafkaListen string
+	// Limits are those of the page's checks.
+	Limits check.Limits
+	// Private means that no other program needs to find the process.
+	Private bool
+	// Work, if set, runs once the services are ready, with a client of the process.
+	Work func(context.Context, *client.Client) (keepServing bool, err error)
+}
+
+// Run serves until ctx ends, or Work says to stop.
+func (u *Up) Run(ctx context.Context, options *Options) error {
+	return runProcess(ctx, options, func(ctx context.Context, p *process) error {
+		p.private = u.Private
+		a := &assembly{process: p, Services: &u.Services}
+		retention, err := u.open(ctx, a)
+		if err != nil {
+			return err
+		}
+		services, err := u.services(ctx, a)
+		if err != nil {
+			return err
+		}
+		finished := false
+		err = p.serve(ctx, func(ctx context.Context) error {
+			if retention != nil {
+				retention.Start(ctx)
+			}
+			keepServing, err := u.work(ctx, p)
+			finished = ctx.Err() == nil
+			if keepServing && finished {
+				p.log.Info("ready; stop with Ctrl-C")
+			} else {
+				p.stop()
+			}
+			return err
+		}, services...)
+		if !finished && u.Work != nil && (err == nil || errors.Is(err, context.Canceled)) {
+			return errors.New("stopped before the summaries were printed; running it again is safe")
+		}
+		return err
+	})
+}
+
+func (u *Up) work(ctx context.Context, p *process) (keepServing bool, err error) {
+	if u.Work == nil {
+		return true, nil
+	}
+	own, err := p.self()
+	if err != nil {
+		return false, err
+	}
+	return u.Work(ctx, own)
+}
+
+// open claims the folder and the ports, and connects the stores. It returns the embedded broker's retention, if there is such a broker.
+func (u *Up) open(ctx context.Context, a *assembly) (*embedded.Retention, error) {
+	if u.Pipeline.Kafka.Brokers == "" || u.Sink.DB == "" {
+		a.data = u.Data
+		if err := a.claimFolder(u.Data); err != nil {
+			return nil, err
+		}
+	}
+	if err := a.openListeners(); err != nil {
+		return nil, err
+	}
+	return u.connectStores(ctx, a)
+}
+
+// services come in the order in which status lists them. The sink is built first, as its table may be refused.
+func (u *Up) services(ctx context.Context, a *assembly) ([]server.Service, error) {
+	if err := a.hostPage(); err != nil {
+		return nil, err
+	}
+	sink, err := a.sink()
+	if err != nil {
+		return nil, err
+	}
+	system := &check.System{Perekap: replayConfig(a.perekapConfig()), Sink: a.history, SinkRuns: new(true), Joins: u.Joins}
+	if err := admitTable(ctx, a.history, &system.Perekap.Engine); err != nil {
+		return nil, err
+	}
+	if u.Pipeline.Kafka.Brokers == "" {
+		system.Data = u.Data
+	}
+	u.Limits.SinkPatience = upSinkTimeout
+	a.companions = append(a.companions, check.OnDemand(u.Limits, system))
+
+	perekam, err := a.perekam()
+	services := []server.Service{perekam, a.perekap(), sink}
+	if err != nil || len(u.Joins) == 0 {
+		return services, err
+	}
+	joiner, err := a.joiner()
+	return append(services, joiner), err
+}
+
+func (u *Up) connectStores(ctx context.Context, a *assembly) (*embedded.Retention, error) {
+	config := u.Pipeline.Kafka
+	if config.Brokers != "" {
+		return nil, a.connectStores(config, engine.Changelog{}, state.NewMemory())
+	}
+	outbox, broker, err := a.embedKafka(ctx, u.KafkaListen, u.Pipeline.TakeOver, &config)
+	if err != nil {
+		return nil, err
+	}
+	a.log.Info("running an embedded broker", "kafka", config.Brokers, "data", u.Data)
+	if err := a.connectStores(config, outbox, outbox.Stores()); err != nil {
+		return nil, err
+	}
+	retention := broker.Retention(outbox, a.runtime.Kafka, u.Pipeline.Summaries.Name, a.log)
+	a.companions = append(a.companions, server.Companion{Run: retention.Run})
+	return retention, nil
+}
+
+// admitTable refuses a table of summaries that is not the job's.
+func admitTable(ctx context.Context, history sink.Config, job *engine.Config) error {
+	return sink.Admit(ctx, history, func(ctx context.Context) (kafka.Owner, error) {
+		state, err := job.Journals.StateID(ctx, job)
+		return kafka.Owner{Job: job.Group, State: cmp.Or(state, "new")}, err
+	})
+}
