@@ -175,7 +175,7 @@ func (p *perekapPair) takeOver(signal syscall.Signal) time.Duration {
 	p.processes[victim].Signal(signal)
 	p.processes[victim].AwaitExit()
 	p.cluster.Produce(probes...)
-	ctx, cancel := context.WithTimeout(p.b.Context(), testenv.Patience)
+	ctx, cancel := context.WithTimeout(p.b.Context(), testenv.Timeout)
 	defer cancel()
 	var took time.Duration
 	testenv.Must(p.b, p.cluster.Read(ctx, "bench", p.summaries.Name, 0, extent.End, func(batch stream.Batch) bool {

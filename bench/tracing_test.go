@@ -65,7 +65,7 @@ func ratePipeline(b *testing.B, rekap string, calls int, environment []string) f
 	c, err := client.Dial([]string{address})
 	testenv.Must(b, err)
 	defer c.Close()
-	testenv.Eventually(b, func() error { return c.Drain(b.Context(), testenv.Patience) })
+	testenv.Eventually(b, func() error { return c.Drain(b.Context(), testenv.Timeout) })
 
 	started := time.Now()
 	var sending errgroup.Group
@@ -83,7 +83,7 @@ func ratePipeline(b *testing.B, rekap string, calls int, environment []string) f
 		})
 	}
 	testenv.Must(b, sending.Wait())
-	testenv.Must(b, c.Drain(b.Context(), testenv.Patience))
+	testenv.Must(b, c.Drain(b.Context(), testenv.Timeout))
 	took := time.Since(started)
 
 	var counted int64

@@ -86,7 +86,8 @@ func printAll(ctx context.Context, c *client.Client, label string, request *reka
 			fmt.Printf("%s from %s: count %d, mean %.2f, min %.2f, max %.2f\n",
 				label, s.GetWindowStart().AsTime().Format(time.RFC3339), s.GetCount(), s.GetMeanC(), s.GetMinC(), s.GetMaxC())
 		}
-		if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
+		request.PageToken = page.GetNextPageToken()
+		if request.GetPageToken() == "" {
 			return nil
 		}
 	}

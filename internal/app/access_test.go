@@ -111,12 +111,12 @@ func startUp(t *testing.T, authority *testenv.Certificate, options Options) *run
 			Events: kafka.TopicSpec{Name: "events", Partitions: 1}, Summaries: kafka.TopicSpec{Name: "summaries", Partitions: 1}, Valid: event.DefaultRange(),
 		},
 		State:   State{CommitInterval: 100 * time.Millisecond, CacheBytes: 1 << 20},
-		Perekam: &Perekam{QueueBytes: 1 << 20, SpoolBytes: 1 << 20, DeliveryTimeout: testenv.Patience},
+		Perekam: &Perekam{QueueBytes: 1 << 20, SpoolBytes: 1 << 20, DeliveryTimeout: testenv.Timeout},
 		Perekap: &Perekap{Group: "group", Store: "store", Window: time.Hour, Horizon: time.Hour, SilentAfter: time.Hour},
 		Sink:    &Sink{Name: "sink"},
 		Joins:   []string{testenv.Path("examples/join/orders.yaml")},
 	}}
-	options.StopTimeout, options.Log = testenv.Patience, testenv.Log(t)
+	options.StopTimeout, options.Log = testenv.Timeout, testenv.Log(t)
 	ready, stopped := make(chan struct{}), make(chan error, 1)
 	go func() {
 		stopped <- runProcess(t.Context(), &options, func(ctx context.Context, p *process) error {
@@ -173,7 +173,7 @@ func (up *runningUp) survey(ctx context.Context, p *process) error {
 	}
 	const envelope = `{"event_id":"e","occurred_at":"2020-01-01T08:05:00Z","data":{"id_perangkat":"x","suhu_c":24.5}}`
 	_, err = own.Ingest.RecordEvents(ctx, &rekapv1.RecordEventsRequest{Events: []*rekapv1.Event{{Envelope: envelope}}})
-	if err = errors.Join(err, own.Drain(ctx, testenv.Patience)); err != nil {
+	if err = errors.Join(err, own.Drain(ctx, testenv.Timeout)); err != nil {
 		return err
 	}
 	connection, err := grpc.NewClient(up.grpc, p.pipe.DialOption(), grpc.WithTransportCredentials(insecure.NewCredentials()))
@@ -258,7 +258,7 @@ func (up *runningUp) tryEveryCall(t *testing.T, callers map[string]caller) {
 }
 
 func tryRPC(t *testing.T, connection *grpc.ClientConn, rpc string) string {
-	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Timeout)
 	defer cancel()
 	stream, err := connection.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, rpc)
 	testenv.Must(t, err)

@@ -38,7 +38,7 @@ func (c *Check) Run(ctx context.Context, options *Options) error {
 		files := &process{options: options, log: p.log, connectors: p.connectors}
 		p.connectors = nil
 		var wrongUsage error
-		c.Checker.Limits.SinkPatience = c.Stores.SinkTimeout
+		c.Checker.Limits.SinkTimeout = c.Stores.SinkTimeout
 		c.Checker.With = func(ctx context.Context, use func(*check.System)) error {
 			err := c.Stores.inspect(ctx, files, func(system *check.System) error {
 				progress := c.NewProgress()

@@ -66,7 +66,7 @@ func (s *Stores) inspect(ctx context.Context, parent *process, use func(*check.S
 		Events: kafka.TopicSpec{Name: s.EventsTopic}, Summaries: system.Sink.Summaries,
 		Grace: s.Perekap.Grace, Horizon: s.Perekap.Horizon, Valid: event.DefaultRange(),
 	})
-	system.Perekap.SinkPatience = s.SinkTimeout
+	system.Perekap.SinkTimeout = s.SinkTimeout
 	return use(system)
 }
 

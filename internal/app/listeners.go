@@ -52,7 +52,7 @@ func (p *process) open(flag, address string, defaults []string, offLoopback func
 			}
 		}
 		if listener, err = net.ListenTCP("tcp", resolved); err == nil {
-			p.atExit(func() error { _ = listener.Close(); return nil }) // its server has usually closed it
+			p.atExit(func() error { _ = listener.Close(); return nil }) // the server has usually closed the listener
 			return listener, nil
 		}
 	}
@@ -73,7 +73,7 @@ func (p *process) openListeners() (err error) {
 func (p *process) self() (*client.Client, error) {
 	own, err := client.Dial([]string{p.grpc.Addr().String()}, append(gateway.DialOptions(), p.pipe.DialOption())...)
 	if err == nil {
-		p.atExit(func() error { _ = own.Close(); return nil }) // its user may have closed it
+		p.atExit(func() error { _ = own.Close(); return nil }) // the caller may have closed the client
 	}
 	return own, err
 }

@@ -35,7 +35,8 @@ func readSecretLines(flag, path string) (lines []string, err error) {
 		return nil, err
 	}
 	for line := range strings.FieldsFuncSeq(text, isLineEnd) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' {
 			lines = append(lines, line)
 		}
 	}

@@ -106,7 +106,7 @@ func (u *Up) services(ctx context.Context, a *assembly) ([]server.Service, error
 	if u.Pipeline.Kafka.Brokers == "" {
 		system.Data = u.Data
 	}
-	u.Limits.SinkPatience = upSinkTimeout
+	u.Limits.SinkTimeout = upSinkTimeout
 	a.companions = append(a.companions, check.OnDemand(u.Limits, system))
 
 	perekam, err := a.perekam()

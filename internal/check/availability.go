@@ -65,7 +65,7 @@ func (r *round) fullDisk() error {
 	return embedded.CheckRoom(r.Data)
 }
 
-// adviseOnWrites names each cause with its cure, the most frequent first.
+// adviseOnWrites names each cause with its fix, the most frequent first.
 func (r *round) adviseOnWrites(day perekam.Writes, replicas int) string {
 	causes := slices.SortedFunc(maps.Keys(day.Causes), func(a, b perekam.Cause) int {
 		return cmp.Or(cmp.Compare(day.Causes[b], day.Causes[a]), cmp.Compare(a, b))
@@ -79,15 +79,15 @@ func (r *round) adviseOnWrites(day perekam.Writes, replicas int) string {
 
 func (r *round) explain(cause perekam.Cause, replicas int) string {
 	const seeLog = "perekam's log of that day says why"
-	outageCure := seeLog
+	outageAdvice := seeLog
 	if r.Data == "" && replicas < 3 {
-		outageCure += ". Give Kafka three brokers and the topic replication 3, so that one can be down"
+		outageAdvice += ". Give Kafka three brokers and the topic replication 3, so that one can be down"
 	}
 	switch cause {
 	case perekam.CauseOutage:
-		return "or went to the spool, as Kafka did not answer; " + outageCure
+		return "or went to the spool, as Kafka did not answer; " + outageAdvice
 	case perekam.CauseSpoolFull:
-		return "as Kafka did not answer and the spool was full; raise --spool-mb, or free room on the spool's disk; " + outageCure
+		return "as Kafka did not answer and the spool was full; raise --spool-mb, or free room on the spool's disk; " + outageAdvice
 	case perekam.CauseTopic:
 		return fmt.Sprintf("as %s refused the events; raise its max.message.bytes, as perekam's status and log advise", r.Perekap.Events.Name)
 	case perekam.CauseBrokerError:

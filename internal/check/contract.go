@@ -17,7 +17,7 @@ import (
 	"github.com/rekap/rekap/services/sink"
 )
 
-// Limits are the contract's figures.
+// Limits are the contract's thresholds.
 type Limits struct {
 	Backlog time.Duration
 	// Availability is in percent. It must hold on each of the last Days, today included.
@@ -25,8 +25,8 @@ type Limits struct {
 	Days         int
 
 	EventRetention, SummaryRetention time.Duration
-	// SinkPatience is how long a sink that is behind may stand still.
-	SinkPatience time.Duration
+	// SinkTimeout is how long a sink that is behind may stand still.
+	SinkTimeout time.Duration
 }
 
 // System is a pipeline's stores and names.
@@ -87,7 +87,8 @@ func (c check) measure(ctx context.Context, r *round, obstacle error) *rekapv1.C
 
 // decide passes a check that has no next step.
 func decide(result *rekapv1.Check, nextStep string) {
-	if result.Verdict, result.NextStep = rekapv1.Verdict_VERDICT_FAIL, nextStep; nextStep == "" {
+	result.Verdict, result.NextStep = rekapv1.Verdict_VERDICT_FAIL, nextStep
+	if nextStep == "" {
 		result.Verdict = rekapv1.Verdict_VERDICT_PASS
 	}
 }

@@ -49,7 +49,7 @@ func (r *round) judgeHistory(ctx context.Context, table *sink.History) (finding,
 	if err != nil {
 		return "", "", err
 	}
-	if behind, holding, err := table.Lag(ctx, r.SinkPatience); err != nil || behind > 0 {
+	if behind, holding, err := table.Lag(ctx, r.SinkTimeout); err != nil || behind > 0 {
 		nextStep = "`rekap status` says what holds the sink up"
 		if holding != nil {
 			nextStep = holding.String()
@@ -92,7 +92,7 @@ func (r *round) replay(ctx context.Context, result *rekapv1.Check) (err error) {
 	if config.History, err = sink.OpenHistory(ctx, r.Sink); err != nil {
 		return err
 	}
-	config.SinkPatience, config.Report = r.SinkPatience, func([]perekap.Difference) error { return nil }
+	config.SinkTimeout, config.Report = r.SinkTimeout, func([]perekap.Difference) error { return nil }
 	replayed, err := perekap.Replay(ctx, config)
 	if err != nil {
 		return err

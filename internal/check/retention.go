@@ -37,7 +37,7 @@ func (r *round) topicSettings(ctx context.Context, name string) (map[string]stri
 type bound struct {
 	keeps time.Duration
 	// cause is empty for the topic's retention time itself.
-	cause, cure string
+	cause, advice string
 }
 
 func (r *round) retention(ctx context.Context, topic string, wanted time.Duration, result *rekapv1.Check) error {
@@ -59,10 +59,10 @@ func (r *round) retention(ctx context.Context, topic string, wanted time.Duratio
 	policy := settings["cleanup.policy"]
 	deletes := policy == "" || strings.Contains(policy, "delete")
 	if deletes {
-		tighten(bound{keeps: fromMs(retentionMs), cure: byTime})
+		tighten(bound{keeps: fromMs(retentionMs), advice: byTime})
 	}
 	if strings.Contains(policy, "compact") {
-		lagMs, _ := strconv.ParseInt(settings["min.compaction.lag.ms"], 10, 64) // its default is zero
+		lagMs, _ := strconv.ParseInt(settings["min.compaction.lag.ms"], 10, 64) // the setting's default is zero
 		tighten(bound{fromMs(lagMs), ": compaction keeps only each device's last record", "cleanup.policy=delete," + byTime})
 	}
 	if bytes, err := strconv.ParseInt(settings["retention.bytes"], 10, 64); err == nil && bytes >= 0 && deletes && tightest.keeps >= wanted {
@@ -78,7 +78,7 @@ func (r *round) retention(ctx context.Context, topic string, wanted time.Duratio
 		result.Value, result.Measured = nil, "for ever"
 	}
 	if decide(result, ""); tightest.keeps < wanted {
-		decide(result, kafka.AlterCommand(topic, tightest.cure))
+		decide(result, kafka.AlterCommand(topic, tightest.advice))
 	}
 	return nil
 }
@@ -91,7 +91,7 @@ func fromMs(ms int64) time.Duration {
 }
 
 // keptWithin estimates how long the busiest partition takes to fill a size limit. It
-// goes by uncompressed records, and so errs on the short side, but never below what a partition holds.
+// relies on uncompressed records, and so errs on the short side, but never below what a partition holds.
 func (r *round) keptWithin(ctx context.Context, name string, bytes int64) (time.Duration, error) {
 	config := &r.Perekap.Engine
 	topic, err := config.Kafka.Describe(ctx, name)

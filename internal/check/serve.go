@@ -15,7 +15,7 @@ import (
 const (
 	// On demand, results are taken to be fresh for this long, and a caller waits this long for new ones.
 	freshFor       = 30 * time.Second
-	demandPatience = 3 * time.Second
+	demandTimeout  = 3 * time.Second
 	replayFreshFor = 10 * time.Minute
 )
 
@@ -28,7 +28,7 @@ type handler struct {
 
 func (h *handler) ListChecks(ctx context.Context, _ *rekapv1.ListChecksRequest) (*rekapv1.ListChecksResponse, error) {
 	if h.demands != nil {
-		ctx, cancel := context.WithTimeout(ctx, demandPatience)
+		ctx, cancel := context.WithTimeout(ctx, demandTimeout)
 		defer cancel()
 		fresh := make(chan struct{})
 		select {

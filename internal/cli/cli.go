@@ -55,7 +55,7 @@ func (c *console) say(format string, args ...any) {
 	fmt.Fprintln(c.err, printable(fmt.Sprintf(format, args...)))
 }
 
-// errReported fails a command whose faults have already been printed.
+// errReported fails a command whose errors have already been printed.
 var errReported = errors.New("already reported")
 
 func reportedIf(failed bool) error {
@@ -91,7 +91,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}
 	if len(args) == 0 {
 		parser.Stdout = stderr
-		_, _ = parser.Parse([]string{"--help"}) // only prints
+		_, _ = parser.Parse([]string{"--help"}) // the parser only prints the help
 		return exitUsage
 	}
 	command, err := parser.Parse(args)

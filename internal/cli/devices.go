@@ -41,7 +41,8 @@ func (cmd *devicesCommand) Run(ctx context.Context, c *console) error {
 			heard := device.GetLastHeardTime().AsTime()
 			rows = append(rows, []string{device.GetDeviceId(), heard.Format(time.RFC3339), strconv.FormatInt(max(0, now.Unix()-heard.Unix()), 10)})
 		}
-		if printed += len(rows); len(rows) == 0 && !last {
+		printed += len(rows)
+		if len(rows) == 0 && !last {
 			return nil
 		}
 		return out.write(rows)

@@ -20,7 +20,7 @@ type inspectFlags struct {
 	SummariesTopic string          `default:"m8-suhu-rangkuman" help:"Topic of the summaries."`
 	Perekap        groupFlags      `embed:""`
 	Sink           sinkFlags       `embed:""`
-	SinkPatience   duration        `default:"5s" help:"How long to wait for a sink that is behind and does not move."`
+	SinkTimeout    duration        `name:"sink-patience" default:"5s" help:"How long to wait for a sink that is behind and does not move."`
 }
 
 func (f *inspectFlags) Validate() error {
@@ -56,6 +56,6 @@ func (f *inspectFlags) settings() (app.Stores, error) {
 	rules.Names = f.Perekap
 	return app.Stores{
 		Brokers: f.Kafka, Data: f.Data, Login: f.Login.properties, EventsTopic: f.EventsTopic, SummariesTopic: f.SummariesTopic,
-		Perekap: *rules.settings(), Sink: *f.Sink.settings(0), SinkTimeout: f.SinkPatience.Duration,
+		Perekap: *rules.settings(), Sink: *f.Sink.settings(0), SinkTimeout: f.SinkTimeout.Duration,
 	}, err
 }

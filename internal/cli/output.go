@@ -81,7 +81,8 @@ func (w *rowWriter) writeJSON(rows [][]string) {
 	for _, row := range rows {
 		line := []byte{'{'}
 		for i, c := range w.columns {
-			if line = append(strconv.AppendQuote(line, c.name), ':'); c.numeric {
+			line = append(strconv.AppendQuote(line, c.name), ':')
+			if c.numeric {
 				line = append(line, row[i]...)
 			} else {
 				line, _ = jsontext.AppendQuote(line, row[i]) // invalid UTF-8 becomes U+FFFD

@@ -14,7 +14,7 @@ import (
 	"github.com/rekap/rekap/internal/settings"
 )
 
-const probePatience = 3 * time.Second
+const probeTimeout = 3 * time.Second
 
 // probeCommand is for health checks in an image that has no curl.
 type probeCommand struct {
@@ -34,7 +34,7 @@ func (cmd *probeCommand) Run(ctx context.Context, c *console) error {
 	if cmd.Live {
 		path = "/livez"
 	}
-	ctx, cancel := context.WithTimeout(ctx, probePatience)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	code, err := statusOf(ctx, "https://"+address+path)
 	if errors.Is(err, http.ErrSchemeMismatch) {

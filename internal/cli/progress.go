@@ -45,7 +45,7 @@ func (p *stepProgress) Show(step string, done, total int64) {
 			p.Clear()
 			p.step, p.bar = step, p.newBar(step, total, progressbar.OptionShowCount())
 		}
-		_ = p.bar.Set64(done) // only draws
+		_ = p.bar.Set64(done) // a progress bar that fails to draw does no harm
 	case time.Since(p.saidAt) < progressLineInterval:
 	case total > 0:
 		p.say("%s: %d%%", step, 100*done/total)
@@ -58,7 +58,7 @@ func (p *stepProgress) Show(step string, done, total int64) {
 
 func (p *stepProgress) Clear() {
 	if p.bar != nil {
-		_ = p.bar.Finish() // only draws
+		_ = p.bar.Finish() // a progress bar that fails to draw does no harm
 		p.step, p.bar = "", nil
 	}
 }

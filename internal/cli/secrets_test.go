@@ -20,7 +20,7 @@ func secretFile(t *testing.T, content string) string {
 }
 
 func runForOutput(t *testing.T, args ...string) (exit int, output string) {
-	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Timeout)
 	defer cancel()
 	var all strings.Builder
 	return Run(ctx, args, strings.NewReader(""), &all, &all), all.String()

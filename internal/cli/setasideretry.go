@@ -53,12 +53,12 @@ func (cmd *setAsideRetryCommand) Run(ctx context.Context, c *console) error {
 			return err
 		}
 		for i, l := range lines {
-			if l.Fault == nil {
+			if l.Err == nil {
 				sent++
 				continue
 			}
 			refused++
-			c.say("%s partition %d offset %d: %s", records[i].GetOriginTopic(), records[i].GetOriginPartition(), records[i].GetOriginOffset(), l.Fault)
+			c.say("%s partition %d offset %d: %s", records[i].GetOriginTopic(), records[i].GetOriginPartition(), records[i].GetOriginOffset(), l.Err)
 		}
 		return nil
 	})

@@ -146,7 +146,8 @@ func newReport(processes []client.Process) *report {
 				r.Books = &books{Read: b.GetRead(), Counted: b.GetCounted(), Duplicate: b.GetDuplicate(), SetAside: b.GetSetAside()}
 			}
 			for _, warning := range s.GetWarnings() {
-				if warning = s.GetName() + ": " + warning; !slices.Contains(r.Warnings, warning) {
+				warning = s.GetName() + ": " + warning
+				if !slices.Contains(r.Warnings, warning) {
 					r.Warnings = append(r.Warnings, warning)
 				}
 			}

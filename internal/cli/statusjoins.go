@@ -52,7 +52,7 @@ func (r *report) addJoins(ctx context.Context, c *console, flags *clientFlags) e
 			return err
 		}
 		attempt, cancel := context.WithTimeout(ctx, remote.FirstContactTimeout)
-		// If the figures are not known, the joiner's warnings say why.
+		// If the stats are not known, the joiner's warnings say why.
 		response, _ := joiner.Joins.ListJoins(attempt, &rekapv1.ListJoinsRequest{PageSize: api.MaxPageSize})
 		cancel()
 		for _, j := range response.GetJoins() {
@@ -76,8 +76,8 @@ func (r *report) writeJoins(out io.Writer, format string) error {
 	for _, j := range r.Joins {
 		for _, s := range []joinSideReport{j.Left, j.Right} {
 			row := []string{j.Name, s.Topic}
-			for _, figure := range []int64{s.Read, s.Matched, s.Waiting, s.Expired, s.Applied, s.Skipped, s.SetAside, s.Late} {
-				row = append(row, fmt.Sprint(figure))
+			for _, count := range []int64{s.Read, s.Matched, s.Waiting, s.Expired, s.Applied, s.Skipped, s.SetAside, s.Late} {
+				row = append(row, fmt.Sprint(count))
 			}
 			rows = append(rows, row)
 		}

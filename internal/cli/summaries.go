@@ -99,7 +99,8 @@ func (c *console) printSummaries(
 	request.PageSize = api.MaxPageSize
 	err = remote.EachPage(ctx, r, r.History.ListSummaries, request, &request.PageToken, func(page *rekapv1.ListSummariesResponse, last bool) error {
 		summaries := slices.DeleteFunc(page.GetSummaries(), func(s *rekapv1.Summary) bool { return !include(s) })
-		if printed += len(summaries); len(summaries) == 0 && !last {
+		printed += len(summaries)
+		if len(summaries) == 0 && !last {
 			return nil // a table's header waits for the rows that decide its widths
 		}
 		return writeSummaries(out, summaries)

@@ -71,7 +71,8 @@ func (w *Worker) change(ctx context.Context, name string, decide func(stored Con
 func (w *Worker) register(ctx context.Context, c Connector, replace bool) (created bool, err error) {
 	c.Remote = true
 	err = w.change(ctx, c.Name, func(stored Config) (Config, error) {
-		if created = stored == nil; !created && !replace {
+		created = stored == nil
+		if !created && !replace {
 			return nil, refuse(http.StatusConflict, "Connector %s already exists", c.Name)
 		}
 		if created && len(w.registered) >= maxRegistered {

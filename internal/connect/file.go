@@ -46,7 +46,8 @@ func read(r io.Reader, defaultName string) (Connector, error) {
 	}
 	settings, name := outer, ""
 	if inner, wrapped := outer["config"]; wrapped {
-		if settings = nil; json.Unmarshal(inner, &settings) != nil {
+		settings = nil
+		if json.Unmarshal(inner, &settings) != nil {
 			return Connector{}, errors.New("config must be a JSON object of settings")
 		}
 		if name, err = unwrap(outer); err != nil {

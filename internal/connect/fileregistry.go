@@ -76,7 +76,7 @@ func (r *fileRegistry) store(_ context.Context, name string, config Config) erro
 }
 
 func (r *fileRegistry) write(configs map[string]Config) error {
-	content, _ := json.Marshal(registryFile{registryFormat, configs}) // text only
+	content, _ := json.Marshal(registryFile{registryFormat, configs}) // strings always marshal
 	err := os.MkdirAll(filepath.Dir(r.path), 0o700)
 	if err == nil {
 		err = maybe.WriteFile(r.path, content, 0o600)

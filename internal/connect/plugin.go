@@ -36,8 +36,8 @@ type Plugin struct {
 	// Classes are the values of connector.class that it answers to, the full name first.
 	Classes []string
 	// Prepare checks a connector and returns its task. The task may never be run, so
-	// Prepare changes nothing and leaves nothing open. It is called anew for each start,
-	// from any goroutine. Its error names the setting at fault, and is shown to the sender.
+	// Prepare changes nothing and leaves nothing open. It is called again for each start,
+	// from any goroutine. Its error names the setting responsible, and is shown to the sender.
 	Prepare func(Connector) (Task, error)
 }
 

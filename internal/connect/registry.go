@@ -47,7 +47,7 @@ func (r *topicRegistry) load(ctx context.Context) (map[string]Config, error) {
 func (r *topicRegistry) refresh(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
-	if err := r.kafka.Ping(ctx); err != nil { // it fails sooner than the rest, and names the cause
+	if err := r.kafka.Ping(ctx); err != nil { // a ping fails sooner than the other calls, and names the cause
 		return err
 	}
 	topic, err := r.kafka.Describe(ctx, r.topic)
@@ -94,7 +94,7 @@ func (r *topicRegistry) take(record *stream.Record) {
 func (r *topicRegistry) store(ctx context.Context, name string, config Config) error {
 	var value []byte
 	if config != nil {
-		value, _ = json.Marshal(registration{registryFormat, config}) // text only
+		value, _ = json.Marshal(registration{registryFormat, config}) // strings always marshal
 	}
 	return r.kafka.WriteSetting(ctx, r.topic, name, value)
 }

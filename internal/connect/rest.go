@@ -68,7 +68,7 @@ func (answer endpoint) ServeHTTP(response http.ResponseWriter, request *http.Req
 	response.WriteHeader(status)
 	encoder := json.NewEncoder(response)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(body) // it fails only if the client has gone
+	_ = encoder.Encode(body) // the write fails only if the client has gone
 }
 
 func unsupported(request *http.Request) (int, any, error) {

@@ -19,7 +19,7 @@ type running struct {
 	done    chan struct{}
 }
 
-// start runs a connector until ctx ends or it is stopped, and tells failed if it fails for good.
+// start runs a connector until ctx ends or it is stopped, and tells failed if it fails permanently.
 func start(ctx context.Context, plugin Plugin, c Connector, failed func(error)) *running {
 	r := &running{Connector: c, plugin: plugin, done: make(chan struct{})}
 	ctx, r.cancel = context.WithCancel(ctx)

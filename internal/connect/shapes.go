@@ -64,7 +64,7 @@ func (r *running) info() connectorInfo {
 	return connectorInfo{Name: r.Name, Config: r.Config.masked(), Tasks: []taskID{{Connector: r.Name}}, Type: r.plugin.Type}
 }
 
-// status puts a fault on the task, which is where Kafka Connect has it and scripts look for it.
+// status puts an error on the task, which is where Kafka Connect has it and scripts look for it.
 func (r *running) status(request *http.Request) connectorStatus {
 	connector := state{State: stateRunning, WorkerID: fmt.Sprint(request.Context().Value(http.LocalAddrContextKey))}
 	task := connector

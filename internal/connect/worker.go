@@ -87,7 +87,7 @@ func (w *Worker) pluginOf(c Connector) (Plugin, error) {
 		c.Class(), strings.Join(classes, " and "))
 }
 
-// Run works until ctx ends or a connector from a file fails for good.
+// Run works until ctx ends or a connector from a file fails permanently.
 func (w *Worker) Run(ctx context.Context) error {
 	w.life, w.fail = context.WithCancelCause(ctx)
 	defer w.fail(nil)

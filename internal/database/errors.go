@@ -33,7 +33,7 @@ var (
 	}
 )
 
-// Explain adds the database's name, the cause and the cure to an error that means one of those failures.
+// Explain adds the database's name, the cause and the fix to an error that means one of those failures.
 // Other errors pass unchanged. Update, View, Ping and CreateIfMissing call it themselves.
 func (l Location) Explain(err error) error {
 	failure := postgresFailures[postgresCode(err)]

@@ -62,7 +62,8 @@ func (j JDBC) locatePostgres(place, query string) (Location, error) {
 	user, password := cmp.Or(options.Get("user"), address.User.Username(), j.User), cmp.Or(options.Get("password"), inURL, j.Password)
 	options.Del("user")
 	options.Del("password")
-	if address.User = nil; user != "" {
+	address.User = nil
+	if user != "" {
 		address.User = url.User(user)
 	}
 	address.Host, address.RawQuery = cmp.Or(address.Host, "localhost"), strings.ReplaceAll(options.Encode(), "+", "%20")
@@ -70,7 +71,8 @@ func (j JDBC) locatePostgres(place, query string) (Location, error) {
 	if err != nil {
 		return Location{}, err
 	}
-	if location.namesUser = user != ""; password != "" || j.Untrusted {
+	location.namesUser = user != ""
+	if password != "" || j.Untrusted {
 		location.postgres.Password = password
 	}
 	return location, nil
@@ -84,7 +86,7 @@ func (j JDBC) readOptions(query string) (url.Values, error) {
 		value, err := url.QueryUnescape(escaped)
 		switch {
 		case option == "":
-		case err != nil, !known && (!hasValue || strings.Contains(name, "@")): // it may be the rest of a password
+		case err != nil, !known && (!hasValue || strings.Contains(name, "@")): // the name may be the rest of a password
 			return nil, errUnreadableURL
 		case !known:
 			return nil, fmt.Errorf("the option %.50q is not supported; remove it", name)

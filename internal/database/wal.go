@@ -27,7 +27,7 @@ func (db *DB) boundWAL(ctx context.Context) {
 }
 
 // truncateWAL makes short tries, because one that waits for a reader's slot goes on waiting when newer readers share that slot.
-// It ignores errors: the commit stands, and the next one meets any fault of the disk.
+// It ignores errors: the commit stands, and the next one meets any disk error.
 func (db *DB) truncateWAL(ctx context.Context) {
 	writer, err := db.Write.Conn(ctx)
 	if err != nil {

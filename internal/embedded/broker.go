@@ -67,7 +67,7 @@ func (b *Broker) start(listener net.Listener, closedCleanly bool) (err error) {
 			"offsets.retention.minutes": "52560000",
 		}),
 	}
-	if err := removeAll([]string{filepath.Join(b.dir, "sasl.json")}); err != nil { // it has the password of the last start
+	if err := removeAll([]string{filepath.Join(b.dir, "sasl.json")}); err != nil { // the file has the password of the last start
 		return err
 	}
 	if b.password != "" {
@@ -96,7 +96,7 @@ func (b *Broker) start(listener net.Listener, closedCleanly bool) (err error) {
 	return nil
 }
 
-// writeWatcher hears of failed writes, of which kfake tells only its log. Its clients get an unknown error, or none.
+// writeWatcher is notified of failed writes, of which kfake tells only its log. Its clients get an unknown error, or none.
 type writeWatcher struct{ *Broker }
 
 func (w writeWatcher) Logf(level kfake.LogLevel, format string, args ...any) {
@@ -124,7 +124,7 @@ func (b *Broker) Err() error {
 	if b.disk.Err() == nil && b.topicsUnsaved.Swap(false) {
 		// Records of a topic that is not on the list would be lost in a crash. Only a change makes kfake write the list.
 		const name = "rekap-saving-topics"
-		_, _ = b.cluster.CreateTopic(name, 1, nil), b.cluster.DeleteTopic(name) // writeWatcher hears of a failure
+		_, _ = b.cluster.CreateTopic(name, 1, nil), b.cluster.DeleteTopic(name) // writeWatcher is notified of a failure
 	}
 	if err := b.disk.Err(); err != nil {
 		return err
@@ -137,7 +137,7 @@ func (b *Broker) Err() error {
 	return err
 }
 
-// Losses tells of the records that damage to the broker's files has cost.
+// Losses reports the records that damage to the broker's files has cost.
 func (b *Broker) Losses() []string { return b.losses.Warnings() }
 
 // Address is where clients connect.

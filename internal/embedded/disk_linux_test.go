@@ -20,7 +20,7 @@ func TestATopicThatWasCreatedOnAFullDiskKeepsItsRecordsInACrash(t *testing.T) {
 		if err := b.broker.Err(); !folder.IsNoRoom(err) {
 			t.Fatal(err)
 		}
-		producer, err := b.NewProducer(t.Context(), "test", testenv.Patience)
+		producer, err := b.NewProducer(t.Context(), "test", testenv.Timeout)
 		testenv.Must(t, err)
 		defer producer.Close()
 		if producer.Write([]stream.Record{{Topic: "old", Partition: 0}}) == nil {

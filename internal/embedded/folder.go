@@ -21,7 +21,7 @@ var dataFolder = folder.Kind{
 // makePrivate leaves the folder itself, and what else is in it, since it may be any of the user's.
 func makePrivate(path string) error {
 	for _, pattern := range []string{"kafka", "spool", "positions", "state.db*", "rangkuman_suhu.db*", "running", "lock", "format", "last-commit", "losses.txt"} {
-		names, _ := fs.Glob(os.DirFS(path), pattern) // the patterns are sound
+		names, _ := fs.Glob(os.DirFS(path), pattern) // the patterns are valid
 		for _, name := range names {
 			info, err := os.Stat(filepath.Join(path, name))
 			if err == nil {

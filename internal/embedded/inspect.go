@@ -76,7 +76,8 @@ func (i inspector) State(ctx context.Context, partition int32, apply func([]stat
 			if err := rows.Scan(&entry.Key, &entry.Value); err != nil {
 				return err
 			}
-			if piece = append(piece, entry); len(piece) < pieceKeys {
+			piece = append(piece, entry)
+			if len(piece) < pieceKeys {
 				return nil
 			}
 			full := piece

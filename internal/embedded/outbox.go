@@ -54,7 +54,7 @@ func NewOutbox(ctx context.Context, db *database.DB) (*Outbox, error) {
 	})
 }
 
-// Stores is the committed state itself, which can serve as the working copy.
+// Stores is the committed state itself, which can serve as the state store.
 func (o *Outbox) Stores() state.Stores { return o.state }
 
 // Prepare implements engine.Journals.

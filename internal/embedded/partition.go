@@ -17,7 +17,7 @@ import (
 )
 
 // If it is not known how far a partition had got, it goes on this far beyond what is known. A reader that
-// stood further on would otherwise pass over new records.
+// stood further on would otherwise skip new records.
 const unknownTailOffsets = 1 << 24
 
 // partitionRepair makes one partition's files whole before the broker loads them. Every record that can still

@@ -71,7 +71,7 @@ func (o *Outbox) readersOf(ctx context.Context, topic kafka.Topic) (readers []re
 	return readers, err
 }
 
-// sinksOf goes by the groups' offsets, which are never ahead of those in the sinks' databases.
+// sinksOf relies on the groups' offsets, which are never ahead of those in the sinks' databases.
 func sinksOf(ctx context.Context, cluster *kafka.Cluster, topic kafka.Topic) (sinks []reader, _ error) {
 	groups, err := cluster.Groups(ctx)
 	for _, group := range groups {

@@ -76,7 +76,7 @@ func (f *Folder) readTopics() ([]storedTopic, error) {
 	return list.Topics, nil
 }
 
-// checkListed refuses records of a topic that the broker does not know. It would create the topic anew, and append to their files from offset 0.
+// checkListed refuses records of a topic that the broker does not know. It would create the topic again, and append to their files from offset 0.
 func (f *Folder) checkListed(topics []storedTopic) error {
 	listed := map[string]bool{}
 	for _, topic := range topics {

@@ -99,7 +99,8 @@ func (r *Retention) sweepTopic(ctx context.Context, name string) (retention time
 		return forEver, err
 	}
 	settings, err := r.cluster.TopicSettings(ctx, name)
-	if retention = retentionOf(settings); retention == forEver {
+	retention = retentionOf(settings)
+	if retention == forEver {
 		return forEver, err
 	}
 	extents, err := r.cluster.Extents(ctx, topic)
@@ -108,7 +109,8 @@ func (r *Retention) sweepTopic(ctx context.Context, name string) (retention time
 	}
 	for _, extent := range extents {
 		expiredEnd, err := r.broker.appendedBefore(extent, time.Now().Add(-retention))
-		if expiredEnd = min(expiredEnd, extent.End-1); err == nil && expiredEnd > extent.Start {
+		expiredEnd = min(expiredEnd, extent.End-1)
+		if err == nil && expiredEnd > extent.Start {
 			err = r.deleteProcessed(ctx, topic, extent, expiredEnd)
 		}
 		if err != nil {
@@ -135,7 +137,8 @@ func (r *Retention) deleteProcessed(ctx context.Context, topic kafka.Topic, exte
 	end := expiredEnd
 	for _, reader := range append(jobs, sinks...) {
 		needed := reader.needs(extent)
-		if end = min(end, needed); needed < expiredEnd && time.Since(r.warnedAt[reader.name]) > heldBackWarningInterval {
+		end = min(end, needed)
+		if needed < expiredEnd && time.Since(r.warnedAt[reader.name]) > heldBackWarningInterval {
 			r.warnedAt[reader.name] = time.Now()
 			r.log.Info("expired records stay until a reader has processed them; if it is gone for good, see docs/formats.md", "topic", topic.Name, "reader", reader.name)
 		}

@@ -64,11 +64,11 @@ type salvage struct {
 	batches []batch
 	lost    []offsets
 	end     int64
-	// skipped means that bytes before the last batch were passed over, and torn that some follow it.
+	// skipped means that bytes before the last batch were skipped, and torn that some follow it.
 	skipped, torn bool
 }
 
-// readSegment passes over damaged bytes, where the broker would cut off all that follows them. The batches must lie within the bounds.
+// readSegment skips damaged bytes, where the broker would cut off all that follows them. The batches must lie within the bounds.
 func readSegment(data []byte, bounds offsets) salvage {
 	s := salvage{end: bounds.start}
 	for len(data) > 0 {

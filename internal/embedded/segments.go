@@ -38,7 +38,7 @@ type segment struct {
 }
 
 // appendedBefore returns the end of the segments that have had no append since a time.
-// It goes by the files' times, so that no record's own timestamp hastens or delays its deletion.
+// It relies on the files' times, so that no record's own timestamp hastens or delays its deletion.
 func (b *Broker) appendedBefore(extent stream.Extent, limit time.Time) (int64, error) {
 	files, err := os.ReadDir(filepath.Join(b.dir, "partitions", fmt.Sprint(extent.Topic, "-", extent.Partition)))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

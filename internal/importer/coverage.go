@@ -43,7 +43,9 @@ func (c *coverage) add(e *event.Event) {
 	c.all.include(at)
 	if known := c.byDevice[e.Device]; known != nil {
 		known.include(at)
-	} else if c.overflow = len(c.byDevice) == maxCoveredDevices; !c.overflow {
+	} else if len(c.byDevice) == maxCoveredDevices {
+		c.overflow = true
+	} else {
 		c.byDevice[strings.Clone(e.Device)] = &span{at, at}
 	}
 }

@@ -57,7 +57,7 @@ func (f *Files) open(ctx context.Context, path string) (*readings.Reader, error)
 	}
 }
 
-// Check reads the regular files, and fails with one refusal if any of them needs a flag. Their other faults are left for their turn.
+// Check reads the regular files, and fails with one refusal if any of them needs a flag. Their other errors are left for their turn.
 func (f *Files) Check(ctx context.Context) error {
 	refusals := map[string]*readings.Refusal{}
 	folders := FolderByName{}
@@ -84,7 +84,7 @@ func (f *Files) Check(ctx context.Context) error {
 			return nil
 		}
 		if reader != nil {
-			_ = reader.Close() // it was only read
+			_ = reader.Close() // closing a file that was only read loses nothing
 		}
 	}
 	if len(refusals) > 0 {

@@ -152,7 +152,7 @@ func (im *Importer) sendPass(ctx context.Context, path string, pass *follow.Pass
 	})
 	reader, err := readings.Follow(path, pass, im.files.Options, readings.CarriedHead{Earlier: im.following.note.Head, Keep: im.following.keepHead})
 	reminder.Stop()
-	if errors.Is(err, table.ErrNoRows) && pass.Ended() { // it was rotated away before its first row; the next may do better
+	if errors.Is(err, table.ErrNoRows) && pass.Ended() { // the file was rotated away before its first row; the next may have rows
 		im.failed = im.failed || !errors.Is(err, table.ErrEmpty)
 		im.remote.Say("%s: %v", path, err)
 		return nil
@@ -184,7 +184,7 @@ func (f *following) keepHead(head table.Head, hasRows bool) error {
 
 // keepPosition is for when all the lines that were taken are stored.
 func (f *following) keepPosition() error {
-	note, _ := json.Marshal(f.note) // text only
+	note, _ := json.Marshal(f.note) // strings always marshal
 	position := f.pass.Position()
 	position.Note = string(note)
 	if err := maybe.WriteFile(f.positionPath, position.Encode(), 0o600); err != nil {

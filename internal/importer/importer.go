@@ -90,9 +90,9 @@ func nextLine(reader *readings.Reader) (*Line, error) {
 }
 
 func (im *Importer) report(path string, l *Line) {
-	if l.Fault != nil {
+	if l.Err != nil {
 		im.failed = true
-		im.remote.Say("%s:%d: %v", path, l.Line, l.Fault)
+		im.remote.Say("%s:%d: %v", path, l.Line, l.Err)
 	} else if l.Warning != "" {
 		im.remote.Say("%s: warning: %s", path, l.Warning)
 	}
@@ -107,7 +107,7 @@ func (im *Importer) Preview(ctx context.Context, visit func(path string, row rea
 			var l *Line
 			l, err = nextLine(reader)
 			im.report(path, l)
-			if err == nil && l.Fault == nil {
+			if err == nil && l.Err == nil {
 				visit(path, l.Row)
 			}
 		}

@@ -14,8 +14,8 @@ import (
 func RetryLine(record *rekapv1.SetAsideRecord) *Line {
 	l := new(Line)
 	l.Envelope = strings.ToValidUTF8(string(record.GetValue()), "\uFFFD")
-	l.Event, l.Fault = event.Parse(l.Envelope)
-	if l.Fault != nil || record.GetReason() != stream.ReasonConflict {
+	l.Event, l.Err = event.Parse(l.Envelope)
+	if l.Err != nil || record.GetReason() != stream.ReasonConflict {
 		return l
 	}
 	l.Event.ID = l.Event.DistinctID()

@@ -20,7 +20,7 @@ const (
 	BatchLinger = 50 * time.Millisecond
 )
 
-// Send fails if rekap cannot be reached, or a file needs a flag; a file's other faults are reported and noted.
+// Send fails if rekap cannot be reached, or a file needs a flag; a file's other errors are reported and noted.
 func (im *Importer) Send(ctx context.Context) error {
 	for _, path := range im.files.Paths {
 		reader, err := im.open(ctx, path)
@@ -97,11 +97,11 @@ func (im *Importer) sendBatch(ctx context.Context, path string, batch []*Line, s
 		return err
 	}
 	for _, l := range batch {
-		if l.Fault != nil || l.Warning != "" {
+		if l.Err != nil || l.Warning != "" {
 			_ = bar.Clear()
 			im.report(path, l)
 		}
-		if l.Fault != nil {
+		if l.Err != nil {
 			sent.refused++
 			continue
 		}
@@ -111,7 +111,8 @@ func (im *Importer) sendBatch(ctx context.Context, path string, batch []*Line, s
 				return err
 			}
 		}
-		if sent.stored++; l.spooled {
+		sent.stored++
+		if l.spooled {
 			sent.spooled++
 		}
 	}

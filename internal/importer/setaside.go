@@ -112,7 +112,7 @@ func (s *sentRows) each(visit func(digest uint64)) error {
 
 func (s *sentRows) close() {
 	if s.spilled != nil {
-		_ = s.spilled.Close() // it is unlinked, and nobody reads it again
+		_ = s.spilled.Close() // the file is unlinked, and nobody reads it again
 	}
 }
 

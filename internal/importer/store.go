@@ -18,15 +18,15 @@ type Line struct {
 	spooled bool
 }
 
-// Store returns once every line is stored or has its fault.
+// Store returns once every line is stored or has its error.
 func Store(ctx context.Context, r *remote.Client, batch []*Line, heldBack bool) error {
 	var unsent []*Line
 	for _, l := range batch {
-		if l.Fault == nil {
+		if l.Err == nil {
 			// An id that protobuf cannot carry would fail the whole request. The range is the server's to judge.
-			l.Fault = l.Event.Validate(event.Range{Min: l.Event.Temperature, Max: l.Event.Temperature}, l.Event.OccurredAt)
+			l.Err = l.Event.Validate(event.Range{Min: l.Event.Temperature, Max: l.Event.Temperature}, l.Event.OccurredAt)
 		}
-		if l.Fault == nil {
+		if l.Err == nil {
 			unsent = append(unsent, l)
 		}
 	}
@@ -61,7 +61,7 @@ func record(ctx context.Context, r *remote.Client, lines []*Line, heldBack bool)
 		case rekapv1.Outcome_OUTCOME_SPOOLED:
 			lines[i].spooled = true
 		case rekapv1.Outcome_OUTCOME_REFUSED:
-			lines[i].Fault = &event.InvalidError{Field: result.GetField(), Reason: result.GetReason()}
+			lines[i].Err = &event.InvalidError{Field: result.GetField(), Reason: result.GetReason()}
 		default:
 			again, err = append(again, lines[i]), fmt.Errorf("%w: %s", remote.ErrNotAcknowledged, result.GetReason())
 		}

@@ -100,10 +100,10 @@ func (c *Cluster) Ping(ctx context.Context) error {
 }
 
 func (c *Cluster) liveBrokers(ctx context.Context) ([]ck.Node, error) {
-	const patience = 2 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	const timeout = 2 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	description, err := c.admin.DescribeCluster(ctx, ck.SetAdminRequestTimeout(patience))
+	description, err := c.admin.DescribeCluster(ctx, ck.SetAdminRequestTimeout(timeout))
 	if err != nil {
 		if cause := c.connection.lastError.Load(); cause != nil {
 			err = withAdvice(*cause)
@@ -125,7 +125,7 @@ func (c *Cluster) clientConfig(role string, settings ...ck.ConfigMap) *ck.Config
 	config := ck.ConfigMap{
 		"bootstrap.servers":        c.config.Brokers,
 		"client.id":                "rekap-" + role,
-		"allow.auto.create.topics": false, // they would get the broker's settings, not ours
+		"allow.auto.create.topics": false, // such topics would get the broker's settings
 		"enable.metrics.push":      false,
 		"log_level":                0,  // errors arrive as events, and are logged where they matter
 		"reconnect.backoff.ms":     20, // half of this also passes between a new client's first connections

@@ -13,7 +13,7 @@ import (
 const (
 	// Work that has not ended this long after its assignment did is left behind, and fenced like any zombie.
 	// Otherwise it would keep its instance out of the group.
-	revokePatience = 15 * time.Second
+	revokeTimeout = 15 * time.Second
 	// How long a member takes to notice that it should stop.
 	memberPollMs = 100
 )
@@ -119,7 +119,7 @@ func (m *member) rebalance(client *ck.Consumer, event ck.Event) error {
 	done := make(chan struct{})
 	m.stop = sync.OnceFunc(func() {
 		revoke()
-		if _, inTime := endsWithin(revokePatience, func() { <-done }); !inTime {
+		if _, inTime := endsWithin(revokeTimeout, func() { <-done }); !inTime {
 			m.log.Warn("work on partitions that have moved does not end, and is left behind; it can no longer commit")
 		}
 	})

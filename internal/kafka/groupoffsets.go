@@ -92,7 +92,7 @@ func (c *Cluster) fetchOffsets(ctx context.Context, question offsetsQuestion, re
 		if err == nil || hasCode(err, ck.ErrGroupIDNotFound) {
 			c.spares.put(question, client, func() { c.closeConsumer(client) })
 		} else {
-			defer c.closeConsumer(client) // it may have stopped looking for the coordinator
+			defer c.closeConsumer(client) // the client may have stopped looking for the coordinator
 		}
 		done <- outcome{answer, err}
 	}()
@@ -137,7 +137,7 @@ func (s *spareClients) take(question offsetsQuestion) *ck.Consumer {
 	spare, ok := s.byQuestion[question]
 	delete(s.byQuestion, question)
 	if !ok || !spare.expiry.Stop() {
-		return nil // its timer closes it
+		return nil // the timer closes the client
 	}
 	return spare.Consumer
 }

@@ -23,13 +23,13 @@ const (
 	// While a topic is replaced, its records pause for longer than this.
 	shortestPause = 100 * time.Millisecond
 	// An unanswered question does not hold up reading for longer than this.
-	identityPatience = time.Second
+	identityTimeout = time.Second
 )
 
 func (c *Cluster) noteIdentity(ctx context.Context, name string, from int64) *identity {
 	i := &identity{cluster: c, movedAt: time.Now()}
 	if from < shortPosition {
-		ctx, cancel := context.WithTimeout(ctx, identityPatience)
+		ctx, cancel := context.WithTimeout(ctx, identityTimeout)
 		defer cancel()
 		i.topic, _ = c.Describe(ctx, name) // reading reports a topic that is missing
 	}
@@ -42,10 +42,11 @@ func (i *identity) check(ctx context.Context, before, after int64) error {
 		return nil
 	}
 	pause := time.Since(i.movedAt)
-	if i.movedAt = time.Now(); pause < shortestPause {
+	i.movedAt = time.Now()
+	if pause < shortestPause {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, identityPatience)
+	ctx, cancel := context.WithTimeout(ctx, identityTimeout)
 	defer cancel()
 	if err := i.cluster.CheckSame(ctx, i.topic); errors.As(err, new(deletedError)) {
 		return err

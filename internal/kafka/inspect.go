@@ -43,7 +43,8 @@ func (c *Cluster) Scan(ctx context.Context, group string, extent stream.Extent, 
 func (c *Cluster) FirstRecords(ctx context.Context, group string, extent stream.Extent) (records []stream.Record, err error) {
 	errFound := errors.New("found")
 	err = c.Scan(ctx, group, extent, func(batch stream.Batch) error {
-		if records = batch.Records; len(records) > 0 {
+		records = batch.Records
+		if len(records) > 0 {
 			return errFound
 		}
 		return nil
@@ -82,7 +83,8 @@ func (c *Cluster) ExtentsSince(ctx context.Context, topic Topic, since time.Time
 	}
 	starts, err := c.listOffsets(ctx, topic.Name, topic.PartitionNumbers(), ck.NewOffsetSpecForTimestamp(since.UnixMilli()), ck.IsolationLevelReadUncommitted)
 	for i := range extents {
-		if extents[i].Start = starts[extents[i].Partition]; extents[i].Start < 0 { // there is no such record
+		extents[i].Start = starts[extents[i].Partition]
+		if extents[i].Start < 0 { // there is no such record
 			extents[i].Start = extents[i].End
 		}
 	}

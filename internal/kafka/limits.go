@@ -58,7 +58,7 @@ func IsRefusal(err error) bool {
 	return hasCode(err, ck.ErrMsgSizeTooLarge) || hasCode(err, ck.ErrRecordListTooLarge) || hasCode(err, ck.ErrInvalidRecord)
 }
 
-// ExplainRefusal adds to a refusal the topic setting that caused it, and the cure. Other errors pass unchanged.
+// ExplainRefusal adds to a refusal the topic setting that caused it, and the fix. Other errors pass unchanged.
 func (c *Cluster) ExplainRefusal(err error, records iter.Seq[stream.Record]) error {
 	if !IsRefusal(err) {
 		return err
@@ -69,7 +69,7 @@ func (c *Cluster) ExplainRefusal(err error, records iter.Seq[stream.Record]) err
 	for r := range records {
 		limits, ok := known[r.Topic]
 		if !ok {
-			limits, _ = c.Limits(ctx, r.Topic) // then the broker's own words must do
+			limits, _ = c.Limits(ctx, r.Topic) // without the limits, the broker's own message stands
 			known[r.Topic] = limits
 		}
 		switch {

@@ -28,7 +28,7 @@ type Producer struct {
 	cluster   *Cluster
 	lastError atomic.Pointer[ck.Error]
 
-	// life ends, with its cause, when the producer is closed or fails for good.
+	// life ends, with its cause, when the producer is closed or fails permanently.
 	life context.Context
 	end  context.CancelCauseFunc
 	// closing keeps Send away from a client that is being destroyed.
@@ -55,7 +55,7 @@ func writerSettings(timeout time.Duration) ck.ConfigMap {
 		"message.timeout.ms":           int(timeout.Milliseconds()),
 		"queue.buffering.max.messages": 0,
 		"retry.backoff.ms":             20,
-		"log.queue":                    true, // or being fenced is printed as FATAL, past the log and whatever the level
+		"log.queue":                    true, // otherwise librdkafka prints being fenced as FATAL, whatever the log level
 	}
 }
 
@@ -80,7 +80,7 @@ func (p *Producer) drainEvents() {
 		err, ok := event.(ck.Error)
 		if ok && err.IsFatal() {
 			p.end(fmt.Errorf("the Kafka producer failed: %w", err))
-		} else if ok && err.Code() != ck.ErrAllBrokersDown { // that one follows the error that names the cause
+		} else if ok && err.Code() != ck.ErrAllBrokersDown { // "all brokers down" follows the error that names the cause
 			p.lastError.Store(&err)
 		}
 	}
@@ -112,7 +112,7 @@ type Delivery struct {
 	receipts []Receipt
 }
 
-// Receipt is the fate of one record. With an error, the record may be stored all the same.
+// Receipt is the outcome of one record. With an error, the record may be stored all the same.
 type Receipt struct{ Err error }
 
 var errUnanswered = errors.New("no answer from Kafka")

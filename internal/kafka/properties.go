@@ -40,10 +40,10 @@ var keyAdvice = [][2]string{
 }
 
 // ParseProperties reads KEY=VALUE lines, in which a backslash is a plain character.
-// It reports every faulty line, and never quotes a value.
+// It reports every invalid line, and never quotes a value.
 func ParseProperties(text string) (Properties, error) {
 	p := Properties{ck.ConfigMap{}}
-	var faults []error
+	var errs []error
 	inRefusedValue := false
 	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") {
 		line = strings.TrimSpace(line)
@@ -52,13 +52,13 @@ func ParseProperties(text string) (Properties, error) {
 			if err == nil {
 				continue
 			}
-			faults = append(faults, fmt.Errorf("line %d: %w", i+1, err))
+			errs = append(errs, fmt.Errorf("line %d: %w", i+1, err))
 		}
 		inRefusedValue = strings.HasSuffix(line, `\`) // Java continues it on the next line
 	}
-	if len(faults) > 0 {
-		const faultsShown = 10
-		return Properties{}, errors.Join(faults[:min(len(faults), faultsShown)]...)
+	if len(errs) > 0 {
+		const errorsShown = 10
+		return Properties{}, errors.Join(errs[:min(len(errs), errorsShown)]...)
 	}
 	return p, p.checkTogether()
 }
@@ -105,7 +105,7 @@ func agreesWithOurs(key, value string) bool {
 	return ok && fmt.Sprint(setting) == value
 }
 
-// checkTogether refuses what librdkafka would ignore or wait on for ever.
+// checkTogether refuses what librdkafka would ignore or wait on forever.
 func (p Properties) checkTogether() error {
 	get := func(key string) string {
 		value, _ := p.values[key].(string)

@@ -20,7 +20,7 @@ var (
 )
 
 // Read passes one partition's committed records to deliver, in order and in
-// bounded batches, until deliver returns false or ctx ends. Empty batches tell of
+// bounded batches, until deliver returns false or ctx ends. Empty batches report
 // a position that moved over transaction markers, of having caught up, or of no longer knowing that.
 //
 // Each call has a client of its own, so a slow partition holds up no other and
@@ -74,7 +74,7 @@ type reader struct {
 
 // read goes on from the reader's position with a new client.
 func (r *reader) read(ctx context.Context, deliver func(stream.Batch) bool) (err error) {
-	// Only an empty fetch tells of a transaction that has opened. On the embedded broker they are rare.
+	// Only an empty fetch reports a transaction that has opened. On the embedded broker they are rare.
 	fetchWaitMs := 250
 	if r.cluster.config.Solo {
 		fetchWaitMs = 1500
@@ -157,7 +157,7 @@ func (r *reader) poll() (records []stream.Record, _ error) {
 }
 
 // locate moves past transaction markers, and compares the position with the high watermark of the last fetch.
-// The end-of-partition event cannot tell of having caught up: a busy partition never gives one, and it also
+// The end-of-partition event cannot report having caught up: a busy partition never gives one, and it also
 // comes where an open transaction begins, with committed records waiting behind that.
 func (r *reader) locate() {
 	if positions, err := r.client.Position([]ck.TopicPartition{r.partition}); err == nil {

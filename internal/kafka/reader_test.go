@@ -29,7 +29,7 @@ func startReading(t *testing.T, cluster testenv.Cluster, topic kafka.Topic) *rea
 	r := &reading{ended: make(chan error, 1)}
 	var reader sync.WaitGroup
 	reader.Go(func() {
-		ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+		ctx, cancel := context.WithTimeout(t.Context(), testenv.Timeout)
 		defer cancel()
 		r.ended <- cluster.Read(ctx, "test", topic.Name, 0, 0, func(batch stream.Batch) bool {
 			r.caughtUp.Store(batch.CaughtUp)
@@ -94,7 +94,7 @@ func TestANewTopicIsNotTakenForTheOldOne(t *testing.T) {
 	admin, err := ck.NewAdminClient(&ck.ConfigMap{"bootstrap.servers": brokers, "log_level": 0})
 	testenv.Must(t, err)
 	defer admin.Close()
-	_, err = admin.DeleteTopics(t.Context(), []string{old.Name}, ck.SetAdminOperationTimeout(testenv.Patience))
+	_, err = admin.DeleteTopics(t.Context(), []string{old.Name}, ck.SetAdminOperationTimeout(testenv.Timeout))
 	testenv.Must(t, err)
 	testenv.Eventually(t, func() error {
 		topic, err := cluster.EnsureTopic(t.Context(), kafka.TopicSpec{Name: old.Name, Partitions: 1})
@@ -129,7 +129,7 @@ func TestRecordsArriveAsTheyWereWrittenAndThePositionNeverPassesTheEnd(t *testin
 	}
 	write(3000)
 	var got []stream.Record
-	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Timeout)
 	defer cancel()
 	testenv.Must(t, cluster.Read(ctx, "test", topic.Name, 0, 0, func(batch stream.Batch) bool {
 		if got = append(got, batch.Records...); batch.Next != int64(len(got)) {

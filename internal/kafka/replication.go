@@ -11,7 +11,7 @@ import (
 const defaultReplication = 3
 
 // replication is for a new topic. The brokers that are up now may not be all, and a topic keeps its replication
-// for good. So the cluster counts as at least as large as the replication that it wants for its own offsets.
+// permanently. So the cluster counts as at least as large as the replication that it wants for its own offsets.
 func (c *Cluster) replication(ctx context.Context, brokers []ck.Node) (int, error) {
 	if c.config.Replication > 0 {
 		return c.config.Replication, nil
@@ -45,7 +45,7 @@ func (c *Cluster) intendedSize(ctx context.Context, brokers []ck.Node) (int, err
 	return size, nil
 }
 
-// mostReplicas goes by the topics that this user may see.
+// mostReplicas relies on the topics that this user may see.
 func (c *Cluster) mostReplicas() (most int, _ error) {
 	metadata, err := c.admin.GetMetadata(nil, true, int(adminTimeout.Milliseconds()))
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
-// SettingsTopic keeps the latest record of each key for ever.
+// SettingsTopic keeps the latest record of each key forever.
 func (c *Cluster) SettingsTopic(name string) TopicSpec {
 	spec := TopicSpec{Name: name, Partitions: 1}
 	if !c.config.Solo { // the embedded broker can lose a partition if it is killed while compacting

@@ -62,7 +62,8 @@ func (s *silence) observe(next int64) {
 	select {
 	case end := <-s.ends:
 		s.doubted, s.asking, s.since = end == unknownEnd || end > next, false, time.Now()
-		if s.answersAhead++; end <= next {
+		s.answersAhead++
+		if end <= next {
 			s.answersAhead = 0
 		}
 	default:

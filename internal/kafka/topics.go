@@ -37,7 +37,7 @@ func Names(topics ...Topic) []string {
 type TopicSpec struct {
 	Name       string
 	Partitions int32
-	// Retention of zero keeps records for ever.
+	// Retention of zero keeps records forever.
 	Retention time.Duration
 	// Settings are further topic configuration.
 	Settings map[string]string
@@ -172,7 +172,7 @@ func (c *Cluster) AddPartitions(ctx context.Context, topic Topic, total int32) (
 		return Topic{}, fmt.Errorf("%w; grant it, or run `kafka-topics.sh --bootstrap-server BROKER --alter --topic %s --partitions %d`",
 			explainDenial(err, "Alter", topic.Name), topic.Name, total)
 	}
-	if err != nil && !hasCode(err, ck.ErrInvalidPartitions) { // that one means another instance was quicker
+	if err != nil && !hasCode(err, ck.ErrInvalidPartitions) { // that error means that another instance was quicker
 		return Topic{}, fmt.Errorf("adding partitions to %s: %w", topic.Name, err)
 	}
 	return c.awaitPartitions(ctx, topic.Name, total)

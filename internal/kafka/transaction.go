@@ -16,8 +16,8 @@ const (
 	transactionTimeout = 30 * time.Second
 	// After a broker's death the client may stop looking for the group's coordinator, and then ignores
 	// the timeout of the call that needs it. A new client finds it.
-	offsetsPatience = 10 * time.Second
-	abortTimeout    = 2 * time.Second
+	offsetsTimeout = 10 * time.Second
+	abortTimeout   = 2 * time.Second
 )
 
 // Transactor commits records and group offsets atomically. After an error it must be closed.
@@ -83,7 +83,7 @@ func (t *Transactor) commit(ctx context.Context, records iter.Seq[stream.Record]
 		return err
 	}
 	var err error
-	ended, inTime := endsWithin(offsetsPatience, func() {
+	ended, inTime := endsWithin(offsetsTimeout, func() {
 		err = repeatIfRetriable(ctx, func(ctx context.Context) error {
 			return client.SendOffsetsToTransaction(ctx, topicPartitions(offsets), t.membership)
 		})

@@ -20,7 +20,7 @@ import (
 
 // commitAsMember joins a group for one commit, and calls assigned just before it.
 func commitAsMember(t *testing.T, cluster testenv.Cluster, group string, topic kafka.Topic, assigned func(), records ...stream.Record) error {
-	ctx, leave := context.WithTimeout(t.Context(), testenv.Patience)
+	ctx, leave := context.WithTimeout(t.Context(), testenv.Timeout)
 	defer leave()
 	outcome := errors.New("there was no assignment")
 	testenv.Must(t, cluster.Join(ctx, group, topic, func(ctx context.Context, assignment kafka.Assignment) error {

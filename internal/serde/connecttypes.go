@@ -57,7 +57,8 @@ func (v Value) Field(name string) (field Field, err error) {
 		return field, nil
 	}
 	typeName, logical := v.schema.Get("type").Str, v.logicalType()
-	if field.Kind = schemaKinds[typeName]; field.Kind == Unknown {
+	field.Kind = schemaKinds[typeName]
+	if field.Kind == Unknown {
 		return field, fmt.Errorf("gives %.100q the unknown type %.100q", name, typeName)
 	}
 	if logical != "" {

@@ -65,7 +65,8 @@ func (v Value) memberSchemas() func(name string, place int) gjson.Result {
 	case "entry":
 		return func(_ string, place int) gjson.Result { return []gjson.Result{keys, values}[min(place, 1)] }
 	case "map":
-		if all = values; v.json.IsArray() && keys.Exists() && values.Exists() {
+		all = values
+		if v.json.IsArray() && keys.Exists() && values.Exists() {
 			all = gjson.Parse(fmt.Sprintf(entrySchema, keys.Raw, values.Raw))
 		}
 	}

@@ -37,7 +37,7 @@ func (s *Server) handleBodies(next http.Handler) http.Handler {
 		inner.Body = body
 		controller := http.NewResponseController(w)
 		if r.ContentLength != 0 {
-			_ = controller.EnableFullDuplex() // or the answer would wait for the body; HTTP/2 needs none
+			_ = controller.EnableFullDuplex() // otherwise the answer would wait for the body; HTTP/2 needs no full duplex
 		}
 		serveCopy(next, w, inner, r)
 		own.hold(nil)

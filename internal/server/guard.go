@@ -73,6 +73,6 @@ func writeRefusal(w http.ResponseWriter, r *http.Request, refusal *status.Status
 		WriteJSON(w, code, refusal.Proto())
 		return
 	}
-	body, _ := json.Marshal(map[string]any{"error_code": code, "message": refusal.Message()}) // a number and a text
+	body, _ := json.Marshal(map[string]any{"error_code": code, "message": refusal.Message()}) // a number and a string always marshal
 	writeLine(w, code, body)
 }

@@ -68,7 +68,8 @@ func (m *monitor) run(ctx context.Context) {
 			m.log.Warn("still starting", "cause", strings.Join(m.problems(), "; "))
 			remindAt = time.Now().Add(startReminderInterval)
 		}
-		if wasServing = serving; serving || time.Since(started) > 10*time.Second {
+		wasServing = serving
+		if serving || time.Since(started) > 10*time.Second {
 			interval = probeInterval
 		}
 		select {

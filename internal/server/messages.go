@@ -53,7 +53,7 @@ type budgetedStream struct {
 	call      *grpc.StreamServerInfo
 }
 
-// SendMsg ends the use of a single request, which a watch would otherwise hold for ever.
+// SendMsg ends the use of a single request, which a watch would otherwise hold forever.
 func (s *budgetedStream) SendMsg(message any) error {
 	if !s.call.IsClientStream {
 		s.share.hold(nil)
@@ -91,7 +91,8 @@ func (s *budgetedStream) RecvMsg(into any) error {
 	if err == nil {
 		return asStatus(proto.Unmarshal(data, message))
 	}
-	if refusal.Cause = asStatus(err); s.ctx.Err() == nil {
+	refusal.Cause = asStatus(err)
+	if s.ctx.Err() == nil {
 		s.server.noteRefusal(s.ctx, refusal)
 	}
 	return refusal.Cause
@@ -141,6 +142,6 @@ func countItems(data []byte, message proto.Message) (items int, _ error) {
 	if items <= MaxRequestItems {
 		return items, nil
 	}
-	_ = proto.Unmarshal(start, message) // it only tells whose request this was
+	_ = proto.Unmarshal(start, message) // the first item only tells whose request this was
 	return items, api.InvalidField(list, "has %d items, and a request takes at most %d; split it", items, MaxRequestItems)
 }

@@ -31,7 +31,8 @@ func (r *refusalLog) note(caller, call string, refusal error) {
 		r.log.Warn("rejected a token", "caller", caller, "call", call[:min(len(call), maxCallBytes)], "cause", status.Convert(refusal).Message())
 		return
 	}
-	if r.unlogged++; r.unlogged == 1 {
+	r.unlogged++
+	if r.unlogged == 1 {
 		time.AfterFunc(time.Until(r.minuteEnds), r.logTheRest)
 	}
 }

@@ -56,9 +56,9 @@ type Service struct {
 	Run func(ctx context.Context) error
 	// Checks must all pass for the service to be healthy.
 	Checks []jobstatus.Check
-	// Report adds the service's own figures to its status.
+	// Report adds the service's own stats to its status.
 	Report func(ctx context.Context, status *rekapv1.ServiceStatus)
-	// Refused, if set, hears of each call to the process that is refused for its size, or for want of room.
+	// Refused, if set, is notified of each call to the process that is refused for its size, or for want of room.
 	Refused func(context.Context, Refusal)
 	// Rules has, for each of the service's consumer groups, the settings on which its instances must agree.
 	Rules map[string]string

@@ -38,7 +38,7 @@ func (h statusHandler) GetLag(ctx context.Context, request *rekapv1.GetLagReques
 	return &rekapv1.GetLagResponse{Inputs: inputs}, nil
 }
 
-// Status asks each service for its figures.
+// Status asks each service for its stats.
 func (s *Server) Status(ctx context.Context) (statuses []*rekapv1.ServiceStatus) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()

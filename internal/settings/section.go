@@ -104,7 +104,8 @@ func (s *Section) Text(key string) string {
 // List splits a value at its commas.
 func (s *Section) List(key string) (items []string) {
 	for item := range strings.SplitSeq(s.Text(key), ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

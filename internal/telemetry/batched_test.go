@@ -13,7 +13,6 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
-	"google.golang.org/grpc/stats"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
 )
@@ -133,21 +132,5 @@ func TestWithoutACollectorNothingIsSpent(t *testing.T) {
 		work.Mark(records)
 	}); allocations != 0 || len(records[0].Headers) != 1 {
 		t.Errorf("%v allocations, and the headers are %v", allocations, records[0].Headers)
-	}
-}
-
-func TestWhichRPCsAreObserved(t *testing.T) {
-	for method, want := range map[string]bool{
-		"/rekap.v1.IngestService/RecordEvents": true,
-		"/rekap.v1.IngestService/StreamEvents": false,
-		"/rekap.v1.IngestService/MadeUp":       false,
-		"/rekap.v1.StatusService/GetStatus":    false,
-		"/grpc.health.v1.Health/Check":         false,
-		"/rekap/v1.IngestService.RecordEvents": false,
-		"":                                     false,
-	} {
-		if got := isObservedRPC(&stats.RPCTagInfo{FullMethodName: method}); got != want {
-			t.Errorf("%q: %v", method, got)
-		}
 	}
 }

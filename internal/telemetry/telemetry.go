@@ -44,7 +44,7 @@ type Providers struct {
 // name a collector, nothing is dialled and nothing is traced.
 func Start(ctx context.Context, serviceName string, log *slog.Logger) (*Providers, error) {
 	otel.SetLogger(logr.FromSlogHandler(log.Handler()))
-	otel.SetErrorHandler(&faultLog{log: log})
+	otel.SetErrorHandler(&errorLog{log: log})
 	p := &Providers{registry: prometheus.NewRegistry()}
 	p.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	scraped, err := otelprometheus.New(otelprometheus.WithRegisterer(p.registry), otelprometheus.WithoutScopeInfo())
@@ -78,7 +78,7 @@ func newResource(ctx context.Context, serviceName string) *resource.Resource {
 		resource.WithFromEnv(), // last, so that it wins
 	)
 	if err != nil {
-		otel.Handle(err) // the resource has all but the faulty attributes
+		otel.Handle(err) // the resource has all but the invalid attributes
 	}
 	return identity
 }
@@ -105,15 +105,15 @@ func (p *Providers) Close() {
 	flushes.Wait()
 }
 
-// faultLog takes the SDK's errors, which repeat at every export.
-type faultLog struct {
+// errorLog takes the SDK's errors, which repeat at every export.
+type errorLog struct {
 	log *slog.Logger
 
 	mu       sync.Mutex
 	loggedAt time.Time
 }
 
-func (f *faultLog) Handle(err error) {
+func (f *errorLog) Handle(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	level := slog.LevelDebug

@@ -142,11 +142,11 @@ func (c *Client) locate(ctx context.Context, service string) (*grpc.ClientConn, 
 	}
 }
 
-// noAnswer goes by the text of the cause, which is all that gRPC keeps of a failed connection.
+// noAnswer relies on the text of the cause, which is all that gRPC keeps of a failed connection.
 func noAnswer(cause error, addresses ...string) error {
 	advice, text := "check that rekap is running, and the address", status.Convert(cause).Message()
-	if _, fault, ok := strings.Cut(text, "tls: "); ok {
-		advice = "TLS failed: " + strings.TrimSuffix(fault, `"`) + "; check that the server speaks TLS, and the certificates (--tls-ca, --client-cert)"
+	if _, cause, ok := strings.Cut(text, "tls: "); ok {
+		advice = "TLS failed: " + strings.TrimSuffix(cause, `"`) + "; check that the server speaks TLS, and the certificates (--tls-ca, --client-cert)"
 	} else if strings.Contains(text, "server preface") || strings.Contains(text, "broken pipe") || strings.Contains(text, "reset by peer") {
 		advice += "; if it speaks TLS, so must the client (--tls or --tls-ca)"
 	}

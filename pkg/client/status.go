@@ -42,14 +42,14 @@ func (c *Client) Status(ctx context.Context) []Process {
 // Drain waits until every event that is stored or spooled now shows in the summaries
 // and in their history. The addresses must include perekap and the sink, and each
 // perekam whose spool matters. It waits through outages, but gives up once
-// nothing has moved for as long as patience.
-func (c *Client) Drain(ctx context.Context, patience time.Duration) error {
-	spools := drain{client: c, service: "perekam", patience: patience, movedAt: time.Now()}
+// nothing has moved for the timeout.
+func (c *Client) Drain(ctx context.Context, timeout time.Duration) error {
+	spools := drain{client: c, service: "perekam", timeout: timeout, movedAt: time.Now()}
 	if err := spools.awaitSpools(ctx); err != nil {
 		return err
 	}
 	for _, service := range []string{"perekap", "sink"} {
-		d := drain{client: c, service: service, patience: patience, movedAt: time.Now()}
+		d := drain{client: c, service: service, timeout: timeout, movedAt: time.Now()}
 		inputs, err := d.progress(ctx)
 		if err != nil {
 			return err
@@ -68,10 +68,10 @@ func (c *Client) Drain(ctx context.Context, patience time.Duration) error {
 }
 
 type drain struct {
-	client   *Client
-	service  string
-	patience time.Duration
-	movedAt  time.Time
+	client  *Client
+	service string
+	timeout time.Duration
+	movedAt time.Time
 }
 
 // await captures a topic's end only when its turn comes: the stage before it has just finished writing there.
@@ -136,7 +136,7 @@ func (d *drain) progress(ctx context.Context) ([]*rekapv1.InputProgress, error) 
 	}
 }
 
-// isRefusal reports a fault of the credentials, which waiting does not mend.
+// isRefusal reports an error of the credentials, which waiting does not repair.
 func isRefusal(err error) bool {
 	return status.Code(err) == codes.Unauthenticated || status.Code(err) == codes.PermissionDenied
 }
@@ -146,8 +146,8 @@ func cannotAsk(refusal error) error {
 }
 
 func (d *drain) pause(ctx context.Context, obstacle string) error {
-	if time.Since(d.movedAt) > d.patience {
-		return fmt.Errorf("%s has made no progress for %s: %s", d.service, d.patience, obstacle)
+	if time.Since(d.movedAt) > d.timeout {
+		return fmt.Errorf("%s has made no progress for %s: %s", d.service, d.timeout, obstacle)
 	}
 	select {
 	case <-time.After(40 * time.Millisecond):

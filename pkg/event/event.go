@@ -36,7 +36,7 @@ type Event struct {
 
 // InvalidError says why an event cannot be counted.
 type InvalidError struct {
-	// Field is empty when the fault lies with the envelope as a whole.
+	// Field is empty when the envelope as a whole is invalid.
 	Field  string
 	Reason string
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // fields holds the wanted members of an envelope, by dotted name. Its getters
-// keep the first fault in err, so that a caller checks once.
+// keep the first error in err, so that a caller checks once.
 type fields struct {
 	names  []string
 	values []string // as JSON; empty if absent

@@ -16,7 +16,8 @@ func unwrap(text string) (envelope string, ok bool) {
 		if json.Unmarshal(value, &members) != nil || len(members) != 2 || members["schema"] == nil {
 			return "", false
 		}
-		if value = members["payload"]; value.Kind() == '{' {
+		value = members["payload"]
+		if value.Kind() == '{' {
 			return string(value), true
 		}
 	}

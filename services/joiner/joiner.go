@@ -154,14 +154,16 @@ func (r *runner) ensureInputs(ctx context.Context) ([]engine.Input, error) {
 		if err != nil && !kafka.IsMissingTopic(err) {
 			return nil, err
 		}
-		if inputs[side].Topic = topic; err == nil {
+		inputs[side].Topic = topic
+		if err == nil {
 			template.Partitions = topic.Partitions
 		}
 	}
 	for _, side := range spec.Sides {
 		in, topicSpec := &inputs[side], template
 		if in.Name == "" {
-			if topicSpec.Name = r.Inputs[side].Topic; r.IsTable(side) {
+			topicSpec.Name = r.Inputs[side].Topic
+			if r.IsTable(side) {
 				topicSpec.Retention = 0 // a row stays until it is replaced
 			}
 			var err error

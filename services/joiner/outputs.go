@@ -70,7 +70,7 @@ func (r *runner) followLimits(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticks:
-			_ = r.readLimits(ctx) // the last ones stand, and health tells of an outage
+			_ = r.readLimits(ctx) // the last ones stand, and health reports an outage
 		}
 	}
 }

@@ -41,7 +41,7 @@ type ReplayResult struct {
 	NotCheckable int64
 	// Refused are those that it lacks and cannot take.
 	Refused int64
-	// Warnings tell what the replay could not see or mend.
+	// Warnings tell what the replay could not see or repair.
 	Warnings []string
 }
 
@@ -90,7 +90,7 @@ func Replay(ctx context.Context, config ReplayConfig) (result ReplayResult, err 
 		keyInValue: j.Inputs[spec.Left].KeyField != "" || j.Inputs[spec.Right].KeyField != "",
 	}
 	if !config.Apply {
-		err = r.mend(ctx, out, nil)
+		err = r.repair(ctx, out, nil)
 		return r.result, err
 	}
 	producer, err := config.Engine.Kafka.NewProducer(ctx, "replay", time.Minute, j.OutTopic)
@@ -99,7 +99,7 @@ func Replay(ctx context.Context, config ReplayConfig) (result ReplayResult, err 
 	}
 	defer producer.Close()
 	err = engine.Alone(ctx, config.Engine.Kafka, j.Name+"-rekap-replay", out, 0, func(ctx context.Context, _ kafka.Assignment) error {
-		return r.mend(ctx, out, producer)
+		return r.repair(ctx, out, producer)
 	})
 	if errors.Is(err, engine.ErrGroupBusy) {
 		err = fmt.Errorf("another replay is mending join %s, or crashed a moment ago; run this again when it has ended", j.Name)
@@ -107,8 +107,8 @@ func Replay(ctx context.Context, config ReplayConfig) (result ReplayResult, err 
 	return r.result, err
 }
 
-// mend appends only if it is given a producer. What it has appended is not missed the next time, so it needs no transaction.
-func (r *replayer) mend(ctx context.Context, out kafka.Topic, producer *kafka.Producer) error {
+// repair appends only if it is given a producer. What it has appended is not missed the next time, so it needs no transaction.
+func (r *replayer) repair(ctx context.Context, out kafka.Topic, producer *kafka.Producer) error {
 	if err := r.rejoin(ctx); err != nil {
 		return err
 	}
@@ -139,7 +139,8 @@ func (r *replayer) format(pairs []stream.Record) (results []stream.Record) {
 	for _, pair := range pairs {
 		result, refusal := r.settings.Load().Result(pair.Key, join.UnpackPair(pair.Value))
 		if refusal.Reason != "" {
-			if r.result.Refused++; r.result.Refused == 1 {
+			r.result.Refused++
+			if r.result.Refused == 1 {
 				r.result.Warnings = append(r.result.Warnings, fmt.Sprintf("a pair with the key %.60q cannot be written: %s", pair.Key, refusal.Detail))
 			}
 			continue
@@ -266,7 +267,8 @@ func (r *replayer) readOutput(ctx context.Context, out kafka.Topic) (lostUpToMs 
 		if err != nil {
 			return 0, err
 		}
-		if offsets += extent.End; extent.Start > 0 {
+		offsets += extent.End
+		if extent.Start > 0 {
 			lostUpToMs = max(lostUpToMs, r.deletedUpTo(firstMs, settings))
 		}
 	}

@@ -21,7 +21,7 @@ import (
 
 const (
 	diagnoseInterval = 2 * time.Second
-	// A cause of loss is logged at once, and then at most this often while its figures change.
+	// A cause of loss is logged at once, and then at most this often while its stats change.
 	reminderInterval = time.Minute
 )
 

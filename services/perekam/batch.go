@@ -82,7 +82,7 @@ func readEvent(m *rekapv1.Event) (event.Event, error) {
 	}
 	switch {
 	case m.GetEnvelope() != "" && (m.GetEventId() != "" || m.GetOccurredAt() != nil || m.GetDeviceId() != "" || m.TemperatureC != nil):
-		e, _ := event.Parse(m.GetEnvelope()) // only for its device
+		e, _ := event.Parse(m.GetEnvelope()) // only the device is needed, which an invalid event may have too
 		return e, &event.InvalidError{Field: "envelope", Reason: "is given together with other fields; send one or the other"}
 	case m.GetEnvelope() != "":
 		return event.Parse(m.GetEnvelope())

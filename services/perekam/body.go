@@ -69,7 +69,7 @@ func unpack(body []byte) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(unpacked, server.MaxRequestBytes+1))
 }
 
-// newDecoder only finds where values end. Their faults are for each event's own result.
+// newDecoder only finds where values end. Their errors are for each event's own result.
 func newDecoder(text []byte) *jsontext.Decoder {
 	return jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 }
@@ -107,7 +107,8 @@ func splitValues(decoder *jsontext.Decoder, closing jsontext.Kind) (events []*re
 
 func splitLines(text []byte) (events []*rekapv1.Event) {
 	for line := range bytes.Lines(text) {
-		if line = bytes.TrimSpace(line); len(line) > 0 && len(events) <= server.MaxRequestItems {
+		line = bytes.TrimSpace(line)
+		if len(line) > 0 && len(events) <= server.MaxRequestItems {
 			events = append(events, &rekapv1.Event{Envelope: string(line)})
 		}
 	}

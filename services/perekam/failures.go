@@ -17,7 +17,7 @@ const (
 	failureReminderInterval = 10 * time.Second
 )
 
-// failures tells of writes that fail while Kafka answers, as when it denies them or lacks in-sync replicas.
+// failures reports writes that fail while Kafka answers, as when it denies them or lacks in-sync replicas.
 type failures struct {
 	log *slog.Logger
 

@@ -159,14 +159,14 @@ func readLines(ctx context.Context, pass *follow.Pass, lines chan<- input.Line) 
 func (c *copier) newRecords(pass *follow.Pass, first input.Line, more <-chan input.Line) (records []stream.Record) {
 	bytes := 0
 	linger.Gather(first, more, 5*time.Millisecond, func(line input.Line) bool {
-		if line.Fault == nil && c.asJSON && c.topic != c.Events.Name && !utf8.ValidString(line.Text) {
-			line.Fault = errors.New("it is not UTF-8, which JsonConverter needs; write the file in UTF-8, or use StringConverter")
+		if line.Err == nil && c.asJSON && c.topic != c.Events.Name && !utf8.ValidString(line.Text) {
+			line.Err = errors.New("it is not UTF-8, which JsonConverter needs; write the file in UTF-8, or use StringConverter")
 		}
 		switch {
 		case !pass.Take(line.Number):
-		case line.Fault != nil:
-			c.log.Error("a line is left out", "file", c.file(), "line", line.Number, "cause", line.Fault)
-			c.lastLoss.Set(fmt.Errorf("line %d of %s was left out (%d in all since the start): %w", line.Number, c.file(), c.leftOut.Add(1), line.Fault))
+		case line.Err != nil:
+			c.log.Error("a line is left out", "file", c.file(), "line", line.Number, "cause", line.Err)
+			c.lastLoss.Set(fmt.Errorf("line %d of %s was left out (%d in all since the start): %w", line.Number, c.file(), c.leftOut.Add(1), line.Err))
 		case line.Text != "" || c.topic != c.Events.Name:
 			records, bytes = append(records, c.record(line.Text)), bytes+len(line.Text)
 		}
@@ -199,7 +199,7 @@ func (c *copier) write(ctx context.Context, pass *follow.Pass, records []stream.
 		if err = c.producer.Write(records); err != nil && c.Kafka.Ping(ctx) != nil {
 			return err
 		}
-		return nil // any other fault takes a new run, with a new producer
+		return nil // any other error takes a new run, with a new producer
 	})
 	if kafka.IsRefusal(err) {
 		return stream.Fatalf("%w; check the topic's max.message.bytes and cleanup.policy", err)

@@ -34,7 +34,7 @@ func TestPostingEvents(t *testing.T) {
 	cluster, topic := testenv.Connect(t, testenv.Kafka(t)), testenv.Name()
 	service, err := New(Config{
 		Kafka: cluster.Cluster, Events: kafka.TopicSpec{Name: topic, Partitions: 1}, Valid: event.DefaultRange(),
-		QueueBytes: 1 << 20, DeliveryTimeout: testenv.Patience, Log: testenv.Log(t),
+		QueueBytes: 1 << 20, DeliveryTimeout: testenv.Timeout, Log: testenv.Log(t),
 	})
 	testenv.Must(t, err)
 	web, err := net.Listen("tcp", "127.0.0.1:0")

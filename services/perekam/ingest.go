@@ -22,7 +22,7 @@ import (
 
 const (
 	// How long a unary call waits for room in the queue. A stream waits as long as it takes.
-	queuePatience = time.Second
+	queueTimeout = time.Second
 	// How many of a stream's batches may wait for their acknowledgements.
 	batchesInFlight = 16
 	// What a queued record costs beside its bytes, here and in the Kafka client.
@@ -30,9 +30,9 @@ const (
 )
 
 func (s *service) RecordEvents(ctx context.Context, request *rekapv1.RecordEventsRequest) (*rekapv1.RecordEventsResponse, error) {
-	patience, cancel := context.WithTimeout(ctx, queuePatience)
+	timeout, cancel := context.WithTimeout(ctx, queueTimeout)
 	defer cancel()
-	b, err := s.submit(patience, request.GetEvents(), request.GetHeldBack(), false)
+	b, err := s.submit(timeout, request.GetEvents(), request.GetHeldBack(), false)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (s *service) StreamEvents(call grpc.BidiStreamingServer[rekapv1.StreamEvent
 			return status.FromContextError(ctx.Err()).Err()
 		case b, ok := <-submitted:
 			if !ok {
-				return ended // after the results of every batch before the fault
+				return ended // after the results of every batch before the error
 			}
 			results, err := b.await(ctx)
 			if err != nil {
@@ -109,7 +109,7 @@ func (s *service) write(records []stream.Record) []kafka.Receipt {
 	return s.writer.Load().send(records)()
 }
 
-// refused hears of every call to the process that is refused whole. An invalid one is listed under the device of its
+// refused is notified of every call to the process that is refused whole. An invalid one is listed under the device of its
 // first event, and one that there was no room for counts against availability. Events that are not known count as one.
 func (s *service) refused(ctx context.Context, refusal server.Refusal) {
 	if refusal.Call != postRoute && !strings.HasPrefix(refusal.Call, "/"+rekapv1.IngestService_ServiceDesc.ServiceName+"/") {
@@ -127,7 +127,7 @@ func (s *service) refused(ctx context.Context, refusal server.Refusal) {
 	}
 	var device string
 	if start, ok := refusal.Start.(interface{ GetEvents() []*rekapv1.Event }); ok && len(start.GetEvents()) > 0 {
-		first, _ := readEvent(start.GetEvents()[0]) // only for its device
+		first, _ := readEvent(start.GetEvents()[0]) // only the device is needed, which an invalid event may have too
 		device = cmp.Or(first.Device, start.GetEvents()[0].GetDeviceId())
 	}
 	s.refusals.add(device, "", "was in a request that was refused whole: "+status.Convert(refusal.Cause).Message(), count, time.Now())
@@ -144,7 +144,7 @@ func (s *service) hand(ctx context.Context, b *batch) error {
 		return s.divert(b, outage)
 	}
 	weight := min(int64(b.bytes+len(b.records)*recordOverhead), s.QueueBytes)
-	// Acquire fails on an ended context even if there is room, and reading a large batch may have used up the patience.
+	// Acquire fails on an ended context even if there is room, and reading a large batch may have used up the timeout.
 	if !s.queue.TryAcquire(weight) && s.queue.Acquire(ctx, weight) != nil {
 		s.writes.fail(CauseQueueFull, len(b.records))
 		return api.Error(codes.ResourceExhausted, "QUEUE_FULL",

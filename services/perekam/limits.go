@@ -32,7 +32,7 @@ func (s *service) followLimits(ctx context.Context, known kafka.Limits) error {
 		switch {
 		case err != nil:
 			interval = unreadableLimitsInterval
-			s.retrySpooled() // only trying shows whether they have changed
+			s.retrySpooled() // only a write shows whether the limits have changed
 		case limits != known:
 			s.Log.Info("the events topic's limits have changed", "max.message.bytes", limits.MaxMessageBytes, "compacted", limits.Compacted)
 			if err := s.replaceWriter(ctx); err != nil {

@@ -39,17 +39,18 @@ var (
 
 func (s *service) observeResults(ctx context.Context, results []*rekapv1.EventResult) {
 	var counts tally
-	var fault error
+	var failure error
 	for _, result := range results {
-		if counts[result.GetOutcome()]++; fault == nil && result.GetOutcome() == rekapv1.Outcome_OUTCOME_FAILED {
-			fault = errors.New(result.GetReason())
+		counts[result.GetOutcome()]++
+		if failure == nil && result.GetOutcome() == rekapv1.Outcome_OUTCOME_FAILED {
+			failure = errors.New(result.GetReason())
 		}
 	}
-	s.observe(ctx, counts, fault)
+	s.observe(ctx, counts, failure)
 }
 
 // observe counts a batch's events, and ends its span.
-func (s *service) observe(ctx context.Context, counts tally, fault error) {
+func (s *service) observe(ctx context.Context, counts tally, failure error) {
 	span := trace.SpanFromContext(ctx)
 	for outcome, count := range counts {
 		// Zeros are added too: a series that first appears with a failure would show no increase.
@@ -59,5 +60,5 @@ func (s *service) observe(ctx context.Context, counts tally, fault error) {
 			s.Log.DebugContext(ctx, "answered for events", "outcome", outcomeNames[outcome], "count", count)
 		}
 	}
-	_ = telemetry.End(span, fault) // the sender is given the fault as it is
+	_ = telemetry.End(span, failure) // the sender is given the error as it is
 }

@@ -42,11 +42,11 @@ type Config struct {
 	Log      *slog.Logger
 }
 
-// EmbeddedBroker has no health or status of its own, so perekam's speak for it.
+// EmbeddedBroker has no health or status of its own, so perekam reports for it.
 type EmbeddedBroker interface {
 	// Err says why it cannot write.
 	Err() error
-	// Losses tells of records that it has lost.
+	// Losses reports records that it has lost.
 	Losses() []string
 }
 

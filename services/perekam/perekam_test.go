@@ -69,7 +69,7 @@ func batchOf(count int) (events []*rekapv1.Event) {
 
 func TestStoredWaitsForKafkaAndAFullQueuePushesBack(t *testing.T) {
 	t.Parallel()
-	s := newStalled(t, testenv.Patience, "")
+	s := newStalled(t, testenv.Timeout, "")
 	answered := make(chan *rekapv1.RecordEventsResponse, 1)
 	go func() {
 		response, _ := s.RecordEvents(t.Context(), &rekapv1.RecordEventsRequest{Events: batchOf(100)})

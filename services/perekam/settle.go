@@ -97,7 +97,7 @@ func (s *service) account(records []stream.Record, receipts []kafka.Receipt, spo
 		s.writes.fail(kind, count)
 	}
 	if cause != nil && s.outage() != nil {
-		cause = nil // health tells of it
+		cause = nil // health reports it
 	}
 	s.failures.note(succeeded > 0, s.explainFailure(cause), now)
 }

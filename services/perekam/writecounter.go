@@ -61,7 +61,7 @@ const maxUnreported = 1000
 
 // writeCounter counts writes until they are reported.
 type writeCounter struct {
-	// path, if set, keeps failures across a restart: they come when Kafka cannot be told of them.
+	// path, if set, keeps failures across a restart: they come when Kafka cannot be reported them.
 	path    string
 	log     *slog.Logger
 	changed chan struct{}
@@ -136,7 +136,7 @@ func (c *writeCounter) save() {
 		err = os.Rename(c.path+".new", c.path)
 	}
 	if err != nil {
-		c.log.Debug("failed writes are counted in memory only", "cause", err) // the spool reports a faulty disk
+		c.log.Debug("failed writes are counted in memory only", "cause", err) // the spool reports a failing disk
 	}
 }
 

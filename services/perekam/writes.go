@@ -70,7 +70,7 @@ func (s *service) sendCounts(ctx context.Context) error {
 	counts := s.writes.unreported()
 	records := make([]stream.Record, len(counts))
 	for i, count := range counts {
-		value, _ := json.Marshal(count) // it has only strings and numbers
+		value, _ := json.Marshal(count) // strings and numbers always marshal
 		records[i] = stream.Record{Topic: topic, Partition: stream.ByKey, Key: []byte(count.Day + "/" + count.Run), Value: value}
 	}
 	for _, receipt := range s.write(records) {
@@ -83,7 +83,7 @@ func (s *service) sendCounts(ctx context.Context) error {
 }
 
 // WritesSince adds up the reports of all instances for each day from the given one on, oldest first. They have no Run.
-// It passes over the records that are no reports, and counts them.
+// It skips the records that are no reports, and counts them.
 func WritesSince(ctx context.Context, cluster *kafka.Cluster, group, events string, since time.Time) (_ []Writes, foreign int64, _ error) {
 	topic, err := cluster.Describe(ctx, WritesTopic(events))
 	if kafka.IsMissingTopic(err) {

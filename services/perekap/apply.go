@@ -14,14 +14,14 @@ import (
 )
 
 // Apply is Replay with perekap stopped, after which the state, the summary topic and the table are made to agree
-// with the log. Each window is mended in one commit with its summary, so an Apply that is cut short can be run again.
-// It waits as long as patience for a crashed perekap to leave its group. Engine.Stores may be nil.
-func Apply(ctx context.Context, config ReplayConfig, patience time.Duration) (ReplayResult, error) {
+// with the log. Each window is repaired in one commit with its summary, so an Apply that is cut short can be run again.
+// It waits up to the timeout for a crashed perekap to leave its group. Engine.Stores may be nil.
+func Apply(ctx context.Context, config ReplayConfig, timeout time.Duration) (ReplayResult, error) {
 	result, err := withReplayer(ctx, config, func(r *replayer) error {
 		if r.Engine.Stores == nil {
 			r.Engine.Stores = r.scratch.Stores
 		}
-		return engine.Alone(ctx, r.Engine.Kafka, r.Engine.Group, r.topics.events, patience, r.apply)
+		return engine.Alone(ctx, r.Engine.Kafka, r.Engine.Group, r.topics.events, timeout, r.apply)
 	})
 	if errors.Is(err, engine.ErrGroupBusy) {
 		err = errors.New("perekap is running in group " + config.Engine.Group + "; stop every instance, and run this again")

@@ -12,8 +12,8 @@ import (
 
 const (
 	// A scrape waits this long for a fresh count, and then takes the last one.
-	censusPatience = 200 * time.Millisecond
-	censusTimeout  = 5 * time.Minute
+	censusWait = 200 * time.Millisecond
+	censusTimeout = 5 * time.Minute
 	// After a count comes a rest of this many times its length, so counting takes a twentieth of the time at most.
 	censusRest = 19
 )
@@ -35,7 +35,7 @@ func (c *census) value(life context.Context) (int64, bool) {
 	if running := c.startIfRested(life); running != nil {
 		select {
 		case <-running:
-		case <-time.After(censusPatience):
+		case <-time.After(censusWait):
 		}
 	}
 	c.mu.Lock()
@@ -61,7 +61,8 @@ func (c *census) run(life context.Context) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// Health says why a count fails. That may have been one long wait, which earns no rest.
-	if c.last, c.known = count, err == nil; c.known {
+	c.last, c.known = count, err == nil
+	if c.known {
 		c.restUntil = time.Now().Add(censusRest * time.Since(started))
 	}
 	close(c.running)

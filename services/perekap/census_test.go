@@ -22,7 +22,7 @@ func TestOnlyAScrapeStartsACountAndASlowOneIsReused(t *testing.T) {
 			t.Helper()
 			time.Sleep(after)
 			started := time.Now()
-			if got, known := c.value(t.Context()); known != wantKnown || known && got != want || counts.Load() != wantCounts || time.Since(started) > censusPatience {
+			if got, known := c.value(t.Context()); known != wantKnown || known && got != want || counts.Load() != wantCounts || time.Since(started) > censusTimeout {
 				t.Errorf("got %d, %t in %s after %d counts; want %d, %t after %d", got, known, time.Since(started), counts.Load(), want, wantKnown, wantCounts)
 			}
 		}

@@ -29,7 +29,7 @@ func differenceKey(s *event.Summary) string {
 
 // compare goes through the windows of the recount and of the state together, and stores the differences.
 func (r *replayer) compare(ctx context.Context, audit *window.Audit) (err error) {
-	if r.result.SinkBehind, err = r.History.Await(ctx, r.SinkPatience); err != nil {
+	if r.result.SinkBehind, err = r.History.Await(ctx, r.SinkTimeout); err != nil {
 		return err
 	}
 	rows, err := r.History.Rows(ctx)
@@ -49,7 +49,8 @@ func (r *replayer) compare(ctx context.Context, audit *window.Audit) (err error)
 	}
 	err = replay.Merge(ctx, window.WindowPrefix, r.recounted, r.live, func(key string, recounted, live []byte) error {
 		finding, err := audit.Judge(key, recounted, live)
-		if findings = append(findings, finding); err != nil || len(findings) < replay.PageKeys {
+		findings = append(findings, finding)
+		if err != nil || len(findings) < replay.PageKeys {
 			return err
 		}
 		return flush()
@@ -99,7 +100,8 @@ func (r *replayer) compareWithRows(ctx context.Context, findings []window.Findin
 			continue
 		}
 		r.result.Compared++
-		if d.RowDiffers = figures(&d.Row) != figures(&d.Log); d.RowDiffers || d.StateDiffers {
+		d.RowDiffers = measures(&d.Row) != measures(&d.Log)
+		if d.RowDiffers || d.StateDiffers {
 			data, err := json.Marshal(d)
 			if err != nil {
 				return 0, err
@@ -110,7 +112,7 @@ func (r *replayer) compareWithRows(ctx context.Context, findings []window.Findin
 	return rowsSeen, r.differences.Put(ctx, differences)
 }
 
-func figures(s *event.Summary) [4]int64 {
+func measures(s *event.Summary) [4]int64 {
 	return [4]int64{s.Count, int64(s.Mean), int64(s.Min), int64(s.Max)}
 }
 

@@ -23,7 +23,8 @@ func (c *Config) describe(ctx context.Context) (t topics, err error) {
 		}
 		return topic
 	}
-	if t.events = describe(c.Events.Name); kafka.IsMissingTopic(err) {
+	t.events = describe(c.Events.Name)
+	if kafka.IsMissingTopic(err) {
 		return t, fmt.Errorf("there is no topic %s; check --events-topic", c.Events.Name)
 	}
 	t.repartition, t.setAside = describe(RepartitionTopic(c.Engine.Group)), describe(kafka.SetAsideTopic(c.Engine.Group, 0).Name)

@@ -21,7 +21,7 @@ import (
 type History interface {
 	Rows(ctx context.Context) (int64, error)
 	// Await returns how far the table is behind the summary topic, once it has caught up or stands still.
-	Await(ctx context.Context, patience time.Duration) (behind int64, err error)
+	Await(ctx context.Context, timeout time.Duration) (behind int64, err error)
 	// Find returns the row for each summary's window, or nil.
 	Find(ctx context.Context, wanted []event.Summary) ([]*event.Summary, error)
 	// Correct writes records of the summary topic.
@@ -33,10 +33,10 @@ type ReplayConfig struct {
 	Config
 	Inspector engine.Inspector
 	History   History
-	// SinkPatience is how long a sink that is behind may stand still before the table is taken as it is.
-	SinkPatience time.Duration
-	Changed      ChangedRules
-	Progress     replay.Progress
+	// SinkTimeout is how long a sink that is behind may stand still before the table is taken as it is.
+	SinkTimeout time.Duration
+	Changed     ChangedRules
+	Progress    replay.Progress
 	// Report is given the differences, some at a time, sorted by window and device.
 	Report func([]Difference) error
 }
@@ -137,7 +137,8 @@ func (r *replayer) find(ctx context.Context, toApply bool) (err error) {
 		return err
 	}
 	for page, err := range r.eachDifference(ctx) {
-		if r.result.Differing += int64(len(page)); err == nil {
+		r.result.Differing += int64(len(page))
+		if err == nil {
 			err = r.Report(page)
 		}
 		if err != nil {

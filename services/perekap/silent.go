@@ -67,7 +67,8 @@ func (s *service) ListSilentDevices(ctx context.Context, request *rekapv1.ListSi
 func (s *service) readSilence(request *rekapv1.ListSilentDevicesRequest) (quiet silence, page api.Page, err error) {
 	quiet = silence{length: s.config.SilentAfter, now: time.Now().UTC()}
 	if given := request.GetSilentFor(); given != nil {
-		if quiet.length = given.AsDuration(); !given.IsValid() || quiet.length < 0 {
+		quiet.length = given.AsDuration()
+		if !given.IsValid() || quiet.length < 0 {
 			return quiet, page, api.InvalidField("silent_for", "must be a duration from zero up, such as 1800s")
 		}
 	}

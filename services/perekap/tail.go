@@ -64,7 +64,7 @@ func (t *tail) start(publish func(*tail, []*rekapv1.Summary), fail func(*tail, e
 	go func() { fail(t, readers.Wait()) }()
 }
 
-// readSummaries passes over what is not a summary. The sink sets that aside and reports it.
+// readSummaries skips what is not a summary. The sink sets that aside and reports it.
 func readSummaries(records []stream.Record) []*rekapv1.Summary {
 	summaries := make([]*rekapv1.Summary, 0, len(records))
 	for i := range records {

@@ -26,7 +26,7 @@ func (config *Config) TakeFile(files []connect.Connector) error {
 	for _, c := range files {
 		settings, err := jdbc.Read(c)
 		if !slices.Contains(jdbc.Classes, c.Class()) || err != nil || !config.isHistory(settings, config.Summaries.Name) {
-			continue // a fault is reported when the file is given to its plugin
+			continue // an error is reported when the file is given to its plugin
 		}
 		var location database.Location
 		if config.DB != nil {
@@ -127,9 +127,11 @@ func (c *connector) addRoute(name string, settings *jdbc.Settings, topic string)
 		return nil
 	}
 	row := settings.Row
-	if spec.Rising = history.CountBeside(settings.UpsertsByValue()); isHistory {
+	spec.Rising = history.CountBeside(settings.UpsertsByValue())
+	if isHistory {
 		preset := history.Spec(spec.Name, c.View)
-		if preset.Schema, preset.MustExist = spec.Schema, spec.MustExist; besideOwn {
+		preset.Schema, preset.MustExist = spec.Schema, spec.MustExist
+		if besideOwn {
 			preset.View = ""
 		}
 		spec, row = preset, history.Row
@@ -158,7 +160,8 @@ func (c *connector) run(ctx context.Context) (err error) {
 	var copiers []*copier
 	for _, r := range c.routes {
 		copier := c.newCopier(r, db)
-		if copiers = append(copiers, copier); r.spec.IsPreset() {
+		copiers = append(copiers, copier)
+		if r.spec.IsPreset() {
 			defer c.answerFrom(copier)()
 		}
 		group.Go(func() error { return copier.run(ctx) })

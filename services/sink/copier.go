@@ -42,8 +42,8 @@ type copier struct {
 	sessionTimeout time.Duration
 	// rivalSince is when a sink that writes another table was first seen in the group.
 	rivalSince time.Time
-	// setbacks has a setback for each partition whose writer has ended in the middle of one.
-	setbacks sync.Map
+	// failedBatches has an entry for each partition whose writer has ended before it got past a failed batch.
+	failedBatches sync.Map
 	// table is set once it is prepared.
 	table atomic.Pointer[table.Table]
 }

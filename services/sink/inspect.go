@@ -104,14 +104,14 @@ func (h *History) Rows(ctx context.Context) (rows int64, err error) {
 }
 
 // Await waits for the table to have all that the summary topic holds now, also behind an open transaction. It gives
-// up when the sink has not moved for as long as patience, and returns how many offsets the table still lacks.
-func (h *History) Await(ctx context.Context, patience time.Duration) (behind int64, err error) {
-	behind, _, err = h.Lag(ctx, patience)
+// up when the sink has not moved for the timeout, and returns how many offsets the table still lacks.
+func (h *History) Await(ctx context.Context, timeout time.Duration) (behind int64, err error) {
+	behind, _, err = h.Lag(ctx, timeout)
 	return behind, err
 }
 
 // Lag is Await that also returns the transaction which holds the sink up, if one does.
-func (h *History) Lag(ctx context.Context, patience time.Duration) (behind int64, holding *kafka.OpenTransaction, err error) {
+func (h *History) Lag(ctx context.Context, timeout time.Duration) (behind int64, holding *kafka.OpenTransaction, err error) {
 	topic, err := h.config.Kafka.Describe(ctx, h.route.source.Topic)
 	if err != nil {
 		return 0, nil, err
@@ -132,14 +132,15 @@ func (h *History) Lag(ctx context.Context, patience time.Duration) (behind int64
 		for _, extent := range extents {
 			now := extent
 			now.End = math.MaxInt64 // the sink may be past the captured end
-			if extent.Start = progress[extent.Partition].In(now); extent.Start < extent.End {
+			extent.Start = progress[extent.Partition].In(now)
+			if extent.Start < extent.End {
 				lacking = append(lacking, extent)
 			}
 		}
 		if !slices.Equal(lacking, was) {
 			movedAt = time.Now()
 		}
-		return len(lacking) == 0 || time.Since(movedAt) >= patience, nil
+		return len(lacking) == 0 || time.Since(movedAt) >= timeout, nil
 	})
 	if err != nil {
 		return 0, nil, err
@@ -222,7 +223,8 @@ func (h *History) findRange(ctx context.Context, wanted []event.Summary) (map[ro
 				rows[keyOf(&row)] = &row
 			}
 		}
-		if query.After = page.Next; err != nil || query.After == nil {
+		query.After = page.Next
+		if err != nil || query.After == nil {
 			return rows, err
 		}
 	}

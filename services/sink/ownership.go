@@ -66,7 +66,7 @@ func (s summaryTopic) conflict(t *table.Table, state table.State) error {
 	switch {
 	case recorded != kafka.Owner{} && recorded != s.owner:
 		holds = fmt.Sprintf("%s holds the summaries of %s", name, recorded)
-	// A table without an owner goes by the topic that filled it. A program that claims nothing may replace that topic.
+	// A table without an owner relies on the topic that filled it. A program that claims nothing may replace that topic.
 	case recorded == kafka.Owner{} && len(state.Offsets) > 0 && !slices.ContainsFunc(state.Offsets, s.isSourceOf) && (s.isClaimed() || !s.hasRecords()):
 		holds = fmt.Sprintf("%s was filled from another topic (%s, with the id %s)", name, state.Offsets[0].Topic, state.Offsets[0].TopicID)
 	case s.isClaimed() && slices.ContainsFunc(state.Offsets, s.endsBefore):
@@ -125,7 +125,8 @@ func (a admission) attempt(ctx context.Context, t *table.Table, topic kafka.Topi
 		}
 		if conflict := source.conflict(t, state); conflict != nil {
 			// An empty topic without an owner is about to get one, and --take-over is meant for that.
-			if tookOver = (source.isClaimed() || source.hasRecords()) && a.takeOvers.allows(t); !tookOver {
+			tookOver = (source.isClaimed() || source.hasRecords()) && a.takeOvers.allows(t)
+			if !tookOver {
 				return kafka.Owner{}, conflict
 			}
 			forget = slices.DeleteFunc(slices.Clone(state.Offsets), func(o table.Offset) bool { return source.isSourceOf(o) && !source.endsBefore(o) })
@@ -135,7 +136,8 @@ func (a admission) attempt(ctx context.Context, t *table.Table, topic kafka.Topi
 	next.Contents = state.Found
 	if state.Found < state.Record.Contents {
 		loss, refills := a.describeLoss(t, state, topic.Name)
-		if next.LastLoss = jobstatus.Dated(time.Now(), loss); refills {
+		next.LastLoss = jobstatus.Dated(time.Now(), loss)
+		if refills {
 			forget = state.Offsets
 		}
 	}

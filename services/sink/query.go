@@ -71,7 +71,8 @@ func readQuery(request *rekapv1.ListSummariesRequest) (q history.Query, page api
 		fixed = append(fixed, request.GetEvery().String(), request.GetTimeZone(), fmt.Sprint(q.Outside.Above, q.Outside.Below))
 	}
 	page, err = api.ReadPage(request.GetPageSize(), request.GetPageToken(), 2, fixed...)
-	if q.Limit = page.Size; page.After == nil {
+	q.Limit = page.Size
+	if page.After == nil {
 		return q, page, err
 	}
 	q.After = &history.Key{Device: page.After[1]}

@@ -30,11 +30,11 @@ func offsetMetadata(ctx context.Context, t *table.Table) (string, error) {
 	return fmt.Sprintf("%s %.8x", ownOffset, sha256.Sum256([]byte(identity))), err
 }
 
-// rivalPatience outlasts the session of a sink that has crashed, and the time in which one that runs copies its offsets.
-func (c *copier) rivalPatience() time.Duration { return c.sessionTimeout + 2*verifyInterval }
+// rivalTimeout outlasts the session of a sink that has crashed, and the time in which one that runs copies its offsets.
+func (c *copier) rivalTimeout() time.Duration { return c.sessionTimeout + 2*verifyInterval }
 
 // refuseRivals comes before joining the group. It fails while the topic is held by a sink that writes
-// another table, and for good once that has lasted longer than a crashed sink would stay in the group.
+// another table, and permanently once that has lasted longer than a crashed sink would stay in the group.
 func (c *copier) refuseRivals(ctx context.Context, t *table.Table, topic kafka.Topic) error {
 	holding, err := c.findRival(ctx, t, topic, true)
 	switch {
@@ -45,7 +45,7 @@ func (c *copier) refuseRivals(ctx context.Context, t *table.Table, topic kafka.T
 		return nil
 	case c.rivalSince.IsZero():
 		c.rivalSince = time.Now()
-	case holding == kafka.Held && time.Since(c.rivalSince) > c.rivalPatience():
+	case holding == kafka.Held && time.Since(c.rivalSince) > c.rivalTimeout():
 		return c.rivalError(t)
 	}
 	return fmt.Errorf("group %s has a member that writes %s to another table or database; waiting for its session to end, in case it has crashed",
@@ -54,7 +54,7 @@ func (c *copier) refuseRivals(ctx context.Context, t *table.Table, topic kafka.T
 
 // watchRivals is for sinks that joined at the same moment, when neither could see the other.
 func (c *copier) watchRivals(ctx context.Context, t *table.Table, topic kafka.Topic) error {
-	for ticks, seen := time.Tick(c.rivalPatience()), false; ; {
+	for ticks, seen := time.Tick(c.rivalTimeout()), false; ; {
 		select {
 		case <-ctx.Done():
 			return nil
@@ -62,7 +62,7 @@ func (c *copier) watchRivals(ctx context.Context, t *table.Table, topic kafka.To
 		}
 		holding := kafka.NotHeld
 		if len(c.group.Owned()) < int(topic.Partitions) {
-			holding, _ = c.findRival(ctx, t, topic, false) // health tells of an outage
+			holding, _ = c.findRival(ctx, t, topic, false) // health reports an outage
 		}
 		if seen && holding == kafka.Held {
 			return c.rivalError(t)

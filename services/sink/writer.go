@@ -20,7 +20,7 @@ const (
 	// A transaction takes what has arrived, until it has this much.
 	maxBatchRecords = 10_000
 	maxBatchBytes   = 16 << 20
-	// Outside a preset each row may take a statement of its own, or several to find that it is at fault.
+	// Outside a preset each row may take a statement of its own, or several to find that it is responsible.
 	maxUnevenRecords = 1000
 	writeTimeout     = time.Minute
 	// This often the writer checks its table and its offset, to notice a dropped table or a
@@ -37,8 +37,8 @@ type writer struct {
 	topic  kafka.Topic
 	lease  engine.Lease
 	// owner is the job under which the table was admitted.
-	owner   kafka.Owner
-	setback setback
+	owner       kafka.Owner
+	failedBatch failedBatch
 	// metadata goes with the offsets in the group.
 	metadata string
 	// stored is the position in the database, and published the offset in the group.
@@ -52,8 +52,8 @@ type writer struct {
 
 func (c *copier) write(ctx context.Context, topic kafka.Topic, lease engine.Lease, inherits bool) error {
 	w := &writer{copier: c, topic: topic, lease: lease, published: -1}
-	if earlier, ok := c.setbacks.LoadAndDelete(lease.Partition); ok {
-		w.setback, _ = earlier.(setback)
+	if earlier, ok := c.failedBatches.LoadAndDelete(lease.Partition); ok {
+		w.failedBatch, _ = earlier.(failedBatch)
 	}
 	defer w.close()
 	if err := w.resume(ctx, inherits); err != nil {
@@ -63,7 +63,7 @@ func (c *copier) write(ctx context.Context, topic kafka.Topic, lease engine.Leas
 	feed := engine.NewFeed(ctx, c.kafka, c.groupName())
 	defer feed.Close()
 	feed.Add(w.stored.Topic, lease.Partition, w.stored.Offset)
-	if w.setback.passed(w.stored) {
+	if w.failedBatch.passed(w.stored) {
 		lease.Ready()
 	}
 
@@ -71,7 +71,7 @@ func (c *copier) write(ctx context.Context, topic kafka.Topic, lease engine.Leas
 		if batch := w.nextBatch(feed); batch.To == w.stored {
 			feed.Wait(verifyAt)
 		} else if err := w.copy(ctx, batch); err != nil {
-			w.setback.noteFailure(batch)
+			w.failedBatch.noteFailure(batch)
 			return err
 		}
 		if time.Now().After(verifyAt) && feed.Err() == nil {
@@ -87,7 +87,7 @@ func (c *copier) write(ctx context.Context, topic kafka.Topic, lease engine.Leas
 
 // noteProgress clears the error of an earlier attempt, unless the batch that failed then is still to come.
 func (w *writer) noteProgress() {
-	if w.setback.passed(w.stored) {
+	if w.failedBatch.passed(w.stored) {
 		w.lease.Recovered()
 	}
 }
@@ -119,7 +119,8 @@ func (w *writer) resume(ctx context.Context, inherits bool) (err error) {
 		}
 	}
 	first := w.newBatch()
-	if first.To, first.Loss = start.Resume(extent); first.Loss != "" {
+	first.To, first.Loss = start.Resume(extent)
+	if first.Loss != "" {
 		w.lease.Log.Error(first.Loss)
 		first.Loss = jobstatus.Dated(time.Now(), first.Loss)
 	}
@@ -227,7 +228,7 @@ func (w *writer) store(ctx context.Context, batch *table.Batch) error {
 
 // setAside comes before the SQL commit, so a crash can repeat a record but never lose it.
 func (w *writer) setAside(ctx context.Context, rejections []table.Rejection) (err error) {
-	rejections = slices.DeleteFunc(slices.Clone(rejections), func(r table.Rejection) bool { return w.setback.setAside[r.Record.Offset] })
+	rejections = slices.DeleteFunc(slices.Clone(rejections), func(r table.Rejection) bool { return w.failedBatch.setAside[r.Record.Offset] })
 	if len(rejections) == 0 {
 		return nil
 	}
@@ -248,7 +249,7 @@ func (w *writer) setAside(ctx context.Context, rejections []table.Rejection) (er
 	var refusal error
 	for i, receipt := range w.producer.Send(records).Receipts() {
 		if receipt.Err == nil {
-			w.setback.noteSetAside(rejections[i].Record.Offset)
+			w.failedBatch.noteSetAside(rejections[i].Record.Offset)
 		} else if err = cmp.Or(err, receipt.Err); kafka.IsRefusal(receipt.Err) { // the records after it may fail with other words
 			refusal = receipt.Err
 		}
@@ -283,7 +284,7 @@ func (w *writer) verify(ctx context.Context) error {
 	return nil
 }
 
-// topicHasOtherOwner is false while Kafka does not answer. Health tells of that, and no batch is written meanwhile.
+// topicHasOtherOwner is false while Kafka does not answer. Health reports that, and no batch is written meanwhile.
 func (w *writer) topicHasOtherOwner(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, verifyInterval)
 	defer cancel()
@@ -300,7 +301,7 @@ func (w *writer) publish() {
 }
 
 func (w *writer) close() {
-	w.setbacks.Store(w.lease.Partition, w.setback)
+	w.failedBatches.Store(w.lease.Partition, w.failedBatch)
 	if w.producer != nil {
 		w.producer.Close()
 	}

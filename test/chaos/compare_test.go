@@ -49,7 +49,7 @@ func (s *system) extents(name string) (topic kafka.Topic, extents []stream.Exten
 
 // readOn returns a topic's committed records that no earlier call returned.
 func (s *system) readOn(name string) (records []stream.Record) {
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), timeout)
 	defer cancel()
 	_, extents := s.extents(name)
 	for _, extent := range extents {

@@ -107,7 +107,7 @@ func (s *sender) paused(work func()) {
 // renewProducers is for after a topic's deletion, which a producer may not get over. The load must be paused.
 func (l *load) renewProducers() {
 	l.renewProducer(&l.keyless, callTimeout)
-	l.renewProducer(&l.pairs, patience)
+	l.renewProducer(&l.pairs, timeout)
 }
 
 func (l *load) renewProducer(s *sender, timeout time.Duration) {

@@ -101,7 +101,7 @@ func deleteOffsets(s *system, name string, _ *rand.Rand) {
 	service.instances[0].stop()
 	awaitOffsets(true)
 	await(s.t, func() error {
-		admin := s.kafka.newAdmin() // one that has outlived the group's coordinator may wait for it for good
+		admin := s.kafka.newAdmin() // one that has outlived the group's coordinator may wait for it permanently
 		defer admin.Close()
 		answer, err := admin.DeleteConsumerGroups(s.t.Context(), []string{group}, ck.SetAdminRequestTimeout(callTimeout))
 		if err != nil {

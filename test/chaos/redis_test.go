@@ -37,7 +37,7 @@ func startRedis(t *testing.T) *redisPair {
 	logging.Disable()
 	newNode := func(name string) redisNode {
 		s := newServer(t, name, "PING\r\n")
-		client := redis.NewClient(&redis.Options{Addr: s.address, ReadTimeout: patience})
+		client := redis.NewClient(&redis.Options{Addr: s.address, ReadTimeout: timeout})
 		t.Cleanup(func() { _ = client.Close() })
 		return redisNode{s, client}
 	}

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"flag"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -17,7 +18,7 @@ import (
 
 var (
 	faultCount = flag.Int("faults", 0, "how many faults to inject (default: one of each kind)")
-	seed       = flag.Uint64("seed", 1, "seed of the schedule and the load")
+	seed       = flag.Uint64("seed", uint64(time.Now().Unix()/(24*60*60)), "seed of the schedule and the load; by default a new one each day")
 	kinds      = flag.String("kinds", "", "a pattern for the faults to choose from, such as 'kill/|/redis' (default: all)")
 )
 
@@ -30,18 +31,17 @@ func TestMain(m *testing.M) {
 }
 
 func TestFaultRun(t *testing.T) {
-	if testenv.KafkaClassPath(t); !testenv.OnRealServers() { // once is enough, where the tests run on both kinds of server
-		t.Log("the fault run needs REKAP_TEST_ON=real: see docs/testing.md")
-		return
-	}
+	testenv.NeedRealServers(t, "the fault run")
+	testenv.KafkaClassPath(t)
 	pattern, err := regexp.Compile(*kinds)
 	testenv.Must(t, err)
-	random := rand.New(rand.NewPCG(*seed, 0))
-	rounds := schedule(random, *faultCount, pattern)
+	random := rand.New(rand.NewPCG(*seed, 1))
+	rounds := schedule(*seed, *faultCount, pattern)
 	if len(rounds) == 0 {
 		t.Fatalf("no fault to inject with -faults %d -kinds %q", *faultCount, *kinds)
 	}
-	t.Logf("seed %d: %d faults in %d rounds", *seed, len(slices.Concat(rounds...)), len(rounds))
+	// Printed at once, so that the seed is known also of a run that hangs.
+	fmt.Printf("the fault run has -seed %d: %d faults in %d rounds\n", *seed, len(slices.Concat(rounds...)), len(rounds))
 
 	s, started, counts := startSystem(t), time.Now(), map[string]int{}
 	for number, round := range rounds {

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"cmp"
+	"maps"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -58,28 +59,32 @@ func deck() (faults []fault) {
 	return faults
 }
 
-// shuffle puts one fault of each kind first, so that a short run meets every kind. It returns how many kinds there are.
-func shuffle(random *rand.Rand, cards []fault) (kinds int) {
-	random.Shuffle(len(cards), func(i, j int) { cards[i], cards[j] = cards[j], cards[i] })
-	for i, f := range cards {
-		if !slices.ContainsFunc(cards[:kinds], func(earlier fault) bool { return earlier.kind == f.kind }) {
-			cards[kinds], cards[i] = f, cards[kinds]
-			kinds++
-		}
+// oneOfEachKind gives each kind its next target with each seed, so a few seeds in a row meet every pair of kind and target.
+func oneOfEachKind(seed uint64, cards []fault) (dealt []fault) {
+	byKind := map[string][]fault{}
+	for _, f := range slices.CompactFunc(cards, func(a, b fault) bool { return a.String() == b.String() }) {
+		byKind[f.kind] = append(byKind[f.kind], f)
 	}
-	return kinds
+	for i, kind := range slices.Sorted(maps.Keys(byKind)) {
+		dealt = append(dealt, byKind[kind][(seed+uint64(i))%uint64(len(byKind[kind]))])
+	}
+	return dealt
 }
 
 // schedule deals faults from shuffled decks into rounds. Those of a round have different targets, and overlap.
 // A count of zero deals one of each kind.
-func schedule(random *rand.Rand, count int, kinds *regexp.Regexp) (rounds [][]fault) {
+func schedule(seed uint64, count int, kinds *regexp.Regexp) (rounds [][]fault) {
 	cards := slices.DeleteFunc(deck(), func(f fault) bool { return !kinds.MatchString(f.String()) })
 	if len(cards) == 0 {
 		return nil
 	}
-	for dealt := range cmp.Or(count, shuffle(random, cards)) {
-		if dealt > 0 && dealt%len(cards) == 0 {
-			shuffle(random, cards)
+	if count == 0 {
+		cards = oneOfEachKind(seed, cards)
+	}
+	random := rand.New(rand.NewPCG(seed, 0))
+	for dealt := range cmp.Or(count, len(cards)) {
+		if dealt%len(cards) == 0 {
+			random.Shuffle(len(cards), func(i, j int) { cards[i], cards[j] = cards[j], cards[i] })
 		}
 		f := cards[dealt%len(cards)]
 		room := slices.IndexFunc(rounds, func(round []fault) bool {
@@ -107,9 +112,23 @@ func TestAShortRunDealsEachKindOnce(t *testing.T) {
 		return slices.Sorted(slices.Values(kinds))
 	}
 	for seed := range uint64(20) {
-		dealt := slices.Concat(schedule(rand.New(rand.NewPCG(seed, 0)), 0, regexp.MustCompile(""))...)
+		dealt := slices.Concat(schedule(seed, 0, regexp.MustCompile(""))...)
 		if found := differences("schedule", kindsOf(dealt), slices.Compact(kindsOf(deck()))); len(found) > 0 {
 			t.Errorf("seed %d: %v", seed, found)
+		}
+	}
+}
+
+func TestFiveSeedsInARowMeetEveryTarget(t *testing.T) {
+	for first := range uint64(20) {
+		var dealt []fault
+		for seed := first; seed < first+5; seed++ {
+			dealt = append(dealt, slices.Concat(schedule(seed, 0, regexp.MustCompile(""))...)...)
+		}
+		for _, f := range deck() {
+			if !slices.ContainsFunc(dealt, func(other fault) bool { return other.String() == f.String() }) {
+				t.Fatalf("the seeds from %d on never deal %s", first, f)
+			}
 		}
 	}
 }
@@ -119,7 +138,7 @@ func TestAWholeDeckIsDealtOnceWithoutClashes(t *testing.T) {
 	for _, f := range deck() {
 		want = append(want, f.String())
 	}
-	for _, round := range schedule(rand.New(rand.NewPCG(1, 0)), len(want), regexp.MustCompile("")) {
+	for _, round := range schedule(1, len(want), regexp.MustCompile("")) {
 		targets := map[string]bool{}
 		for _, f := range round {
 			if targets[f.target] || f.alone && len(round) > 1 {

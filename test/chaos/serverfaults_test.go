@@ -102,6 +102,9 @@ func (s *system) harmStores(harm func(primary *redis.Client, values, listed stri
 func failRedisOver(s *system, _ string, random *rand.Rand) {
 	r, ctx := s.redis, s.t.Context()
 	r.awaitReplica()
+	// Only the services send WATCH, before each write, and it is not replicated.
+	watches := func(node redisNode) string { return node.info("commandstats", "cmdstat_watch") }
+	before := watches(r.replica)
 	dies := random.IntN(2) == 0
 	if dies {
 		r.primary.Kill()
@@ -122,6 +125,10 @@ func failRedisOver(s *system, _ string, random *rand.Rand) {
 		r.startReplica()
 	}
 	r.mark() // a replica would refuse it
+	await(s.t, func() error {
+		now := watches(r.primary)
+		return testenv.Unless(now != "" && now != before, "no service has written to the new primary")
+	})
 }
 
 func exhaustRedis(s *system, _ string, random *rand.Rand) {
@@ -140,56 +147,5 @@ func restartPostgres(s *system, _ string, random *rand.Rand) {
 	time.Sleep(between(random, 0, 2*time.Second))
 	if s.postgres.start(); !s.postgres.startedAt().After(before) {
 		s.t.Fatal("PostgreSQL did not restart")
-	}
-}
-
-// linked returns the servers whose links a fault harms: of Kafka, one broker or all. They answer now.
-func (s *system) linked(part string, random *rand.Rand) (servers []*server) {
-	switch part {
-	case "kafka":
-		servers = pick(random, [][]*server{s.kafka.nodes, {pick(random, s.kafka.nodes)}})
-	case "redis":
-		servers = []*server{s.redis.primary.server}
-	default:
-		servers = []*server{s.postgres.server}
-	}
-	for _, server := range servers {
-		server.awaitAnswer()
-	}
-	return servers
-}
-
-// cut drops connections and refuses new ones. It holds the answers back first, so that
-// requests take effect whose senders never learn of it.
-func cut(s *system, part string, random *rand.Rand) {
-	servers := s.linked(part, random)
-	for _, server := range servers {
-		server.link.Delay(time.Minute)
-	}
-	time.Sleep(stepInterval * 3 / 2)
-	for _, server := range servers {
-		server.link.Set(false)
-		server.link.Delay(0)
-		if _, err := server.roundTrip(); err == nil {
-			s.t.Fatalf("%s answers through a cut link", server.name)
-		}
-	}
-	time.Sleep(between(random, 0, 2*sessionTimeout))
-	for _, server := range servers {
-		server.link.Set(true)
-	}
-}
-
-func delay(s *system, part string, random *rand.Rand) {
-	servers, latency := s.linked(part, random), between(random, 100*time.Millisecond, 1500*time.Millisecond).Truncate(time.Millisecond)
-	for _, server := range servers {
-		server.link.Delay(latency)
-	}
-	if took, err := servers[0].roundTrip(); err != nil || took < latency {
-		s.t.Fatalf("%s answers in %s under a delay of %s: %v", servers[0].name, took, latency, err)
-	}
-	time.Sleep(between(random, 2*time.Second, sessionTimeout))
-	for _, server := range servers {
-		server.link.Delay(0)
 	}
 }

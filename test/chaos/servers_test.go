@@ -17,13 +17,13 @@ import (
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
-// patience bounds each wait. Several faults at once, on a busy machine, need more than other tests.
-const patience = 2 * testenv.Patience
+// timeout bounds each wait. Several faults at once, on a busy machine, need more than other tests.
+const timeout = 2 * testenv.Timeout
 
 // await polls slowly, to leave the processors to the services. It gives up early if another fault has failed the test.
 func await(t *testing.T, check func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(300 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); ; time.Sleep(300 * time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
@@ -79,7 +79,7 @@ func (s *server) roundTrip() (time.Duration, error) {
 		return 0, fmt.Errorf("%s: %w", s.name, err)
 	}
 	defer connection.Close()
-	_ = connection.SetDeadline(started.Add(patience))
+	_ = connection.SetDeadline(started.Add(timeout))
 	if _, err = connection.Write([]byte(s.greeting)); err == nil {
 		_, err = connection.Read(make([]byte, 1))
 	}

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -134,6 +135,8 @@ type service struct {
 	settings  []string
 	log       io.Writer
 	instances []*instance
+	// clients has the client of each instance as a key, for faults that only watch the service.
+	clients sync.Map
 }
 
 type instance struct {
@@ -151,6 +154,7 @@ func (s *service) add() *instance {
 	testenv.Must(s.t, err)
 	s.t.Cleanup(func() { _ = i.client.Close() })
 	s.instances = append(s.instances, i)
+	s.clients.Store(i.client, nil)
 	s.launch(i)
 	return i
 }
@@ -173,6 +177,7 @@ func (i *instance) stop() {
 
 func (s *service) remove(index int) {
 	s.instances[index].stop()
+	s.clients.Delete(s.instances[index].client)
 	_ = s.instances[index].client.Close()
 	s.instances = slices.Delete(s.instances, index, index+1)
 }

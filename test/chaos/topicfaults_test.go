@@ -75,7 +75,7 @@ func (s *system) replaceTopic(old kafka.Topic, pause time.Duration) (present kaf
 		if kafka.IsMissingTopic(err) || err == nil && topic.ID != old.ID {
 			return nil
 		}
-		results, err := s.kafka.admin.DeleteTopics(s.t.Context(), []string{name}, ck.SetAdminRequestTimeout(patience), ck.SetAdminOperationTimeout(patience))
+		results, err := s.kafka.admin.DeleteTopics(s.t.Context(), []string{name}, ck.SetAdminRequestTimeout(timeout), ck.SetAdminOperationTimeout(timeout))
 		if err != nil {
 			return err
 		}
@@ -89,7 +89,7 @@ func (s *system) replaceTopic(old kafka.Topic, pause time.Duration) (present kaf
 	return present
 }
 
-// expectLossReported replaces a topic, and waits until its reader's status tells of that.
+// expectLossReported replaces a topic, and waits until its reader's status reports that.
 func (s *system) expectLossReported(reader, topic string, replace func()) {
 	s.expectNewWarning(reader, topic+" was deleted and created again", replace)
 }

@@ -52,7 +52,7 @@ func TestADeploymentThatIsSecuredThroughout(t *testing.T) {
 	}
 	broker.grant(s.group)
 
-	// These wait for Kafka for ever, so they start first.
+	// These wait for Kafka forever, so they start first.
 	badLogins := map[string]*process{}
 	for fault, login := range map[string]string{
 		"SASL authentication error": kafkaLogin(t, kafkaPassword+"x", authority.CertFile),

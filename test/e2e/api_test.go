@@ -221,7 +221,7 @@ func TestWatchesThatStartMidStreamMissNothingAndNeverGoBack(t *testing.T) {
 			select {
 			case err := <-finished:
 				testenv.Must(t, err)
-			case <-time.After(testenv.Patience):
+			case <-time.After(testenv.Timeout):
 				t.Fatal("a watcher never saw the last values")
 			}
 		}

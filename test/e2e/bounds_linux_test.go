@@ -206,7 +206,7 @@ func startRequest(t *testing.T, p *process, start string) net.Conn {
 	connection, err := net.Dial("tcp", strings.TrimPrefix(p.url(), "http://"))
 	testenv.Must(t, err)
 	t.Cleanup(func() { _ = connection.Close() })
-	testenv.Must(t, errors.Join(connection.(*net.TCPConn).SetReadBuffer(4096), connection.SetDeadline(time.Now().Add(testenv.Patience))))
+	testenv.Must(t, errors.Join(connection.(*net.TCPConn).SetReadBuffer(4096), connection.SetDeadline(time.Now().Add(testenv.Timeout))))
 	_, err = io.WriteString(connection, start)
 	testenv.Must(t, err)
 	return connection

@@ -59,7 +59,7 @@ func openTab(t *testing.T, zone string) *tab {
 
 func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, testenv.Patience)
+	ctx, cancel := context.WithTimeout(b.ctx, testenv.Timeout)
 	defer cancel()
 	testenv.Must(b.t, chromedp.Do(ctx, steps...))
 }

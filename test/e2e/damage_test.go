@@ -121,7 +121,7 @@ func TestADamagedDataFolderIsRepairedAndSaysWhatIsLost(t *testing.T) {
 			s.start("up").expectExactAgain()
 			s.expectBooks(8000, 6000, 2000, 0, 0)
 			s.restart()
-			// The sink also tells of the summaries that it may have missed.
+			// The sink also reports the summaries that it may have missed.
 			warnings := slices.DeleteFunc(s.status().Warnings, func(w string) bool { return c.file == summaries && strings.HasPrefix(w, "sink: ") })
 			if !c.loses && len(warnings) == 0 {
 				return

@@ -61,10 +61,10 @@ func TestOnlyAnEventThatIsItselfTooLargeForTheTopicFails(t *testing.T) {
 				t.Fatal(result)
 			}
 		}
-		const cure = "--add-config max.message.bytes=1048576"
-		expectContains(t, results[999].GetReason(), "max.message.bytes=4000", cure)
+		const advice = "--add-config max.message.bytes=1048576"
+		expectContains(t, results[999].GetReason(), "max.message.bytes=4000", advice)
 		s.forAFewProbes(func() {
-			if status := s.status(); !strings.Contains(fmt.Sprint(status.Warnings), cure) {
+			if status := s.status(); !strings.Contains(fmt.Sprint(status.Warnings), advice) {
 				t.Errorf("the warnings are %q", status.Warnings)
 			}
 		})

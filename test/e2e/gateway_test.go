@@ -24,7 +24,7 @@ func TestWebAnswersForServicesThatRunApart(t *testing.T) {
 		if token != "" {
 			request.Header.Set("Authorization", "Bearer "+token)
 		}
-		response, err := (&http.Client{Timeout: testenv.Patience}).Do(request)
+		response, err := (&http.Client{Timeout: testenv.Timeout}).Do(request)
 		testenv.Must(t, err)
 		t.Cleanup(func() { _ = response.Body.Close() })
 		if response.StatusCode != want {

@@ -73,7 +73,7 @@ func TestFiftyKillsOfUpLoseNothing(t *testing.T) {
 // startEagerLoad connects again without a pause, and never repeats an event that was acknowledged, whether stored or spooled.
 func startEagerLoad(s *system) *load {
 	eager := grpc.WithConnectParams(grpc.ConnectParams{
-		Backoff: backoff.Config{BaseDelay: 20 * time.Millisecond, MaxDelay: 20 * time.Millisecond}, MinConnectTimeout: testenv.Patience,
+		Backoff: backoff.Config{BaseDelay: 20 * time.Millisecond, MaxDelay: 20 * time.Millisecond}, MinConnectTimeout: testenv.Timeout,
 	})
 	c, err := client.Dial([]string{s.addresses["up"]}, eager)
 	testenv.Must(s.t, err)
@@ -81,7 +81,7 @@ func startEagerLoad(s *system) *load {
 	go func() {
 		defer close(l.done)
 		defer c.Close()
-		// A batch with an unknown fate is sent again even after the stop.
+		// A batch with an unknown outcome is sent again even after the stop.
 		for unsettled := false; (unsettled || !l.stopped.Load()) && ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
 			first := l.stored.Load()
 			response, err := c.Ingest.RecordEvents(ctx, &rekapv1.RecordEventsRequest{Events: messages(loadEvents(first, first+loadBatch)...)})
@@ -111,7 +111,7 @@ func (o *orderLoad) flow() (stop func()) {
 	if o.cluster == nil {
 		o.cluster = o.kafka().Cluster
 	}
-	producer, err := o.cluster.NewProducer(context.Background(), "test", testenv.Patience)
+	producer, err := o.cluster.NewProducer(context.Background(), "test", testenv.Timeout)
 	testenv.Must(o.t, err)
 	ctx, cancel := context.WithCancel(o.t.Context())
 	var writing sync.WaitGroup

@@ -95,7 +95,7 @@ func (l *limited) post(body io.Reader) (answer string, _ error) {
 		return "", err
 	}
 	request.Close = true
-	response, err := (&http.Client{Timeout: testenv.Patience}).Do(request)
+	response, err := (&http.Client{Timeout: testenv.Timeout}).Do(request)
 	if err != nil {
 		return "", err
 	}
@@ -221,7 +221,7 @@ func (l *limited) tryPages() {
 }
 
 func (l *limited) tryWatchers() {
-	ctx, leave := context.WithTimeout(l.t.Context(), 2*testenv.Patience)
+	ctx, leave := context.WithTimeout(l.t.Context(), 2*testenv.Timeout)
 	defer leave()
 	watch := func() error {
 		call, err := l.api.Summaries.WatchSummaries(ctx, &rekapv1.WatchSummariesRequest{DeviceIds: []string{"d"}})

@@ -23,7 +23,7 @@ func writeAsAStranger(t *testing.T, broker, topic string) error {
 	stranger, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.DefaultProduceTopic(topic), kgo.RequestRetries(0), kgo.RecordRetries(0))
 	testenv.Must(t, err)
 	defer stranger.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Timeout)
 	defer cancel()
 	if err := stranger.Ping(ctx); err != nil {
 		return err

@@ -68,7 +68,7 @@ func rekap(t *testing.T, args ...string) string {
 // tool runs another program that must succeed.
 func tool(t *testing.T, stdin, name string, args ...string) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Timeout)
 	defer cancel()
 	command := exec.CommandContext(ctx, testenv.Program(t, name), args...)
 	command.Stdin = strings.NewReader(stdin)

@@ -71,7 +71,7 @@ func TestReplayAppliesOtherRules(t *testing.T) {
 			t.Errorf("the latest summaries are %v, %v; want a's alone", latest, err)
 		}
 
-		// The state goes on from the mended windows, and the topic alone gives the mended table.
+		// The state goes on from the repaired windows, and the topic alone gives the repaired table.
 		s.sendLive(events[3])
 		s.editRows(`UPDATE rekap_offsets SET next_offset = 0 WHERE table_name = '` + s.summaries + `'`)
 		s.expectSummaries(mended)

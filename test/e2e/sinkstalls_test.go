@@ -183,8 +183,8 @@ func TestASetAsideTopicThatRefusesARecordShowsUntilItIsChanged(t *testing.T) {
 		return text
 	}
 	for name, c := range map[string]struct {
-		setting, value, cure string
-		refused              stream.Record
+		setting, value, advice string
+		refused                stream.Record
 	}{
 		"small":     {"max.message.bytes", "4000", "max.message.bytes=1048576", stream.Record{Key: []byte("large"), Value: noise(20_000)}},
 		"compacted": {"cleanup.policy", "compact", "", stream.Record{Value: []byte("keyless")}}, // rekap changes that itself
@@ -212,9 +212,9 @@ func TestASetAsideTopicThatRefusesARecordShowsUntilItIsChanged(t *testing.T) {
 			c.refused.Topic = s.summaries
 			cluster.Produce(records[0], c.refused)
 			s.sendLive(reading("1", "a", "08:00", 1))
-			if c.cure != "" {
-				s.expectSinkStall(topic, "--add-config "+c.cure)
-				s.configure(topic, c.cure)
+			if c.advice != "" {
+				s.expectSinkStall(topic, "--add-config "+c.advice)
+				s.configure(topic, c.advice)
 			}
 			s.awaitHealth("sink", true)
 			s.expectSummaries(csvHeader + rowOfA)

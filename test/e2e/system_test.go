@@ -151,7 +151,7 @@ func (s *system) kafka() testenv.Cluster { return testenv.Connect(s.t, s.brokers
 
 func (s *system) drain() {
 	s.t.Helper()
-	testenv.Must(s.t, s.client().Drain(s.t.Context(), testenv.Patience))
+	testenv.Must(s.t, s.client().Drain(s.t.Context(), testenv.Timeout))
 }
 
 func (s *system) expectSummaries(want string) {

@@ -40,7 +40,7 @@ func TestTokensAreRotatedWithoutARestart(t *testing.T) {
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, up.url()+"/v1/summaries/watch", nil)
 	testenv.Must(t, err)
 	request.Header.Set("Authorization", "Bearer "+readerToken)
-	httpWatch, err := (&http.Client{Timeout: testenv.Patience}).Do(request)
+	httpWatch, err := (&http.Client{Timeout: testenv.Timeout}).Do(request)
 	testenv.Must(t, err)
 	defer httpWatch.Body.Close()
 	web := spawn(t, "", "web", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--token-file", clientToken, s.addrSetting()).awaitReady()

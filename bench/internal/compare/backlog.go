@@ -80,7 +80,7 @@ func (l *lab) race(ctx context.Context, b *backlog) (duel, error) {
 	d := duel{newEfforts("rekap with Redis"), newEfforts(fmt.Sprintf("Streams (%s, threads: %d)", jvm.tuning.store, jvm.tuning.threads))}
 	contenders := []contender{
 		{"rekap", d.ours, func(name string) (effort, error) { return l.workRekap(ctx, b, name) }},
-		{"Streams", d.theirs, func(name string) (effort, error) { return jvm.work(ctx, b, name, patience) }},
+		{"Streams", d.theirs, func(name string) (effort, error) { return jvm.work(ctx, b, name, timeout) }},
 	}
 	var first digest
 	for round := 1; round <= l.Rounds; round++ {
@@ -138,7 +138,7 @@ func (l *lab) workRekap(ctx context.Context, b *backlog, name string) (e effort,
 	}
 	defer redis.stop()
 	defer r.stop()
-	if e.records, err = l.awaitCommits(ctx, r.process, b, name, r.started.Add(patience)); err != nil {
+	if e.records, err = l.awaitCommits(ctx, r.process, b, name, r.started.Add(timeout)); err != nil {
 		return e, err
 	}
 	if err := r.awaitNoLag(ctx); err != nil {
@@ -182,7 +182,8 @@ func (l *lab) awaitCommits(ctx context.Context, p *process, b *backlog, group st
 		}
 		// Offsets just after a commit go with the processor time that is read next.
 		moved := sum > committed
-		if committed = sum; committed == b.records || moved && time.Now().After(deadline) {
+		committed = sum
+		if committed == b.records || moved && time.Now().After(deadline) {
 			return nil
 		}
 		return fmt.Errorf("%d of %d records are committed", committed, b.records)

@@ -22,8 +22,8 @@ import (
 
 const (
 	partitions = 3
-	// patience bounds every wait.
-	patience = 15 * time.Minute
+	// timeout bounds every wait.
+	timeout = 15 * time.Minute
 	// Asking more often would take processor time from what is measured.
 	pollInterval = 50 * time.Millisecond
 )
@@ -109,7 +109,7 @@ func (l *lab) fill(ctx context.Context, partitions int32, count int, record func
 	if err != nil {
 		return topic, err
 	}
-	producer, err := l.cluster.NewProducer(context.Background(), "compare", patience)
+	producer, err := l.cluster.NewProducer(context.Background(), "compare", timeout)
 	if err != nil {
 		return topic, err
 	}
@@ -118,7 +118,8 @@ func (l *lab) fill(ctx context.Context, partitions int32, count int, record func
 	for n := 0; n < count && err == nil; n++ {
 		r := record(n)
 		r.Topic, r.Partition = topic.Name, stream.ByKey
-		if batch = append(batch, r); len(batch) == batchSize || n == count-1 {
+		batch = append(batch, r)
+		if len(batch) == batchSize || n == count-1 {
 			err = producer.Write(batch)
 			batch, err = batch[:0], errors.Join(err, ctx.Err())
 		}
@@ -128,7 +129,7 @@ func (l *lab) fill(ctx context.Context, partitions int32, count int, record func
 
 // read passes on a topic's committed records, one partition after another.
 func (l *lab) read(ctx context.Context, topic kafka.Topic, take func(*stream.Record) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	extents, err := l.cluster.Extents(ctx, topic)
 	for i := 0; i < len(extents) && err == nil; i++ {

@@ -63,7 +63,7 @@ func (l *lab) watchLoad(ctx context.Context) ([]time.Duration, error) {
 		services = append(services, r)
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	running, ctx := errgroup.WithContext(ctx)
 	watch, err := services[1].Summaries.WatchSummaries(ctx, new(rekapv1.WatchSummariesRequest))

@@ -124,7 +124,7 @@ func (l *lab) produceBare(ctx context.Context, topic kafka.Topic, events []event
 
 	started, count := time.Now(), batches*eventsInBatch
 	var running errgroup.Group
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	running.Go(func() error {
 		for n := range count {

@@ -49,13 +49,13 @@ func (p *process) stop() {
 
 // await calls check until it returns nil, for as long as the process runs.
 func (p *process) await(ctx context.Context, check func() error) error {
-	for deadline := time.Now().Add(patience); ; {
+	for deadline := time.Now().Add(timeout); ; {
 		err := check()
 		if err == nil {
 			return nil
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("after %s: %w", patience, err)
+			return fmt.Errorf("after %s: %w", timeout, err)
 		}
 		select {
 		case <-time.After(pollInterval):

@@ -91,7 +91,8 @@ func (r *report) add(row string, figures []*figure, err error) {
 		median, verdict := formatNumber(f.median()), ""
 		if f.target != nil {
 			r.targets++
-			if verdict = f.target.text + ": held"; !f.target.holds(f.median()) {
+			verdict = f.target.text + ": held"
+			if !f.target.holds(f.median()) {
 				verdict = f.target.text + ": MISSED"
 				r.missed = append(r.missed, row+" ("+f.name+")")
 			}

@@ -52,7 +52,7 @@ func start(ctx context.Context, l *lab) ([]*figure, error) {
 type starter func(name string) (p *process, stop func(), err error)
 
 func (l *lab) timeStart(ctx context.Context, b *backlog, start starter, seconds *figure) (digest, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	output, err := l.createTopic(ctx, l.newName(), b.outputPartitions)
 	if err != nil {
@@ -82,7 +82,7 @@ func (l *lab) timeStart(ctx context.Context, b *backlog, start starter, seconds 
 		return digest{}, err
 	}
 	seconds.add(arrived.Sub(p.started).Seconds())
-	if _, err := l.awaitCommits(ctx, p, b, output.Name, time.Now().Add(patience)); err != nil {
+	if _, err := l.awaitCommits(ctx, p, b, output.Name, time.Now().Add(timeout)); err != nil {
 		return digest{}, err
 	}
 	return b.results(ctx, output)

@@ -44,7 +44,7 @@ func (k Kind) Disk(path string, roomBytes int64, log *slog.Logger) *Disk {
 	return &Disk{kind: k, path: path, roomBytes: roomBytes, log: log}
 }
 
-// Fail records a write that failed, with its size if that is known, and returns the cause with its cure.
+// Fail records a write that failed, with its size if that is known, and returns the cause with its fix.
 func (d *Disk) Fail(cause error, bytes int64) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -132,7 +132,7 @@ func tryOpening(path string) error {
 	return nil
 }
 
-// Explain adds the cure to an error of a file in the folder.
+// Explain adds the fix to an error of a file in the folder.
 func (k Kind) Explain(path string, cause error) error {
 	switch {
 	case cause == nil:
@@ -140,7 +140,7 @@ func (k Kind) Explain(path string, cause error) error {
 	case errors.Is(cause, syscall.EFBIG):
 		return fmt.Errorf("the %s %s has a file that may grow no more; raise the limit on file sizes with ulimit -f (%w)", k.Name, path, cause)
 	case IsNoRoom(cause):
-		errno, _ := errors.AsType[syscall.Errno](cause) // which file met it first is chance
+		errno, _ := errors.AsType[syscall.Errno](cause) // the file that met the error first is of no interest
 		return fmt.Errorf("the %s %s is on a full disk; free some space there (%w)", k.Name, path, errno)
 	case errors.Is(cause, fs.ErrPermission):
 		return fmt.Errorf("%w; let this user read and write all of the %s, or choose another with %s", cause, k.Name, k.Flag)

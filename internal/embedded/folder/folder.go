@@ -65,7 +65,7 @@ func (k Kind) Taken(path string) (bool, error) {
 	}
 }
 
-// checkFormat writes the file anew if it says nothing, as after a power cut.
+// checkFormat writes the file again if it says nothing, as after a power cut.
 func (k Kind) checkFormat(path string) error {
 	name := filepath.Join(path, "format")
 	content, err := os.ReadFile(name)

@@ -18,7 +18,7 @@ const (
 	maxLossesBytes = 64 << 10
 )
 
-// Losses tells of damage that has cost a folder some of its data. It does so across restarts, until its file is deleted.
+// Losses reports damage that has cost a folder some of its data. It does so across restarts, until its file is deleted.
 type Losses struct {
 	path string
 	log  *slog.Logger

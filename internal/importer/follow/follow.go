@@ -2,7 +2,7 @@
 //
 // A file is known by its content, not by its name or inode, so a copy that a
 // rotation made can take its place. Every pass starts at the file's first byte,
-// which lets a reader see the header again, and passes over what was taken before.
+// which lets a reader see the header again, and skips what was taken before.
 package follow
 
 import (
@@ -32,7 +32,7 @@ type File struct {
 	Name string
 	// Notify is told what a user would want to know: waits, rotations and possible losses.
 	Notify func(notice string)
-	// Idle is 0 to wait for more for ever.
+	// Idle is 0 to wait for more forever.
 	Idle time.Duration
 }
 
@@ -141,7 +141,7 @@ func (f File) openMarked(name string, m mark) *handle {
 		return nil
 	}
 	if !m.isIn(candidate) {
-		_ = candidate.Close() // it was only read
+		_ = candidate.Close() // closing a file that was only read loses nothing
 		return nil
 	}
 	return candidate
@@ -161,7 +161,7 @@ func (f File) siblings(prefix string) (names []string) {
 var rotationSuffix = regexp.MustCompile(`^[._-]\d[\d._-]*$`)
 
 // missedAfter returns the oldest file that had the name between a finished one and the present one, if any.
-// It tells of those that may have had it, but are compressed or named in another way.
+// It reports those that may have had it, but are compressed or named in another way.
 func (f File) missedAfter(finished *handle) (oldest string) {
 	last, err := finished.Stat()
 	if err != nil {

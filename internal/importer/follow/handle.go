@@ -12,7 +12,7 @@ import (
 const searchShare = 20
 
 // handle is an open file. Some writers fill a file with NULs first, and write over them. So
-// NULs at its end are not content yet, while those that have content behind them are a hole for good.
+// NULs at its end are not content yet, while those that have content behind them are a hole permanently.
 type handle struct {
 	fs.File
 	io.ReaderAt

@@ -51,7 +51,7 @@ func (p *Pass) close() {
 	if line := p.file.unendedLine(); !p.ended && len(line) > 0 {
 		p.followed.Notify(fmt.Sprintf("the last line has no end yet, so it is not read until it has: %.80q", line))
 	}
-	_ = p.file.Close() // it was only read
+	_ = p.file.Close() // closing a file that was only read loses nothing
 }
 
 // Take counts an item of a line, and reports whether it is new. Call it for each item, in order.
@@ -146,7 +146,7 @@ func (p *Pass) truncated(buf []byte) int {
 	return copy(buf, p.unended)
 }
 
-// isIdle goes by the file that has the name now, so that a rotation is seen through first.
+// isIdle relies on the file that has the name now, so that a rotation is seen through first.
 func (p *Pass) isIdle() bool {
 	if p.followed.Idle == 0 {
 		return false
@@ -159,7 +159,7 @@ func (p *Pass) isIdle() bool {
 }
 
 func (p *Pass) switchTo(file *handle) {
-	_ = p.file.Close() // it was only read
+	_ = p.file.Close() // closing a file that was only read loses nothing
 	p.file, p.replacedAt, p.rotated = file, time.Time{}, false
 }
 

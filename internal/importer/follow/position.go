@@ -76,7 +76,7 @@ type storedPosition struct {
 
 // Encode returns the position as it is stored.
 func (p Position) Encode() []byte {
-	encoded, _ := json.Marshal(storedPosition{positionFormat, p}) // numbers only
+	encoded, _ := json.Marshal(storedPosition{positionFormat, p}) // numbers always marshal
 	return encoded
 }
 

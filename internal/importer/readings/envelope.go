@@ -12,7 +12,7 @@ import (
 	"github.com/rekap/rekap/pkg/event"
 )
 
-// isEnvelope forgives one missing field, which is then the fault of that line.
+// isEnvelope forgives one missing field, which then makes that line invalid.
 func isEnvelope(text string) bool {
 	found := 0
 	for _, field := range []string{event.FieldID, event.FieldOccurredAt, event.FieldDevice, event.FieldTemperature} {
@@ -55,7 +55,7 @@ func (p *plan) readEnvelope(record *table.Record, past *history) (row Row, err e
 	row = Row{Line: record.Line, Envelope: record.JSON}
 	if p.source.IsDocument {
 		value := jsontext.Value(row.Envelope)
-		_ = value.Compact() // it changes nothing on a fault, which Parse then names
+		_ = value.Compact() // it changes nothing on an error, which Parse then names
 		row.Envelope = string(value)
 	}
 	id := gjson.Get(row.Envelope, event.FieldID)

@@ -37,7 +37,7 @@ func splitUnit(cell string) (digits string, own scale) {
 	return cell, own
 }
 
-// usesDecimalCommas goes by the column's numbers, then by the table's other numbers, then by the separator.
+// usesDecimalCommas relies on the column's numbers, then by the table's other numbers, then by the separator.
 func (s *source) usesDecimalCommas(column int) bool {
 	if i := slices.IndexFunc(s.rows, func(row table.Record) bool {
 		digits, _ := splitUnit(row.Cell(column))

@@ -40,7 +40,7 @@ func TestALivePipeYieldsRowsAsTheyArrive(t *testing.T) {
 			t.Fatal(err)
 		}
 		if lines[0] == "garbage" {
-			if row, err := r.Next(); err != nil || row.Fault == nil {
+			if row, err := r.Next(); err != nil || row.Err == nil {
 				t.Error("the broken line was accepted")
 			}
 		}
@@ -94,7 +94,7 @@ func TestAFollowedLineWithoutItsEndIsNoReading(t *testing.T) {
 	testenv.Must(t, err)
 	whole, _ := r.Next()
 	cut, _ := r.Next()
-	if whole.Event.Temperature.String() != "21.5" || cut.Line != 3 || cut.Fault == nil {
+	if whole.Event.Temperature.String() != "21.5" || cut.Line != 3 || cut.Err == nil {
 		t.Errorf("got %+v and %+v", whole, cut)
 	}
 }

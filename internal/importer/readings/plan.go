@@ -72,12 +72,12 @@ func newPlan(s *source, opts *Options, fileName string) (*plan, error) {
 	return p, nil
 }
 
-// read returns errNoReading, a *need, or the fault of the line.
+// read returns errNoReading, a *need, or the error of the line.
 func (p *plan) read(record *table.Record, past *history) (row Row, err error) {
 	row.Line = record.Line
 	switch {
-	case record.Fault != nil:
-		return row, record.Fault
+	case record.Err != nil:
+		return row, record.Err
 	case p.source.envelopes:
 		return p.readEnvelope(record, past)
 	case !p.temperature.counts(record):

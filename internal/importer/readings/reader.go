@@ -28,8 +28,8 @@ type Row struct {
 	Envelope string
 	// Warning is something that the user should know of a row that counts.
 	Warning string
-	// Fault says why the line has no event. Reading goes on after it.
-	Fault error
+	// Err says why the line has no event. Reading goes on after it.
+	Err error
 }
 
 // errNoReading is a row that is counted as skipped.
@@ -193,7 +193,7 @@ func (r *Reader) Next() (Row, error) {
 		case errors.Is(err, errNoReading):
 			r.skipped++
 		default:
-			return Row{Line: record.Line, Fault: err}, nil
+			return Row{Line: record.Line, Err: err}, nil
 		}
 	}
 	return Row{}, r.final

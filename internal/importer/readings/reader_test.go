@@ -38,8 +38,8 @@ func readAll(t testing.TB, path string, stdin io.Reader, opts Options) outcome {
 	o := outcome{notes: r.Notes()}
 	for {
 		row, err := r.Next()
-		if row.Fault != nil {
-			o.faults = append(o.faults, fmt.Sprintf("%d: %v", row.Line, row.Fault))
+		if row.Err != nil {
+			o.faults = append(o.faults, fmt.Sprintf("%d: %v", row.Line, row.Err))
 			continue
 		}
 		if err != nil {

@@ -30,8 +30,8 @@ type source struct {
 
 	size    int
 	watched []watchedColumn
-	// firstFault is the reason to give if no row is sound.
-	firstFault error
+	// firstErr is the reason to give if no row is valid.
+	firstErr error
 }
 
 type watchedColumn struct {
@@ -125,10 +125,10 @@ func (s *source) next(rows *table.Rows) (table.Record, error) {
 
 // add offers a row to the sample, and reports whether it was taken for showing something new.
 func (s *source) add(record *table.Record) (isNews bool) {
-	if record.Fault != nil && s.firstFault == nil {
-		s.firstFault = fmt.Errorf("line %d: %w", record.Line, record.Fault)
+	if record.Err != nil && s.firstErr == nil {
+		s.firstErr = fmt.Errorf("line %d: %w", record.Line, record.Err)
 	}
-	if record.Fault != nil || s.size > 2*table.SampleBytes {
+	if record.Err != nil || s.size > 2*table.SampleBytes {
 		return false
 	}
 	for len(s.watched) < len(s.Names) {
@@ -193,8 +193,8 @@ func (s *source) explainNoReadings() error {
 	switch {
 	case named("jam_window") && (named("jumlah") || named("suhu_rata")):
 		return errors.New("these are rekap's own summaries, which are no readings; import the files that they were made from")
-	case len(s.rows) == 0 && s.firstFault != nil:
-		return fmt.Errorf("%w: %w", table.ErrNoRows, s.firstFault)
+	case len(s.rows) == 0 && s.firstErr != nil:
+		return fmt.Errorf("%w: %w", table.ErrNoRows, s.firstErr)
 	case len(s.rows) == 0:
 		return table.ErrEmpty
 	case len(lists) > 0 && len(s.temperatureCandidates()) == 0:

@@ -31,7 +31,7 @@ func (s scale) or(other scale) scale {
 	return s
 }
 
-// mayBeFaultCode passes over a code that its scale makes an everyday value, as -200 tenths are.
+// mayBeFaultCode skips a code that its scale makes an everyday value, as -200 tenths are.
 func (s scale) mayBeFaultCode(written event.Temperature) bool {
 	scaled := written
 	for range s.places {

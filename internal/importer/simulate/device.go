@@ -13,7 +13,7 @@ import (
 // NamePrefix starts the id of every simulated device.
 const NamePrefix = "sim-"
 
-// place is where a sensor hangs. Its figures are degrees Celsius.
+// place is where a sensor hangs. Its values are degrees Celsius.
 type place struct {
 	name string
 	// swing is half the daily range, and excursion how far it warms when a door is left open.

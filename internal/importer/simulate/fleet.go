@@ -119,7 +119,8 @@ func (f Fleet) turn(n int64) (device int, at time.Time) {
 	if !f.HasDead() {
 		return int(n % int64(f.Devices)), at
 	}
-	if device = int(n % int64(f.Devices-1)); device >= Dead {
+	device = int(n % int64(f.Devices-1))
+	if device >= Dead {
 		device++
 	}
 	return device, at

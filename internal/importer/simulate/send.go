@@ -92,10 +92,10 @@ func (s *Sender) flush(ctx context.Context) error {
 		return err
 	}
 	for i, d := range s.batch {
-		if lines[i].Fault != nil {
+		if lines[i].Err != nil {
 			s.Refused++
 			if s.Refused == 1 {
-				s.Remote.Say("%s: %v; further refusals are only counted", d.Event.Device, lines[i].Fault)
+				s.Remote.Say("%s: %v; further refusals are only counted", d.Event.Device, lines[i].Err)
 			}
 			continue
 		}

@@ -247,7 +247,7 @@ func (b *bench) join() kafka.Assignment {
 	select {
 	case assignment := <-assignments:
 		return assignment
-	case <-time.After(testenv.Patience):
+	case <-time.After(testenv.Timeout):
 		b.Fatal("no assignment")
 		return kafka.Assignment{}
 	}

@@ -5,20 +5,20 @@ import (
 	"sync"
 )
 
-// Problem holds the fault that keeps some work from running, for health and status.
+// Problem holds the error that keeps some work from running, for health and status.
 type Problem struct {
 	mu  sync.Mutex
 	err error
 }
 
-// Set records a fault; nil clears it.
+// Set records an error; nil clears it.
 func (p *Problem) Set(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.err = err
 }
 
-// Clear clears the fault if it is that one.
+// Clear clears the error if it is that one.
 func (p *Problem) Clear(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -27,7 +27,7 @@ func (p *Problem) Clear(err error) {
 	}
 }
 
-// Err returns the fault, or nil.
+// Err returns the error, or nil.
 func (p *Problem) Err() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -15,7 +15,7 @@ import (
 const (
 	firstPause   = 50 * time.Millisecond
 	longestPause = 2 * time.Second
-	// A fault that lasts is logged this often.
+	// An error that lasts is logged this often.
 	reminderInterval = 10 * time.Second
 )
 
@@ -44,7 +44,7 @@ func Loop(ctx context.Context, log *slog.Logger, problem *Problem, work func(con
 		}
 		return err
 	})
-	if errors.Is(err, ctx.Err()) { // it ended during a pause
+	if errors.Is(err, ctx.Err()) { // ctx ended during a pause
 		return nil
 	}
 	return err

@@ -28,5 +28,5 @@ func InvalidField(field, format string, args ...any) error {
 	return Error(codes.InvalidArgument, "INVALID_FIELD", field+" "+fmt.Sprintf(format, args...), "field", field)
 }
 
-// Unavailable reports a fault that should pass, so that the caller tries again.
+// Unavailable reports an error that should pass, so that the caller tries again.
 func Unavailable(cause error) error { return Error(codes.Unavailable, "NOT_READY", cause.Error()) }

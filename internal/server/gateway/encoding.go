@@ -32,7 +32,7 @@ func (c compactJSON) Marshal(value any) ([]byte, error) {
 	return text, err
 }
 
-// readQuery refuses what grpc-gateway would pass over: a misspelt filter must not answer with everything.
+// readQuery refuses what grpc-gateway would skip: a misspelt filter must not answer with everything.
 func readQuery(request proto.Message, rawQuery string) error {
 	query, err := url.ParseQuery(rawQuery)
 	if err != nil {

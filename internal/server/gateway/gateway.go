@@ -24,7 +24,7 @@ import (
 )
 
 // An answer must come within this time, and the viewer must take each message within it.
-const patience = time.Minute
+const timeout = time.Minute
 
 // methods are by path. Arguments go in the query, since a device's id may hold any character.
 var methods = map[string]string{
@@ -74,7 +74,7 @@ func newSettings() *runtime.ServeMux {
 	return runtime.NewServeMux(
 		runtime.WithOutgoingHeaderMatcher(func(string) (string, bool) { return "", false }),
 		runtime.WithForwardResponseOption(func(_ context.Context, w http.ResponseWriter, _ proto.Message) error {
-			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(patience)) // best effort
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(timeout)) // best effort
 			return nil
 		}),
 	)
@@ -133,7 +133,7 @@ func asViewer(ctx context.Context, r *http.Request) context.Context {
 }
 
 func (g *gateway) answer(w http.ResponseWriter, r *http.Request, m method, request proto.Message) error {
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.Context(), timeout)
 	defer cancel()
 	response := m.response.New().Interface()
 	if err := g.services.Invoke(ctx, m.name, request, response); err != nil {

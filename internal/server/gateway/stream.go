@@ -40,7 +40,8 @@ func (g *gateway) stream(w http.ResponseWriter, r *http.Request, m method, reque
 		return err
 	}
 	runtime.ForwardResponseStream(ctx, g.settings, marshaler, w, r, func() (next proto.Message, err error) {
-		if next, first = first, nil; next != nil {
+		next, first = first, nil
+		if next != nil {
 			return next, nil
 		}
 		return receive()

@@ -13,7 +13,7 @@ import (
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
-// A scrape waits this long for the joins' figures, as it does for the status.
+// A scrape waits this long for the joins' stats, as it does for the status.
 const joinsTimeout = 3 * time.Second
 
 // statusMetrics are read from what the services report anyway, so they cannot differ from `rekap status`.
@@ -124,11 +124,12 @@ func (m *statusMetrics) observeJoins(ctx context.Context, o metric.Observer, joi
 	ctx, cancel := context.WithTimeout(ctx, joinsTimeout)
 	defer cancel()
 	for request := new(rekapv1.ListJoinsRequest); ; {
-		page, _ := joins.ListJoins(ctx, request) // the status warns of what keeps the figures from being read
+		page, _ := joins.ListJoins(ctx, request) // the status warns of what keeps the stats from being read
 		for _, join := range page.GetJoins() {
 			m.observeJoin(o, join)
 		}
-		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+		request.PageToken = page.GetNextPageToken()
+		if request.PageToken == "" {
 			return
 		}
 	}
@@ -144,13 +145,13 @@ func (m *statusMetrics) observeJoin(o metric.Observer, join *rekapv1.Join) {
 	observe(o, m.joinStateSize, join.GetStateBytes(), name)
 	observe(o, m.joinNearMisses, nearMisses, name)
 	observe(o, m.joinFindings, int64(len(join.GetFindings())), name)
-	for sideName, figures := range map[string]*rekapv1.JoinSide{"left": join.GetLeft(), "right": join.GetRight()} {
+	for sideName, stats := range map[string]*rekapv1.JoinSide{"left": join.GetLeft(), "right": join.GetRight()} {
 		side := attribute.String("side", sideName)
-		observe(o, m.joinRead, figures.GetRead(), name, side)
-		observe(o, m.joinLate, figures.GetLate(), name, side)
+		observe(o, m.joinRead, stats.GetRead(), name, side)
+		observe(o, m.joinLate, stats.GetLate(), name, side)
 		for outcome, count := range map[string]int64{
-			"matched": figures.GetMatched(), "waiting": figures.GetWaiting(), "expired": figures.GetExpired(),
-			"applied": figures.GetApplied(), "skipped": figures.GetSkipped(), "set_aside": figures.GetSetAside(),
+			"matched": stats.GetMatched(), "waiting": stats.GetWaiting(), "expired": stats.GetExpired(),
+			"applied": stats.GetApplied(), "skipped": stats.GetSkipped(), "set_aside": stats.GetSetAside(),
 		} {
 			observe(o, m.joinRecords, count, name, side, attribute.String("outcome", outcome))
 		}

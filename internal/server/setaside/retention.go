@@ -84,12 +84,12 @@ func (t *Topic) stopCompaction(ctx context.Context) error {
 		return nil
 	}
 	const harm = "is compacted, so it would keep only the last set-aside record of each key"
-	cure := kafka.AlterCommand(name, "cleanup.policy=delete,retention.ms=-1")
+	advice := kafka.AlterCommand(name, "cleanup.policy=delete,retention.ms=-1")
 	if t.DeadLetterTopic != "" {
-		return fmt.Errorf("topic %s %s; name another in errors.deadletterqueue.topic.name, or run %s", name, harm, cure)
+		return fmt.Errorf("topic %s %s; name another in errors.deadletterqueue.topic.name, or run %s", name, harm, advice)
 	}
 	if err := t.kafka.StopCompaction(ctx, t.Spec); err != nil {
-		return fmt.Errorf("topic %s %s. rekap tried to change that, but %w. Run %s", name, harm, err, cure)
+		return fmt.Errorf("topic %s %s. rekap tried to change that, but %w. Run %s", name, harm, err, advice)
 	}
 	return nil
 }

@@ -52,7 +52,7 @@ func New(cluster *kafka.Cluster, job Job) *Topic {
 
 // Ensure creates the topic if it is missing, and refuses one that stays compacted.
 func (t *Topic) Ensure(ctx context.Context) (kafka.Topic, error) {
-	if err := t.kafka.Ping(ctx); err != nil { // it fails sooner than the rest, and names the cause
+	if err := t.kafka.Ping(ctx); err != nil { // a ping fails sooner than the other calls, and names the cause
 		return kafka.Topic{}, err
 	}
 	if err := t.stopCompaction(ctx); err != nil {

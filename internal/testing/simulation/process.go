@@ -75,7 +75,8 @@ func (w *world) schedule() {
 	}
 	alive := true
 	for range pick(w.random, []int{1, 1, 1, 2, 8}) {
-		if _, alive = p.resume(); !alive {
+		_, alive = p.resume()
+		if !alive {
 			break
 		}
 	}
@@ -87,7 +88,7 @@ func (w *world) schedule() {
 	case !p.isZombie() && p.revoked:
 		p.partition.generation++
 		w.start(p.partition, p.partition.generation)
-	case !p.isZombie(), w.random.IntN(2) == 0: // a zombie may try again before it hears of the rebalance
+	case !p.isZombie(), w.random.IntN(2) == 0: // a zombie may try again before it is notified of the rebalance
 		w.start(p.partition, p.generation)
 	}
 }

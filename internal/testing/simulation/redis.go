@@ -9,7 +9,7 @@ import (
 	"github.com/rekap/rekap/internal/runtime/state"
 )
 
-// redis is one task's working copy: the real store in memory, with a past to fall back to.
+// redis is one task's state store: the real store in memory, with a past to fall back to.
 type redis struct {
 	store state.Store
 	// applied are the writes that made the store what it is.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -56,17 +57,24 @@ func (trial Trial) Pass(t *testing.T) {
 	}
 }
 
-// Fail expects one of the usual seeds to fail, and to fail alike when it is run again.
-func (trial Trial) Fail(t *testing.T) {
+// Fail expects one of the usual seeds to fail with an error that matches the pattern, and alike when it is run again.
+// The pattern is the harm that a missing safeguard does. Any other error means that the trial itself is broken.
+func (trial Trial) Fail(t *testing.T, pattern string) {
 	t.Helper()
+	harm := regexp.MustCompile(pattern)
 	for seed := range uint64(usualSeeds) {
-		if _, err := trial.run(seed); err != nil {
-			if _, again := trial.run(seed); again == nil || fmt.Sprintf("%.100s", again) != fmt.Sprintf("%.100s", err) {
-				t.Fatalf("seed %d failed with %v, and then with %v", seed, err, again)
-			}
-			t.Logf("seed %d: %.200s", seed, err)
-			return
+		_, err := trial.run(seed)
+		if err == nil {
+			continue
 		}
+		if !harm.MatchString(err.Error()) {
+			t.Fatalf("seed %d failed, but not with %q: %.500v", seed, pattern, err)
+		}
+		if _, again := trial.run(seed); again == nil || fmt.Sprintf("%.100s", again) != fmt.Sprintf("%.100s", err) {
+			t.Fatalf("seed %d failed with %v, and then with %v", seed, err, again)
+		}
+		t.Logf("seed %d: %.200s", seed, err)
+		return
 	}
 	t.Fatalf("none of %d seeds noticed", usualSeeds)
 }
@@ -86,7 +94,8 @@ func seeds(t *testing.T) (first, count uint64) {
 	if count, ok := number("REKAP_SIM_SEEDS"); ok {
 		return 0, count
 	}
-	if hasRaceDetector() { // which is slow, and has nothing to find in a run that takes turns
+	// The race detector is slow, and has nothing to find in a run that takes turns.
+	if testing.Short() || hasRaceDetector() {
 		return 0, 20
 	}
 	return 0, usualSeeds

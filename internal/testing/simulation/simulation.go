@@ -55,6 +55,9 @@ const (
 	NoTombstoneCheck    Flaw = "no check for forgotten tombstones"
 )
 
+// WrongStore matches the error for a store that holds what no commit made.
+const WrongStore = `^the store of partition \d+ says it is whole at offset \d+`
+
 // Outcome is what a run has committed.
 type Outcome struct {
 	// Outputs are by topic, in the order of their commits.
@@ -150,7 +153,7 @@ func (w *world) send(r stream.Record) {
 	log.append(r, nil)
 }
 
-// settled reports whether every input is committed to its end, and every working copy is at its last commit.
+// settled reports whether every input is committed to its end, and every state store is at its last commit.
 func (w *world) settled() bool {
 	for _, p := range w.partitions {
 		if len(p.commits) == 0 || p.transaction != nil {

@@ -65,7 +65,8 @@ func (m *Meter[T]) Send(input int, r stream.Record) {
 	r.Topic, r.Offset = topicName(input), m.ends[input]
 	m.queued[input] = append(m.queued[input], r)
 	m.ends[input]++
-	if m.account.Records++; m.account.Records%meterBatchRecords == 0 {
+	m.account.Records++
+	if m.account.Records%meterBatchRecords == 0 {
 		m.Drain()
 	}
 }
@@ -116,10 +117,12 @@ func (m *Meter[T]) Watch(ignore func(key string) bool) (measure func() Footprint
 				if values[i] == nil && m.Now.Sub(time.UnixMilli(m.account.lastChanged[key])) > tombstoneLife {
 					continue
 				}
-				if kept[key] = m.account.lastChanged[key]; ignore(key) {
+				kept[key] = m.account.lastChanged[key]
+				if ignore(key) {
 					continue
 				}
-				if f.Changelog += int64(len(key) + len(values[i])); values[i] != nil {
+				f.Changelog += int64(len(key) + len(values[i]))
+				if values[i] != nil {
 					f.Store += int64(len(key) + len(values[i]))
 				}
 			}
@@ -150,7 +153,8 @@ func (a *account) Replay(context.Context, state.Stamp, func([]state.Change, int6
 func (a *account) Commit(_ context.Context, c *task.Commit) (state.Stamp, error) {
 	a.outputs += int64(len(c.Outputs))
 	for _, change := range c.Changes {
-		if a.WrittenBytes += int64(len(change.Key) + len(change.Value)); a.lastChanged != nil {
+		a.WrittenBytes += int64(len(change.Key) + len(change.Value))
+		if a.lastChanged != nil {
 			a.lastChanged[change.Key] = c.TimeMs
 		}
 	}

@@ -41,7 +41,8 @@ func (j *Journal) State() map[string][]byte {
 	values := map[string][]byte{}
 	for _, c := range j.Commits {
 		for _, change := range c.Changes {
-			if values[change.Key] = change.Value; change.Value == nil {
+			values[change.Key] = change.Value
+			if change.Value == nil {
 				delete(values, change.Key)
 			}
 		}
@@ -105,7 +106,7 @@ func (r *Rig[T]) Open() (err error) {
 	return nil
 }
 
-// EmptyStore replaces the working copy with an empty one, for the next Open.
+// EmptyStore replaces the state store with an empty one, for the next Open.
 func (r *Rig[T]) EmptyStore() { r.Config.Store = state.NewMemory().Open("test", r.Config.Partition) }
 
 // Step offers what the task wants and advances it once. It reports whether there was work.

@@ -25,7 +25,7 @@ func Connect(t testing.TB, brokers string) Cluster {
 	t.Cleanup(cluster.Close)
 	Eventually(t, func() error { return cluster.Ping(t.Context()) })
 	return Cluster{cluster, t, sync.OnceValues(func() (*kafka.Producer, error) {
-		producer, err := cluster.NewProducer(context.Background(), "test", Patience)
+		producer, err := cluster.NewProducer(context.Background(), "test", Timeout)
 		if err == nil {
 			t.Cleanup(producer.Close)
 		}
@@ -53,7 +53,7 @@ func (c Cluster) Produce(records ...stream.Record) {
 // ReadAll returns a topic's committed records, one partition after another.
 func (c Cluster) ReadAll(name string) (records []stream.Record) {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(c.t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(c.t.Context(), Timeout)
 	defer cancel()
 	topic, err := c.Describe(ctx, name)
 	Must(c.t, err)

@@ -35,6 +35,7 @@ func BeRekap(run func(ctx context.Context, args []string, stdin io.Reader, stdou
 // REKAP_TEST_BINARY names another build to run instead, which shows that a new test fails without its fix.
 func Rekap(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
+	SkipIfShort(t)
 	self, err := os.Executable()
 	Must(t, err)
 	command := exec.Command(cmp.Or(os.Getenv("REKAP_TEST_BINARY"), self))
@@ -141,7 +142,7 @@ func (p *Process) AwaitExit() int {
 	p.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(2 * Patience):
+	case <-time.After(2 * Timeout):
 		p.t.Fatalf("%s did not exit", p.Command.Args[1:])
 	}
 	return p.Command.ProcessState.ExitCode()

@@ -25,7 +25,7 @@ func ServeWithHTTP(t testing.TB, web net.Listener, services ...server.Service) *
 	t.Cleanup(func() { Must(t, <-stopped) })
 	select {
 	case <-shell.Ready():
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		t.Fatal("the services did not become healthy")
 	}
 	c, err := client.Dial([]string{listener.Addr().String()})

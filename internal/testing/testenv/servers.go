@@ -21,6 +21,14 @@ import (
 // OnRealServers reports whether Kafka, Redis and Database return the real ones.
 func OnRealServers() bool { return os.Getenv("REKAP_TEST_ON") == "real" }
 
+// NeedRealServers skips a test that is too long to run on both kinds of server.
+func NeedRealServers(t testing.TB, what string) {
+	t.Helper()
+	if !OnRealServers() {
+		lack(t, "%s needs REKAP_TEST_ON=real: see scripts/servers", what)
+	}
+}
+
 func realServer(t testing.TB, variable string) string {
 	t.Helper()
 	address := os.Getenv(variable)

@@ -20,8 +20,8 @@ import (
 	"time"
 )
 
-// Patience bounds every wait. It is far above what any should take, since tests assert no speed.
-const Patience = 90 * time.Second
+// Timeout bounds every wait. It is far above what any should take, since tests assert no speed.
+const Timeout = 90 * time.Second
 
 func lack(t testing.TB, format string, args ...any) {
 	t.Helper()
@@ -29,6 +29,14 @@ func lack(t testing.TB, format string, args ...any) {
 		t.Fatalf(format, args...)
 	}
 	t.Skipf(format, args...)
+}
+
+// SkipIfShort keeps a test that takes seconds out of `go test -short`.
+func SkipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
 }
 
 // Path returns the path of a file in the repository.
@@ -78,14 +86,14 @@ func Log(t testing.TB) *slog.Logger { return slog.New(slog.NewTextHandler(t.Outp
 // Eventually calls check until it returns nil, and fails with its last error if that never happens.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); ; {
+	for deadline := time.Now().Add(Timeout); ; {
 		started := time.Now()
 		err := check()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("after %s: %v", Patience, err)
+			t.Fatalf("after %s: %v", Timeout, err)
 		}
 		// A check that starts a process must leave the cores to what it waits for.
 		time.Sleep(25*time.Millisecond + min(2*time.Since(started), 500*time.Millisecond))

@@ -24,7 +24,7 @@ func OpenTransaction(t testing.TB, brokers string, records ...stream.Record) *Tr
 	})
 	Must(t, err)
 	t.Cleanup(producer.Close)
-	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), Timeout)
 	defer cancel()
 	Must(t, producer.InitTransactions(ctx))
 	Must(t, producer.BeginTransaction())

@@ -7,7 +7,7 @@ import (
 )
 
 // Transcript runs a scenario: commands, each followed by the effects that it must
-// have on lines that start with "> ". Blank lines and those with "#" are passed over.
+// have on lines that start with "> ". Blank lines and those with "#" are skipped.
 func Transcript(t testing.TB, text string, do func(command string) (effects []string)) {
 	t.Helper()
 	lines := strings.Split(text+"\n", "\n")

@@ -55,7 +55,7 @@ const (
 	OtherQuantity
 )
 
-// QuantityOf goes by the last word that names one, as in sensor.temperature_humidity_1_battery.
+// QuantityOf relies on the last word that names one, as in sensor.temperature_humidity_1_battery.
 func QuantityOf(label string) Quantity {
 	for _, word := range slices.Backward(Words(label)) {
 		isTemperature := IsTemperature(word)

@@ -13,7 +13,7 @@ import (
 // Of a pipe, at most this much is kept to be read again.
 const maxGatheredBytes = 2 << 20
 
-// ErrPending ends a pass over what has been gathered of a pipe that goes on.
+// ErrPending ends a skip what has been gathered of a pipe that goes on.
 var ErrPending = errors.New("the rest of the input has not arrived")
 
 // File is a regular file, or a pipe whose gathered start can be read again until Release.
@@ -46,7 +46,7 @@ func Open(path string, stdin io.Reader) (*File, error) {
 	return &File{opened: opened, pipe: opened, regular: rest(opened)}, nil
 }
 
-// Growing reads a file while it is written. Its last line is a fault unless it has its end.
+// Growing reads a file while it is written. Its last line is invalid unless it has its end.
 func Growing(content io.Reader) *File { return &File{pipe: content, growing: true} }
 
 // rest returns the unread part of a regular file, and nil for anything else. It

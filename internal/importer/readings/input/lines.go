@@ -21,8 +21,8 @@ type Line struct {
 	Text   string
 	// Unended is set for a last line that has no line end.
 	Unended bool
-	// Fault says why Text is incomplete.
-	Fault error
+	// Err says why Text is incomplete.
+	Err error
 }
 
 // Source yields lines, and io.EOF after the last.
@@ -30,7 +30,7 @@ type Source func() (Line, error)
 
 func (l Line) with(raw []byte) Line {
 	if len(raw) > MaxLineBytes {
-		raw, l.Fault = raw[:256], errTooLong
+		raw, l.Err = raw[:256], errTooLong
 	}
 	// Files that were joined have byte order marks inside; loggers pad with NUL or end with Ctrl-Z.
 	l.Text = strings.TrimFunc(string(raw), func(r rune) bool { return r == '\ufeff' || r == 0 || r == '\x1a' })
@@ -52,7 +52,7 @@ func (t *Text) Lines() Source {
 			case errors.Is(err, io.EOF) && len(raw) > 0:
 				line.Unended = true
 				if t.growing && len(bytes.TrimSpace(raw)) > 0 {
-					line.Fault = fmt.Errorf("the file was rotated or truncated before this line had its end, so it may be cut short: %.80q", raw)
+					line.Err = fmt.Errorf("the file was rotated or truncated before this line had its end, so it may be cut short: %.80q", raw)
 				}
 				return line.with(raw), nil
 			case err != nil:
@@ -73,7 +73,7 @@ func (t *Text) Lines() Source {
 }
 
 // Objects splits a JSON array, or a run of pretty-printed objects, into one Line an object. It only
-// matches braces, where a decoder would stop at the first fault. Text between them comes as lines of its own.
+// matches braces, where a decoder would stop at the first error. Text between them comes as lines of its own.
 func (t *Text) Objects() Source {
 	number, afterCR := int64(1), false
 	return func() (Line, error) {
@@ -91,7 +91,7 @@ func (t *Text) Objects() Source {
 			startsNext := c == '{' && depth > 0 && arrays <= 0 && !inString && len(text) <= MaxLineBytes && !bytes.HasSuffix(bytes.TrimSpace(text), []byte(":"))
 			switch {
 			case errors.Is(err, io.EOF) && depth > 0, startsNext && t.reader.UnreadByte() == nil:
-				return Line{Number: first, Fault: errors.New("the JSON object that starts here is never closed")}.with(text), nil
+				return Line{Number: first, Err: errors.New("the JSON object that starts here is never closed")}.with(text), nil
 			case err != nil && (text == nil || !errors.Is(err, io.EOF)):
 				return Line{}, err
 			case text == nil && strings.IndexByte(" \t\r\n,[]\x00\xef\xbb\xbf", c) >= 0:

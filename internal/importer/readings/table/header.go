@@ -34,7 +34,7 @@ type layout struct {
 
 func (l *layout) isAnchored(record *Record) bool {
 	cell := record.Cell(l.anchor)
-	return record.Fault == nil && len(record.Cells) > 1 && (l.dated && IsTime(cell) || !l.dated && IsNumeric(cell))
+	return record.Err == nil && len(record.Cells) > 1 && (l.dated && IsTime(cell) || !l.dated && IsNumeric(cell))
 }
 
 func (t *Table) findLayout(opts Options) error {
@@ -71,7 +71,7 @@ func (t *Table) findLayout(opts Options) error {
 func findAnchor(sample []Record) (anchor int, dated bool) {
 	var times, numbers [maxColumns]int
 	for _, record := range sample {
-		if len(record.Cells) < 2 || record.Fault != nil {
+		if len(record.Cells) < 2 || record.Err != nil {
 			continue
 		}
 		numeric := record.count(IsNumeric)
@@ -145,7 +145,7 @@ func (t *Table) headerScore(record, row *Record) int {
 	name := record.Cell(t.anchor)
 	// A detail such as "Start time, 2026-11-07" is no header, but one may stand beside the header.
 	hasDate := slices.ContainsFunc(record.Cells[:min(len(record.Cells), max(2, row.width()-1))], isWrittenDate)
-	if record.Fault != nil || record.width() < 2 || IsTime(name) || IsNumeric(name) || hasDate {
+	if record.Err != nil || record.width() < 2 || IsTime(name) || IsNumeric(name) || hasDate {
 		return 0
 	}
 	score := t.bestHint(record)
@@ -170,8 +170,8 @@ func isPlainNumber(cell string) bool {
 func (t *Table) readHead(sample []Record, header, start int) (body int) {
 	above := header
 	if header < 0 {
-		// Titles are passed over; a line with a value may be a broken row, and is reported.
-		for body < start && !sample[body].has(IsNumeric) && !sample[body].has(IsTime) && sample[body].Fault == nil {
+		// Titles are skipped; a line with a value may be a broken row, and is reported.
+		for body < start && !sample[body].has(IsNumeric) && !sample[body].has(IsTime) && sample[body].Err == nil {
 			body++
 		}
 		above, t.Names = body, make([]string, len(sample[start].Cells))
@@ -203,7 +203,7 @@ func sameKinds(a, b *Record) bool {
 }
 
 func (t *Table) isUnitRow(record *Record) bool {
-	if record.Fault != nil || len(record.Cells) < 2 || record.has(IsTime) {
+	if record.Err != nil || len(record.Cells) < 2 || record.has(IsTime) {
 		return false
 	}
 	below := strings.Trim(record.Cell(t.anchor), "-=: ")

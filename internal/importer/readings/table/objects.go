@@ -31,18 +31,18 @@ func objectLines(lines records) records {
 	}
 }
 
-// stringOrNaN finds the numbers that Python and C write and JSON lacks. It matches strings only to pass over them.
+// stringOrNaN finds the numbers that Python and C write and JSON lacks. It matches strings only to skip them.
 var stringOrNaN = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|(?i:-?\b(?:nan|inf|infinity)\b)`)
 
 // Flatten gives a JSON record its cells. Members are numbered in the order in
 // which they first appear in the file, and nested ones have dotted names.
 func (t *Table) Flatten(record *Record) {
 	text := record.JSON
-	if record.Fault != nil || text == "" {
+	if record.Err != nil || text == "" {
 		return
 	}
 	if text[0] != '{' {
-		record.Fault = fmt.Errorf("the line is not a JSON object: %.40q", text)
+		record.Err = fmt.Errorf("the line is not a JSON object: %.40q", text)
 		return
 	}
 	if !gjson.Valid(text) {
@@ -53,7 +53,7 @@ func (t *Table) Flatten(record *Record) {
 			return `"` + found + `"`
 		})
 		if !gjson.Valid(text) {
-			record.Fault = syntaxError(text)
+			record.Err = syntaxError(text)
 			return
 		}
 	}
@@ -90,7 +90,7 @@ func (t *Table) setMember(record *Record, path, cell string) {
 		t.Names, t.fields[path], record.Cells = append(t.Names, path), index, append(record.Cells, "")
 	}
 	if earlier := record.Cells[index]; earlier != "" && earlier != cell {
-		record.Fault = fmt.Errorf("the field %.60q appears twice, with different values", path)
+		record.Err = fmt.Errorf("the field %.60q appears twice, with different values", path)
 	}
 	record.Cells[index] = cell
 }

@@ -17,8 +17,8 @@ type Record struct {
 	Cells []string
 	// JSON is the line's text, in a file of JSON objects.
 	JSON string
-	// Fault says why the cells cannot be trusted.
-	Fault error
+	// Err says why the cells cannot be trusted.
+	Err error
 
 	unended bool
 }
@@ -49,7 +49,7 @@ func (r *Record) width() int {
 	return width
 }
 
-func (r *Record) isBlank() bool { return r.Fault == nil && r.JSON == "" && r.width() == 0 }
+func (r *Record) isBlank() bool { return r.Err == nil && r.JSON == "" && r.width() == 0 }
 
 // isText reports whether the row has several cells, and neither a number nor a time in them.
 func (r *Record) isText() bool { return r.width() > 1 && !r.has(IsNumeric) && !r.has(IsTime) }

@@ -19,7 +19,7 @@ var ErrOtherTable = errors.New("starts a table with another header")
 
 var errAboveHeader = errors.New("this row stands above the header; move it below")
 
-// Rows is one pass over a table's rows. A JSON row has no cells until it is flattened.
+// Rows is one skip a table's rows. A JSON row has no cells until it is flattened.
 type Rows struct {
 	// Skipped counts the lines so far that are no rows: comments, totals, the head once more, and a footer.
 	Skipped int64
@@ -64,7 +64,7 @@ func (r *Rows) Next() (Record, error) {
 	return record, nil
 }
 
-// admit reports whether a record is a row, sound or not. It counts or holds the others.
+// admit reports whether a record is a row, valid or not. It counts or holds the others.
 func (r *Rows) admit(record *Record) bool {
 	t, afterBlank := r.table, r.afterBlank
 	r.afterBlank = record.isBlank()
@@ -72,17 +72,17 @@ func (r *Rows) admit(record *Record) bool {
 	case t.IsJSON, r.afterBlank:
 		return !r.afterBlank
 	case record.Line <= t.lastHeadLine:
-		record.Fault = errAboveHeader
+		record.Err = errAboveHeader
 		return t.misplaced[record.Line]
-	case record.Fault != nil:
+	case record.Err != nil:
 		return true
 	}
 	anchored := t.isAnchored(record)
-	record.Fault = t.checkWidth(record)
+	record.Err = t.checkWidth(record)
 	label := record.Cells[slices.IndexFunc(record.Cells, func(cell string) bool { return cell != "" })]
 	// A label among numbers, as in "Max, 2026-11-07 08:05, 24.5", makes a row a remark.
 	isLabelled := len(t.numeric) > 0 && t.numeric[0] && label == record.Cells[0] && words.MatchString(label)
-	if anchored && record.Fault == nil && (!isLabelled || !heading.IsSummary(label)) {
+	if anchored && record.Err == nil && (!isLabelled || !heading.IsSummary(label)) {
 		return true
 	}
 	isHeader, isHead := t.headTexts[record.text()]
@@ -109,7 +109,7 @@ var (
 func (r *Rows) mayBeFooter(record *Record, label string, isLabelled, afterBlank bool) bool {
 	cell := record.Cell(r.table.anchor)
 	switch {
-	case strings.HasSuffix(label, ":") && !startsWithDigit(label), isLabelled && record.Fault != nil:
+	case strings.HasSuffix(label, ":") && !startsWithDigit(label), isLabelled && record.Err != nil:
 		return true
 	case IsTime(cell), startsAsTime.MatchString(cell):
 		return false
@@ -118,7 +118,7 @@ func (r *Rows) mayBeFooter(record *Record, label string, isLabelled, afterBlank 
 	case startsWithDigit(label) && !words.MatchString(label):
 		return false
 	}
-	return afterBlank || record.Fault != nil || !record.has(IsNumeric)
+	return afterBlank || record.Err != nil || !record.has(IsNumeric)
 }
 
 // widths says how many cells a row of separated text may have. A lost or an

@@ -67,12 +67,12 @@ func (s *separated) next() (Record, error) {
 		return Record{}, err
 	}
 	s.ahead = s.ahead[1:]
-	if record.Fault != nil {
+	if record.Err != nil {
 		return record, nil
 	}
 	text := record.Cell(0)
-	record.Cells, record.Fault = s.split(text)
-	if errors.Is(record.Fault, errUnclosedQuote) {
+	record.Cells, record.Err = s.split(text)
+	if errors.Is(record.Err, errUnclosedQuote) {
 		s.continueQuote(&record, text)
 	}
 	return record, nil
@@ -99,13 +99,13 @@ func (s *separated) continueQuote(record *Record, text string) {
 	for i := range maxLinesInRecord {
 		line, err := s.peek(i)
 		hasTime := holdsTime(line.Cell(0), s.separator)
-		if err != nil || line.Fault != nil || len(text)+len(line.Cell(0)) > input.MaxLineBytes || (timed && hasTime) {
+		if err != nil || line.Err != nil || len(text)+len(line.Cell(0)) > input.MaxLineBytes || (timed && hasTime) {
 			return
 		}
 		text, timed = text+"\n"+line.Cell(0), timed || hasTime
 		cells, err := s.split(text)
 		if err == nil {
-			record.Cells, record.Fault, s.ahead = cells, nil, s.ahead[i+1:]
+			record.Cells, record.Err, s.ahead = cells, nil, s.ahead[i+1:]
 		}
 		if !errors.Is(err, errUnclosedQuote) {
 			return

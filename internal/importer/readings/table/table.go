@@ -24,7 +24,7 @@ const (
 // ErrNoRows is wrapped by the errors for a file that holds no table.
 var ErrNoRows = errors.New("no readings found")
 
-// ErrEmpty is the ErrNoRows of a file that has at most a header, so that nothing in it is passed over.
+// ErrEmpty is the ErrNoRows of a file that has at most a header, so that nothing in it is skipped.
 var ErrEmpty = fmt.Errorf("%w: the file is empty, or has a header and no rows", ErrNoRows)
 
 // Options says how to read a file.
@@ -127,7 +127,7 @@ func openSheets(file *input.File, opts Options) ([]*Table, error) {
 func rawLines(lines input.Source) records {
 	return func() (Record, error) {
 		line, err := lines()
-		return Record{Line: line.Number, Cells: []string{strings.ToValidUTF8(line.Text, "\ufffd")}, Fault: line.Fault, unended: line.Unended}, err
+		return Record{Line: line.Number, Cells: []string{strings.ToValidUTF8(line.Text, "\ufffd")}, Err: line.Err, unended: line.Unended}, err
 	}
 }
 
@@ -136,7 +136,7 @@ var (
 	startsObject   = regexp.MustCompile(`^\{\s*["}]`)
 )
 
-// sniff goes by the first line that is clearly JSON or clearly a row, so that a title or a
+// sniff relies on the first line that is clearly JSON or clearly a row, so that a title or a
 // broken first line decides nothing.
 func (t *Table) sniff(lines []Record) {
 	for _, line := range lines {

@@ -65,9 +65,9 @@ var ladder = []time.Duration{
 func (s *Survey) Advise(j *spec.Join) (*Advice, error) {
 	p := s.pair()
 	a := &Advice{Join: j.Name, LeftRecords: s.sides[spec.Left].records, RightRecords: s.sides[spec.Right].records, Notes: []string{}}
-	faults := s.faults(j, p)
-	if len(p.gapsMs) == 0 && len(faults) > 0 {
-		return nil, errors.New("there are no pairs to measure. " + strings.Join(faults, " "))
+	unjoinable := s.unjoinable(j, p)
+	if len(p.gapsMs) == 0 && len(unjoinable) > 0 {
+		return nil, errors.New("there are no pairs to measure. " + strings.Join(unjoinable, " "))
 	}
 	if len(p.gapsMs) == 0 {
 		return nil, fmt.Errorf("no key is on both %s (%d records) and %s (%d records), and %d records had no usable key or time; "+
@@ -96,7 +96,7 @@ func (s *Survey) Advise(j *spec.Join) (*Advice, error) {
 		c.Current, c.Recommended = w == j.Window, w.Before == recommended && w.After == recommended
 		a.Candidates = append(a.Candidates, c)
 	}
-	a.Notes = append(a.Notes, faults...)
+	a.Notes = append(a.Notes, unjoinable...)
 	s.addNotes(a, j, p)
 	return a, nil
 }
@@ -118,7 +118,8 @@ func (s *Survey) histogram(sorted []int64) (bars []Bar) {
 		if count > 0 || len(bars) > 0 {
 			bars = append(bars, Bar{UpToMs: rung.Milliseconds(), Pairs: s.scale(int64(count))})
 		}
-		if sorted = sorted[count:]; len(sorted) == 0 {
+		sorted = sorted[count:]
+		if len(sorted) == 0 {
 			break
 		}
 	}
@@ -141,15 +142,15 @@ func (s *Survey) candidate(w spec.Window, gapsMs []int64) Candidate {
 	return c
 }
 
-// faults describes the records that no window can join.
-func (s *Survey) faults(j *spec.Join, p pairing) (notes []string) {
+// unjoinable describes the records that no window can join.
+func (s *Survey) unjoinable(j *spec.Join, p pairing) (notes []string) {
 	for side, t := range s.sides {
 		if t.invalid > 0 {
-			notes = append(notes, fmt.Sprintf("%s on %s would be set aside. The first: %v.", diagnose.Count(t.invalid, "record"), j.Inputs[side].Topic, t.fault))
+			notes = append(notes, fmt.Sprintf("%s on %s would be set aside. The first: %v.", diagnose.Count(t.invalid, "record"), j.Inputs[side].Topic, t.firstErr))
 		}
 	}
 	if p.wrongClock > 0 {
-		notes = append(notes, fmt.Sprintf("In %s, the times are over ten years apart. %s.", diagnose.Count(s.scale(p.wrongClock), "pair"), diagnose.WrongClockCure))
+		notes = append(notes, fmt.Sprintf("In %s, the times are over ten years apart. %s.", diagnose.Count(s.scale(p.wrongClock), "pair"), diagnose.WrongClockAdvice))
 	}
 	return notes
 }

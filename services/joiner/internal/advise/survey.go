@@ -41,9 +41,9 @@ type sighting struct {
 type tally struct {
 	records, bytes, unusable int64
 	firstMs, lastMs          int64
-	// invalid would be set aside, the first of them for this fault.
-	invalid int64
-	fault   error
+	// invalid would be set aside, the first of them for this error.
+	invalid  int64
+	firstErr error
 }
 
 // NewSurvey keeps at most capacity records, at 32 bytes each.
@@ -56,7 +56,7 @@ func NewSurvey(capacity int) *Survey {
 func (s *Survey) Add(e join.Entry) {
 	t := &s.sides[e.Side]
 	if e.Fault != nil {
-		t.invalid, t.fault = t.invalid+1, cmp.Or(t.fault, e.Fault)
+		t.invalid, t.firstErr = t.invalid+1, cmp.Or(t.firstErr, e.Fault)
 		return
 	}
 	if !e.Timed || e.Key == nil || e.Record.Value == nil {
@@ -81,7 +81,8 @@ func (s *Survey) Add(e join.Entry) {
 
 func (s *Survey) thin() {
 	goes := func(x sighting) bool { return bits.TrailingZeros64(x.keyHash) <= s.thinning }
-	if s.crowded = !slices.ContainsFunc(s.sightings, func(x sighting) bool { return !goes(x) }); !s.crowded {
+	s.crowded = !slices.ContainsFunc(s.sightings, func(x sighting) bool { return !goes(x) })
+	if !s.crowded {
 		s.sightings = slices.DeleteFunc(s.sightings, goes)
 		s.thinning++
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // Once a task has seen this many records its evidence is halved, so that a new
-// fault shows after months of health, and a mended one fades.
+// error shows after months of health, and a repaired one fades.
 const fadeAfter = 200_000
 
 const (

@@ -13,7 +13,7 @@ import (
 
 // Finding is one cause of loss.
 type Finding struct {
-	// Cause stays the same while the figures in Text change.
+	// Cause stays the same while the stats in Text change.
 	Cause string
 	Text  string
 }
@@ -111,11 +111,11 @@ func wrongClock(j *spec.Join, e *Evidence) string {
 		return ""
 	}
 	return fmt.Sprintf("the times on %s and %s are over ten years apart, which has cost %s. %s",
-		j.Inputs[spec.Left].Topic, j.Inputs[spec.Right].Topic, Count(e.WrongClocks, "pair"), WrongClockCure)
+		j.Inputs[spec.Left].Topic, j.Inputs[spec.Right].Topic, Count(e.WrongClocks, "pair"), WrongClockAdvice)
 }
 
-// WrongClockCure is the advice for records that are WrongClockMs apart.
-const WrongClockCure = "A clock is unset, or timestamps count seconds where Kafka counts milliseconds; " +
+// WrongClockAdvice is the advice for records that are WrongClockMs apart.
+const WrongClockAdvice = "A clock is unset, or timestamps count seconds where Kafka counts milliseconds; " +
 	"correct the producer, or name a field with left.time or right.time"
 
 func keyless(j *spec.Join, e *Evidence) string {
@@ -138,18 +138,18 @@ func disorder(j *spec.Join, e *Evidence, setAsideTopic string) string {
 		return ""
 	}
 	cause, passed := "the input is out of order", "the partners' time had passed"
-	cure := fmt.Sprintf("Sort the topics by time, or raise the grace from %s: grace: %s would have caught 99%% of them%s",
+	advice := fmt.Sprintf("Sort the topics by time, or raise the grace from %s: grace: %s would have caught 99%% of them%s",
 		timespan.Format(j.Grace), span(needed), replayHint(j))
 	if j.Kind != spec.StreamStream {
-		passed, cure = "the table's history had moved on", fmt.Sprintf("versioned: %s would have covered 99%% of them", span(needed))
+		passed, advice = "the table's history had moved on", fmt.Sprintf("versioned: %s would have covered 99%% of them", span(needed))
 	}
 	switch {
 	case needed.Milliseconds() >= WrongClockMs:
-		cause, cure = "some times are over ten years old", WrongClockCure
+		cause, advice = "some times are over ten years old", WrongClockAdvice
 	case e.lateAfter(e.Future):
 		cause = "following a record from the future"
 	}
-	return fmt.Sprintf("%s: %s arrived after %s, and each is copied to %s as late. %s", cause, Count(late, "record"), passed, setAsideTopic, cure)
+	return fmt.Sprintf("%s: %s arrived after %s, and each is copied to %s as late. %s", cause, Count(late, "record"), passed, setAsideTopic, advice)
 }
 
 func window(j *spec.Join, e *Evidence) string {
@@ -177,15 +177,15 @@ func tableCameLater(j *spec.Join, e *Evidence) string {
 	if !isLarge(early, events) {
 		return ""
 	}
-	cure := "On a first start, preload: true reads the table to its end first; give the join a new name to start it over"
+	advice := "On a first start, preload: true reads the table to its end first; give the join a new name to start it over"
 	switch {
 	case j.Inputs[spec.Right].Versioned > 0:
-		cure = "If the rows are dated earlier and only arrive later, grace waits for them"
+		advice = "If the rows are dated earlier and only arrive later, grace waits for them"
 	case j.Preload || j.Kind == spec.StreamGlobal:
-		cure = "Write each row before its events, or use a stream-stream join, which waits"
+		advice = "Write each row before its events, or use a stream-stream join, which waits"
 	}
 	return fmt.Sprintf("%d of %d events found no row because they are older than the rows of %s, which came typically %s later. %s",
-		early, events, j.Inputs[spec.Right].Topic, span(e.NearMisses.Quantile(0.5)), cure)
+		early, events, j.Inputs[spec.Right].Topic, span(e.NearMisses.Quantile(0.5)), advice)
 }
 
 // noPartners is the last resort: most of a side expired, and nothing above says why.

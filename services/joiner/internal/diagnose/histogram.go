@@ -61,7 +61,8 @@ func (h Histogram) Total() (total int64) {
 func (h Histogram) Quantile(share float64) time.Duration {
 	rank := int64(math.Ceil(share * float64(h.Total())))
 	for _, b := range h {
-		if rank -= b.Count; rank <= 0 {
+		rank -= b.Count
+		if rank <= 0 {
 			return time.Duration(b.MaxMs) * time.Millisecond
 		}
 	}

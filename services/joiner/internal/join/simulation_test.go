@@ -17,8 +17,12 @@ import (
 func TestSimulation(t *testing.T) { trial("").Pass(t) }
 
 func TestSimulationNoticesAMissingSafeguard(t *testing.T) {
-	for _, flaw := range []simulation.Flaw{simulation.NoStampCheckOnWrite, simulation.NoStampCheckOnRead, simulation.NoFencing} {
-		t.Run(string(flaw), trial(flaw).Fail)
+	for flaw, harm := range map[simulation.Flaw]string{
+		simulation.NoStampCheckOnWrite: simulation.WrongStore,
+		simulation.NoStampCheckOnRead:  `^\d+ results, want \d+`,
+		simulation.NoFencing:           simulation.WrongStore,
+	} {
+		t.Run(string(flaw), func(t *testing.T) { trial(flaw).Fail(t, harm) })
 	}
 }
 

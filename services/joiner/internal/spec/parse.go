@@ -20,7 +20,7 @@ import (
 
 const maxFileBytes = 64 << 10
 
-// ReadFile returns an error that names the file, the key at fault and the way to mend it.
+// ReadFile returns an error that names the file, the key responsible and the way to repair it.
 func ReadFile(path string) (*Join, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -123,7 +123,7 @@ func checkTimeFormats(j *Join, inputs [2]*settings.Section) {
 			zoneless[side] = !absolute && !in.Has("time_zone")
 		}
 	}
-	// Idle goes by the wall clock, and a versioned table dates its tombstones by their timestamps.
+	// Idle relies on the wall clock, and a versioned table dates its tombstones by their timestamps.
 	j.Zoneless = zoneless[Left] && zoneless[Right] && j.Idle == 0 && j.Inputs[Left].Versioned+j.Inputs[Right].Versioned == 0
 	for _, side := range Sides {
 		inputs[side].Forbid("time_format", zoneless[side] && !j.Zoneless, "has no %%z, so its times need %s.time_zone, such as Asia/Jakarta or UTC", side)

@@ -138,7 +138,8 @@ func readChunk(reader *bufio.Reader) (lines [][]byte, size int64, err error) {
 	for err == nil && size < chunkBytes && len(lines) < chunkLines {
 		var line []byte
 		line, err = reader.ReadSlice('\n')
-		if size += int64(len(line)); len(bytes.TrimSpace(line)) > 0 {
+		size += int64(len(line))
+		if len(bytes.TrimSpace(line)) > 0 {
 			lines = append(lines, bytes.Clone(bytes.TrimRight(line, "\r\n")))
 		}
 		for errors.Is(err, bufio.ErrBufferFull) {

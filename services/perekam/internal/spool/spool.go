@@ -192,7 +192,7 @@ type State struct {
 	Err error
 }
 
-// State returns the present figures.
+// State returns the present stats.
 func (s *Spool) State() State {
 	diskErr := asFull(s.disk.Err())
 	s.mu.Lock()
@@ -217,5 +217,5 @@ func (s *Spool) Probe() error {
 	return cmp.Or(asFull(s.disk.Probe()), s.State().Err)
 }
 
-// Losses tells of acknowledged events that the files no longer hold.
+// Losses reports acknowledged events that the files no longer hold.
 func (s *Spool) Losses() []string { return s.losses.Warnings() }

@@ -18,13 +18,20 @@ import (
 func TestSimulation(t *testing.T) { trial(func(*simulation.Job[Reading]) {}).Pass(t) }
 
 func TestSimulationNoticesAMissingSafeguard(t *testing.T) {
-	for _, flaw := range []simulation.Flaw{simulation.NoStampCheckOnWrite, simulation.NoStampCheckOnRead, simulation.NoFencing, simulation.NoTombstoneCheck} {
-		t.Run(string(flaw), trial(func(job *simulation.Job[Reading]) { job.Flaw = flaw }).Fail)
+	for flaw, harm := range map[simulation.Flaw]string{
+		simulation.NoStampCheckOnWrite: simulation.WrongStore,
+		simulation.NoStampCheckOnRead:  "has lost its checkpoint, so its input would count twice",
+		simulation.NoFencing:           "^what is set aside differs",
+		simulation.NoTombstoneCheck:    simulation.WrongStore,
+	} {
+		t.Run(string(flaw), func(t *testing.T) { trial(func(job *simulation.Job[Reading]) { job.Flaw = flaw }).Fail(t, harm) })
 	}
-	t.Run("no dedupe", trial(func(job *simulation.Job[Reading]) {
-		newLogic := job.NewLogic
-		job.NewLogic = func(partition int32) stream.Logic[Reading] { return withoutDedupe{newLogic(partition)} }
-	}).Fail)
+	t.Run("no dedupe", func(t *testing.T) {
+		trial(func(job *simulation.Job[Reading]) {
+			newLogic := job.NewLogic
+			job.NewLogic = func(partition int32) stream.Logic[Reading] { return withoutDedupe{newLogic(partition)} }
+		}).Fail(t, "^the summaries differ")
+	})
 }
 
 // withoutDedupe takes each record for a new event.

@@ -77,7 +77,8 @@ func Row(r *stream.Record) (table.Row, error) {
 	} {
 		row.Fields[i] = serde.Field{Name: columns[i].Name, Kind: columns[i].Kind, Text: text, Null: text == ""}
 	}
-	if row.Delete = s.Count == 0 && table.IsCorrection(r); row.Delete {
+	row.Delete = s.Count == 0 && table.IsCorrection(r)
+	if row.Delete {
 		row.Fields = row.Fields[:keyColumns]
 	}
 	return row, nil

@@ -73,7 +73,8 @@ func (r *rollUp) page() (page Page, err error) {
 			return page, err
 		}
 		summaries, err := r.read(next, done)
-		if page.Summaries = append(page.Summaries, summaries...); err != nil || page.cut(r.Limit) {
+		page.Summaries = append(page.Summaries, summaries...)
+		if err != nil || page.cut(r.Limit) {
 			return page, err
 		}
 		switch {

@@ -23,7 +23,8 @@ func (s *Settings) Row(r *stream.Record) (table.Row, error) {
 		if err != nil {
 			return row, fmt.Errorf("the value %w", err)
 		}
-		if row.Delete = value.IsNull(); !row.Delete {
+		row.Delete = value.IsNull()
+		if !row.Delete {
 			if values, err = (serde.Flattener{Delimiter: s.delimiter, DefaultsReplaceNull: s.valueDefaults}).Fields(value); err != nil {
 				return row, fmt.Errorf("the value %w", err)
 			}

@@ -33,7 +33,7 @@ func CheckName(name string) error {
 	return nil
 }
 
-// prepareFor looks at the table anew, as others may have altered it. If rows will alter it, the
+// prepareFor looks at the table again, as others may have altered it. If rows will alter it, the
 // lock comes before any row is written, so that two writers do not wait for each other.
 func (t *Table) prepareFor(ctx context.Context, tx *sql.Tx, rows []Row) error {
 	if t.spec.IsPreset() || len(rows) == 0 {

@@ -27,7 +27,8 @@ func parseNumber(text string) (n number, ok bool) {
 		}
 		text, n.exponent = text[:i], int(exponent)
 	}
-	if text, n.negative = strings.CutPrefix(text, "-"); !n.negative {
+	text, n.negative = strings.CutPrefix(text, "-")
+	if !n.negative {
 		text = strings.TrimPrefix(text, "+")
 	}
 	whole, fraction, _ := strings.Cut(text, ".")
@@ -36,7 +37,8 @@ func parseNumber(text string) (n number, ok bool) {
 		return number{}, false
 	}
 	trimmed := strings.TrimRight(all, "0")
-	if n.digits = strings.TrimLeft(trimmed, "0"); n.digits == "" {
+	n.digits = strings.TrimLeft(trimmed, "0")
+	if n.digits == "" {
 		return number{}, true
 	}
 	n.exponent += len(all) - len(trimmed) - len(fraction)

@@ -33,7 +33,7 @@ type Progress struct {
 	stream.Position
 	// SetAside counts the records that did not become rows.
 	SetAside int64
-	// LastLoss tells of records that were gone before they were read.
+	// LastLoss reports records that were gone before they were read.
 	LastLoss string
 }
 

@@ -36,7 +36,7 @@ type Record struct {
 	// Owner is the job whose summaries the table holds. It is zero for any other table, and while no job has claimed the topic.
 	Owner    kafka.Owner
 	Contents Contents
-	// LastLoss tells of rows that someone else removed.
+	// LastLoss reports rows that someone else removed.
 	LastLoss string
 }
 

@@ -19,7 +19,7 @@ func (t *Table) explainRefusal(ctx context.Context, tx *sql.Tx, row Row, refusal
 		column, t.types[t.fold(column)].declared, refusal), err
 }
 
-// explainFailure adds the cure to an error that no row can get past.
+// explainFailure adds the fix to an error that no row can get past.
 func (t *Table) explainFailure(err error, key []serde.Field) error {
 	switch {
 	case database.IsMissingSchema(err):

@@ -33,7 +33,7 @@ func postgresValue(f serde.Field, column columnType, inKey bool) (string, error)
 		return postgresArray(f, column, inKey)
 	case column.base == "bytea" && f.Kind == serde.Bytes:
 		return `\x` + f.Text, nil
-	case column.base == "bytea": // or a backslash would start an escape
+	case column.base == "bytea": // in plain text a backslash would start an escape
 		return `\x` + hex.EncodeToString([]byte(f.Text)), nil
 	case f.Kind == serde.Bytes:
 		return "", errors.New("is bytes")

@@ -72,7 +72,7 @@ func (t *Table) Put(ctx context.Context, owner kafka.Owner, rows []Row) error {
 	})
 }
 
-// applyOrSplit halves a batch that fails for its data, until the rows at fault
+// applyOrSplit halves a batch that fails for its data, until the bad rows
 // stand alone. The columns that such a row added go with it.
 func (t *Table) applyOrSplit(ctx context.Context, tx *sql.Tx, rows []Row) ([]Rejection, error) {
 	if len(rows) == 0 {

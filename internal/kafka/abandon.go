@@ -7,11 +7,11 @@ import (
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-const closePatience = 5 * time.Second
+const closeTimeout = 5 * time.Second
 
 // endsWithin runs call, and leaves it behind if it takes too long. The client's calls cannot be
-// cancelled, and some wait for ever if a broker goes at the wrong moment.
-func endsWithin(patience time.Duration, call func()) (ended <-chan struct{}, inTime bool) {
+// cancelled, and some wait forever if a broker goes at the wrong moment.
+func endsWithin(timeout time.Duration, call func()) (ended <-chan struct{}, inTime bool) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -20,18 +20,18 @@ func endsWithin(patience time.Duration, call func()) (ended <-chan struct{}, inT
 	select {
 	case <-done:
 		return done, true
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		return done, false
 	}
 }
 
 // release keeps a client that does not close from holding up its successor.
 func release(log *slog.Logger, closeClient func()) {
-	if _, inTime := endsWithin(closePatience, closeClient); !inTime {
+	if _, inTime := endsWithin(closeTimeout, closeClient); !inTime {
 		log.Warn("a Kafka client does not close, and is left behind")
 	}
 }
 
 func (c *Cluster) closeConsumer(consumer *ck.Consumer) {
-	release(c.config.Log, func() { _ = consumer.Close() }) // it has no offsets to lose
+	release(c.config.Log, func() { _ = consumer.Close() }) // the client has no offsets to lose
 }
