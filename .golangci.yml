@@ -28,6 +28,7 @@ linters:
       require-explanation: true
       require-specific: true
     depguard:
+      # A pattern that matches no file fails nothing, so scripts/check-boundaries breaks each rule.
       rules:
         services-talk-through-topics:
           files: ["**/services/**"]
@@ -42,13 +43,14 @@ linters:
             - pkg: github.com/rekap/rekap/services
               desc: services never import each other
         only-commands-know-the-services:
-          files: ["$all", "!**/services/**", "!**/internal/cli/**", "!**/internal/check/**", "!**/bench/**"]
+          files: ["$all", "!**/services/**", "!**/internal/cli/**", "!**/internal/app/**", "!**/internal/check/**", "!**/bench/**"]
           deny:
             - pkg: github.com/rekap/rekap/services
               desc: shared code does not depend on a service
         logic-is-pure:
           files:
             - "**/internal/runtime/stream/*.go"
+            - "**/internal/serde/**"
             - "**/internal/window/*.go"
             - "**/joiner/internal/join/*.go"
             - "**/internal/diagnose/*.go"
@@ -65,18 +67,18 @@ linters:
             - hash/crc32
             - maps
             - math
+            - regexp
             - slices
             - strconv
             - strings
-            - text/tabwriter
             - time
             - unicode/utf8
             - unsafe
-            - github.com/dustin/go-humanize
             - github.com/go-json-experiment/json/jsontext
+            - github.com/ncruces/go-strftime
             - github.com/tidwall/gjson
             - github.com/zeebo/xxh3
-            - github.com/rekap/rekap/internal/serde/timespan
+            - github.com/rekap/rekap/internal/serde
             - github.com/rekap/rekap/services/joiner/internal
             - github.com/rekap/rekap/internal/runtime/stream
             - github.com/rekap/rekap/pkg/event
@@ -87,6 +89,33 @@ linters:
             - $gostd
             - github.com/rekap/rekap/internal/runtime/stream
             - github.com/rekap/rekap/internal/runtime/state$
+        the-runtime-needs-no-server:
+          files:
+            - "**/internal/runtime/**"
+            - "**/internal/kafka/**"
+            - "**/internal/database/**"
+            - "**/internal/telemetry/**"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - github.com/rekap/rekap/internal/runtime
+            - github.com/rekap/rekap/internal/kafka
+            - github.com/rekap/rekap/internal/database
+            - github.com/rekap/rekap/internal/telemetry
+          deny:
+            - pkg: github.com/rekap/rekap
+              desc: the runtime and what it imports know neither the gRPC shell nor the protos
+        commands-assemble-nothing:
+          files: ["**/internal/cli/*.go", "!$test"]
+          deny:
+            - pkg: github.com/rekap/rekap/internal/server$
+              desc: internal/app assembles a process
+            - pkg: github.com/rekap/rekap/internal/runtime/engine
+              desc: internal/app assembles a process
+            - pkg: github.com/rekap/rekap/internal/embedded
+              desc: internal/app opens the stores
+            - pkg: github.com/rekap/rekap/internal/database
+              desc: internal/app opens the stores
         one-kafka-layer:
           files: ["$all", "!**/internal/kafka/**", "!**/bench/**", "!**/examples/**", "!**/internal/testing/testenv/**", "!$test"]
           deny:

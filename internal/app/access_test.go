@@ -78,6 +78,7 @@ func TestEveryCallIsGuardedByTokens(t *testing.T) {
 }
 
 func TestEveryCallIsGuardedByMutualTLS(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Parallel()
 	authority := testenv.NewAuthority(t)
 	own := authority.Issue()

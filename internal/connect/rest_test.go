@@ -116,6 +116,7 @@ func TestAConnectorsLife(t *testing.T) {
 }
 
 func TestInstancesShareWhatIsRegistered(t *testing.T) {
+	testenv.SkipIfShort(t)
 	cluster, topic := newCluster(t)
 	one := newRig(t, cluster, topic, "C", Connector{Name: "file", Config: Config{keyClass: "C"}})
 	one.expect("POST /connectors", first, 201, "")

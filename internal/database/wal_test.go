@@ -12,9 +12,12 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 func TestTheWALIsBoundedWhileReadersOverlap(t *testing.T) {
+	testenv.SkipIfShort(t)
 	path := filepath.Join(t.TempDir(), "history.db")
 	db, err := OpenSQLite(path)
 	if err != nil {

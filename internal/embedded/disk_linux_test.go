@@ -10,6 +10,7 @@ import (
 )
 
 func TestATopicThatWasCreatedOnAFullDiskKeepsItsRecordsInACrash(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Parallel()
 	testenv.WithDisk(t, func(disk *testenv.Disk) {
 		b := openBox(t, disk.Dir)

@@ -34,6 +34,7 @@ func editFile(t *testing.T, path string, edit func([]byte) []byte) {
 }
 
 func TestDamagedSegmentsLoseOnlyTheirDamagedRecordsAndSaySo(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Parallel()
 	topic, killed, stopped := stoppedCopies(t)
 	flip := func(at int) func([]byte) []byte { return func(b []byte) []byte { b[at] ^= 0x40; return b } }

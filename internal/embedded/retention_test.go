@@ -128,6 +128,7 @@ func (b *box) groupHasRead(group string, topic kafka.Topic, offset int64) {
 }
 
 func TestRetentionFreesTheDiskAndKeepsOffsetsAcrossCrashes(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Parallel()
 	b := openBox(t, t.TempDir())
 	topic := b.topic("events")

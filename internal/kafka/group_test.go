@@ -11,6 +11,7 @@ import (
 )
 
 func TestWorkThatHangsDoesNotKeepItsInstanceOutOfTheGroup(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Parallel()
 	cluster, group := testenv.Connect(t, testenv.Kafka(t)), testenv.Name()
 	topic := cluster.NewTopic(2)

@@ -47,6 +47,7 @@ func (r *reading) awaitCaughtUp(t *testing.T, want bool) {
 }
 
 func TestAPartitionThatCannotBeReadIsNotCaughtUp(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Parallel()
 	for name, refused := range map[string][]kmsg.Key{"fetches fail": {kmsg.Fetch}, "the leader is gone": {kmsg.Fetch, kmsg.ListOffsets}} {
 		t.Run(name, func(t *testing.T) {
@@ -150,6 +151,7 @@ func TestRecordsArriveAsTheyWereWrittenAndThePositionNeverPassesTheEnd(t *testin
 }
 
 func TestAClientThatNoLongerFetchesIsReplaced(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Parallel()
 	broker := testenv.FakeKafka(t)
 	cluster := testenv.Connect(t, broker.ListenAddrs()[0])

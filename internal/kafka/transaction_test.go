@@ -37,6 +37,7 @@ func commitAsMember(t *testing.T, cluster testenv.Cluster, group string, topic k
 }
 
 func TestACommitEndsThoughItsClientStopsLookingForTheCoordinator(t *testing.T) {
+	testenv.SkipIfShort(t)
 	t.Parallel()
 	broker := testenv.FakeKafka(t)
 	cluster, group := testenv.Connect(t, broker.ListenAddrs()[0]), testenv.Name()

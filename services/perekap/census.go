@@ -12,7 +12,7 @@ import (
 
 const (
 	// A scrape waits this long for a fresh count, and then takes the last one.
-	censusWait = 200 * time.Millisecond
+	censusWait    = 200 * time.Millisecond
 	censusTimeout = 5 * time.Minute
 	// After a count comes a rest of this many times its length, so counting takes a twentieth of the time at most.
 	censusRest = 19

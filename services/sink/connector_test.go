@@ -194,9 +194,7 @@ func TestTheSchemaWrapperGivesTheTypes(t *testing.T) {
 }
 
 func TestPostgresTypesOfAnEarlierTableAreKept(t *testing.T) {
-	if !testenv.OnRealServers() {
-		t.Skip("needs REKAP_TEST_ON=real: SQLite has no such types")
-	}
+	testenv.NeedRealServers(t)
 	f := newConnectorFixture(t, 1)
 	f.exec(`CREATE SCHEMA s; CREATE TABLE s.t (id INT PRIMARY KEY, at TIMESTAMP, tags TEXT[], code VARCHAR(2))`)
 	f.run("table.name.format=s.t insert.mode=upsert pk.mode=record_value pk.fields=id auto.evolve=true")

@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestFaultRun(t *testing.T) {
-	testenv.NeedRealServers(t, "the fault run")
+	testenv.NeedRealServers(t)
 	testenv.KafkaClassPath(t)
 	pattern, err := regexp.Compile(*kinds)
 	testenv.Must(t, err)

@@ -149,6 +149,7 @@ func (t tree) unnamed(test *testing.T, named ...string) []string {
 }
 
 func TestABreakFailsUntilTheChangelogNamesIt(t *testing.T) {
+	testenv.SkipIfShort(t)
 	for kind, c := range map[string]struct {
 		change func(*testing.T, *tree)
 		names  []string

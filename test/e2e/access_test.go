@@ -58,7 +58,7 @@ func TestADeploymentThatIsSecuredThroughout(t *testing.T) {
 		"SASL authentication error": kafkaLogin(t, kafkaPassword+"x", authority.CertFile),
 		"certificate verify failed": kafkaLogin(t, kafkaPassword, testenv.NewAuthority(t).CertFile),
 	} {
-		if testenv.OnRealServers() || !strings.HasPrefix(fault, "SASL") { // kfake only hangs up
+		if testenv.OnRealServers(t) || !strings.HasPrefix(fault, "SASL") { // kfake only hangs up
 			badLogins[fault] = spawn(t, "", "perekam", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--kafka", broker.address, login)
 		}
 	}

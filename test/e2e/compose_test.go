@@ -113,9 +113,7 @@ func (s *stack) awaitHealthy(probe []string) {
 }
 
 func TestTheComposeFile(t *testing.T) {
-	if !testenv.OnRealServers() {
-		t.Skip("runs with REKAP_TEST_ON=real")
-	}
+	testenv.NeedRealServers(t)
 	t.Parallel()
 	const readToken, writeToken = "token-of-the-viewers", "token-of-the-sensors"
 	containers := readCompose(t, "REKAP_READ_TOKEN="+readToken, "REKAP_WRITE_TOKEN="+writeToken)

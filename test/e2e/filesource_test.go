@@ -101,9 +101,7 @@ func TestARegisteredFileSourceStaysUnderTheImportFolder(t *testing.T) {
 // Three connectors of one worker write the file: with each of JsonConverter's spellings, and as it is.
 func TestKafkasOwnFileStreamSourceImportsAFileAgainAndAgain(t *testing.T) {
 	t.Parallel()
-	if !testenv.OnRealServers() {
-		t.Skip("runs Kafka Connect, so only with REKAP_TEST_ON=real")
-	}
+	testenv.NeedRealServers(t)
 	s := newDeployed(t).start("perekap", "sink")
 	args := []string{"-Xmx256m", "-XX:TieredStopAtLevel=1", "-cp", testenv.KafkaClassPath(t), "org.apache.kafka.connect.cli.ConnectStandalone",
 		writeFile(t, "worker.properties", fmt.Sprintf(`bootstrap.servers=%s

@@ -116,9 +116,7 @@ func TestBrokersWithoutTopicIDsAreRefusedUnlessNamesAreTrusted(t *testing.T) {
 }
 
 func TestAUserWithoutTheAlterACLIsToldWhichTopicToGrow(t *testing.T) {
-	if !testenv.OnRealServers() {
-		t.Skip("needs Kafka's ACLs, so only with REKAP_TEST_ON=real")
-	}
+	testenv.NeedRealServers(t)
 	t.Parallel()
 	authority := testenv.NewAuthority(t)
 	broker := startSecureBroker(t, authority.Issue())

@@ -30,7 +30,7 @@ type joins struct {
 func withJoiner(t *testing.T, test func(*testing.T, *joins), settings ...string) {
 	t.Parallel()
 	roles := []string{"joiner"}
-	if !testenv.OnRealServers() { // as in inBothModes
+	if !testenv.OnRealServers(t) { // as in inBothModes
 		roles = append(roles, "up")
 	}
 	for _, role := range roles {

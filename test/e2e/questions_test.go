@@ -22,7 +22,7 @@ import (
 // newPipeline is embedded, or on real servers deployed, so that the two passes of CI cover both.
 func newPipeline(t *testing.T, settings ...string) *system {
 	t.Parallel()
-	if testenv.OnRealServers() {
+	if testenv.OnRealServers(t) {
 		return newDeployed(t, settings...).start("perekam", "perekap", "sink")
 	}
 	return newEmbedded(t, settings...).start("up")

@@ -23,7 +23,7 @@ type secureBroker struct {
 }
 
 func startSecureBroker(t *testing.T, own testenv.Certificate) secureBroker {
-	if !testenv.OnRealServers() {
+	if !testenv.OnRealServers(t) {
 		cluster := testenv.FakeKafka(t, kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-512", "rekap", kafkaPassword),
 			kfake.TLS(&tls.Config{Certificates: []tls.Certificate{own.Certificate}}))
 		return secureBroker{cluster.ListenAddrs()[0], "", func(string) {}}

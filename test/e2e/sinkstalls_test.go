@@ -131,7 +131,7 @@ func TestAConnectorsDroppedOrTruncatedTable(t *testing.T) {
 func TestALockedTableShowsUntilItIsFree(t *testing.T) {
 	// The first mode blocks reads too. The second is that of CREATE INDEX. SQLite has one lock, for all writes.
 	modes := []string{"ACCESS EXCLUSIVE", "SHARE"}
-	if !testenv.OnRealServers() {
+	if !testenv.OnRealServers(t) {
 		modes = modes[1:]
 	}
 	for _, mode := range modes {

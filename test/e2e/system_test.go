@@ -27,7 +27,7 @@ type system struct {
 // inBothModes leaves the embedded mode out of a run on real servers, which would only repeat it.
 func inBothModes(t *testing.T, test func(*testing.T, *system), settings ...string) {
 	t.Parallel()
-	if !testenv.OnRealServers() {
+	if !testenv.OnRealServers(t) {
 		t.Run("embedded", func(t *testing.T) {
 			t.Parallel()
 			test(t, newEmbedded(t, settings...).start("up"))
@@ -40,6 +40,7 @@ func inBothModes(t *testing.T, test func(*testing.T, *system), settings ...strin
 }
 
 func newSystem(t *testing.T) *system {
+	testenv.SkipIfShort(t)
 	return &system{t: t, processes: map[string]*process{}, addresses: map[string]string{}}
 }
 

@@ -145,6 +145,7 @@ func TestALongerCopyTakesTheFilesPlace(t *testing.T) {
 }
 
 func TestRotationsWhileStopped(t *testing.T) {
+	testenv.SkipIfShort(t)
 	r := newRig(t)
 	long := strings.Repeat("a", 3*edgeBytes)
 	r.add(long + "\n")

@@ -38,6 +38,7 @@ var realExports = []struct {
 }
 
 func TestRealExportsGiveTheirSummaries(t *testing.T) {
+	testenv.SkipIfShort(t)
 	for _, export := range realExports {
 		t.Run(export.name, func(t *testing.T) {
 			path := testenv.Shared(t, "data/"+export.name)
@@ -63,6 +64,7 @@ func TestRealExportsGiveTheirSummaries(t *testing.T) {
 }
 
 func TestRealExportsAskForTheFlagsTheyNeed(t *testing.T) {
+	testenv.SkipIfShort(t)
 	for _, c := range []struct {
 		name string
 		opts Options

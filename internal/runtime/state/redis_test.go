@@ -31,7 +31,7 @@ type fleet struct {
 
 // inOnePass spares CI a second run, which would start the same real servers.
 func inOnePass(t *testing.T) {
-	if testenv.OnRealServers() {
+	if testenv.OnRealServers(t) {
 		t.Skip("runs without REKAP_TEST_ON=real, on servers of its own")
 	}
 	t.Parallel()
@@ -146,6 +146,7 @@ func TestRedisWithTLS(t *testing.T) {
 }
 
 func TestRedisBehindSentinels(t *testing.T) {
+	testenv.SkipIfShort(t)
 	plainAndWithTLS(t, func(f fleet) {
 		master := f.startData("")
 		replica := f.startData("replicaof 127.0.0.1 " + master.port)
@@ -166,6 +167,7 @@ func TestRedisBehindSentinels(t *testing.T) {
 }
 
 func TestRedisCluster(t *testing.T) {
+	testenv.SkipIfShort(t)
 	plainAndWithTLS(t, func(f fleet) {
 		const masters, slots = 3, 16384
 		var nodes []node

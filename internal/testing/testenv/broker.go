@@ -24,6 +24,7 @@ type Broker struct {
 
 // NewBroker returns a broker that is not started yet. It takes settings as "name=value".
 func NewBroker(t testing.TB, settings ...string) *Broker {
+	SkipIfShort(t)
 	t.Helper()
 	b := &Broker{Address: FreeAddress(t), t: t, dir: t.TempDir(), settings: settings, stop: func() {}}
 	_, b.port, _ = net.SplitHostPort(b.Address)
@@ -35,7 +36,7 @@ func NewBroker(t testing.TB, settings ...string) *Broker {
 // Start returns once the broker answers.
 func (b *Broker) Start() {
 	b.t.Helper()
-	if !OnRealServers() {
+	if !OnRealServers(b.t) {
 		port, _ := strconv.Atoi(b.port)
 		settings := map[string]string{}
 		for _, setting := range b.settings {

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -9,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -18,21 +20,31 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 )
 
-// OnRealServers reports whether Kafka, Redis and Database return the real ones.
-func OnRealServers() bool { return os.Getenv("REKAP_TEST_ON") == "real" }
+// OnRealServers reports whether Kafka, Redis and Database return the real ones. It adds the test to the file
+// that REKAP_TEST_LIST names, so that CI repeats on real servers just the tests for which that makes a difference.
+func OnRealServers(t testing.TB) bool {
+	if path := os.Getenv("REKAP_TEST_LIST"); path != "" {
+		list, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+		Must(t, err)
+		name, _, _ := strings.Cut(t.Name(), "/")
+		_, err = fmt.Fprintln(list, name)
+		Must(t, errors.Join(err, list.Close()))
+	}
+	return os.Getenv("REKAP_TEST_ON") == "real"
+}
 
-// NeedRealServers skips a test that is too long to run on both kinds of server.
-func NeedRealServers(t testing.TB, what string) {
+// NeedRealServers leaves a test to the pass on real servers.
+func NeedRealServers(t testing.TB) {
 	t.Helper()
-	if !OnRealServers() {
-		lack(t, "%s needs REKAP_TEST_ON=real: see scripts/servers", what)
+	if !OnRealServers(t) {
+		t.Skip("runs only with REKAP_TEST_ON=real: see scripts/servers")
 	}
 }
 
 func realServer(t testing.TB, variable string) string {
 	t.Helper()
 	address := os.Getenv(variable)
-	if address == "" && OnRealServers() {
+	if address == "" && OnRealServers(t) {
 		t.Fatalf("REKAP_TEST_ON=real, but %s is not set: see scripts/servers", variable)
 	}
 	if address == "" {
@@ -44,7 +56,7 @@ func realServer(t testing.TB, variable string) string {
 // Kafka returns a broker's address. It may be shared, so use Name for topics and groups.
 func Kafka(t testing.TB) string {
 	t.Helper()
-	if OnRealServers() {
+	if OnRealServers(t) {
 		return RealKafka(t)
 	}
 	return FakeKafka(t).ListenAddrs()[0]
@@ -68,7 +80,7 @@ func FakeKafka(t testing.TB, options ...kfake.Opt) *kfake.Cluster {
 // Redis returns a URL. The server may be shared, so use Name for groups.
 func Redis(t testing.TB) string {
 	t.Helper()
-	if OnRealServers() {
+	if OnRealServers(t) {
 		return realServer(t, "REKAP_TEST_REDIS")
 	}
 	return OwnRedis(t)
@@ -77,7 +89,7 @@ func Redis(t testing.TB) string {
 // OwnRedis returns the URL of a server that the test may flush.
 func OwnRedis(t testing.TB) string {
 	t.Helper()
-	if !OnRealServers() {
+	if !OnRealServers(t) {
 		return "redis://" + miniredis.RunT(t).Addr()
 	}
 	return OwnRealRedis(t)
@@ -107,7 +119,7 @@ func OwnRealRedis(t testing.TB, args ...string) string {
 // Database returns the address of a database of the test's own.
 func Database(t testing.TB) string {
 	t.Helper()
-	if OnRealServers() {
+	if OnRealServers(t) {
 		return Postgres(t)
 	}
 	return "sqlite:" + filepath.Join(t.TempDir(), "history.db")

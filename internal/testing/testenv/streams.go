@@ -15,9 +15,7 @@ import (
 // A JVM is heavy, so the test runs only in the pass on real servers.
 func StreamsCommand(t *testing.T, class string) *exec.Cmd {
 	t.Helper()
-	if !OnRealServers() {
-		t.Skip("runs Kafka Streams, so only with REKAP_TEST_ON=real")
-	}
+	NeedRealServers(t)
 	Program(t, "javac")
 	Program(t, "mvn")
 	build := exec.Command(Path("bench/streams/build"))

@@ -62,6 +62,7 @@ var growths = map[string]tasktest.Load{
 }
 
 func TestChangelogGrowsLinearly(t *testing.T) {
+	testenv.SkipIfShort(t)
 	for name, load := range growths {
 		t.Run(name, func(t *testing.T) { load.ExpectLinear(t, 5000) })
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/testing/tasktest"
+	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/event"
 )
 
@@ -66,6 +67,7 @@ var growths = []struct {
 }
 
 func TestChangelogGrowsLinearly(t *testing.T) {
+	testenv.SkipIfShort(t)
 	for _, g := range growths {
 		t.Run(g.name, func(t *testing.T) { g.load.ExpectLinear(t, g.testSize) })
 	}
@@ -79,6 +81,7 @@ func BenchmarkGrowth(b *testing.B) {
 
 // One device is busy enough to seal chunks of ids. The others report twice an hour.
 func TestSoakLevelsOffButForABitForEachRetiredWindow(t *testing.T) {
+	testenv.SkipIfShort(t)
 	const devices, horizons = 40, 8
 	m := newMeter(t)
 	bitmaps := map[string]bool{}

@@ -142,6 +142,7 @@ func model(all []event.Summary, q Query, c calendar.Calendar) (lines []string) {
 }
 
 func TestPagesAgreeWithAModel(t *testing.T) {
+	testenv.SkipIfShort(t)
 	defer func(slab, searched int) { slabRows, maxRowsSearched = slab, searched }(slabRows, maxRowsSearched)
 	random := rand.New(rand.NewPCG(1, 2))
 	// The weeks around the day on which São Paulo had no midnight, with a fleet that is dense, sparse and absent in turn.
