@@ -1,5 +1,5 @@
 # rekap on one host: docker compose -f deploy/compose.yaml up --build --wait
-# docs/deploying.md has the ports, the settings, and what was tested.
+# docs/start/deploying.md has the ports and the settings.
 name: rekap
 
 x-settings: &settings

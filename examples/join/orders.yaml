@@ -1,4 +1,4 @@
-# Pairs each order with its payment. The window is too short on purpose; docs/joins.md mends it.
+# Pairs each order with its payment. The window is too short on purpose; docs/guides/joins.md mends it.
 name: j-don-tt
 kind: stream-stream
 type: inner

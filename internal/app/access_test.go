@@ -37,7 +37,7 @@ const (
 	admitted, unknown, denied = "admitted", "unknown", "denied"
 )
 
-// promises says who may make a call besides an admin, as docs/security.md does. It is not the server's table, on purpose.
+// promises says who may make a call besides an admin, as docs/guides/security.md does. It is not the server's table, on purpose.
 var promises = map[string]*regexp.Regexp{
 	"anyone": regexp.MustCompile(`^(/grpc\.(health|reflection)\..*|GET /(healthz|livez|assets/.*)?)$`),
 	"write":  regexp.MustCompile(`^(/rekap\.v1\.IngestService/|/rekap\.v1\.SetAsideService/MarkRetried$|POST /v1/events$)`),

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -15,7 +16,7 @@ import (
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
-var rewrite = flag.Bool("rewrite", false, "write the flags into docs/configuration.md")
+var rewrite = flag.Bool("rewrite", false, "write the flags into docs/reference/configuration.md")
 
 // flagTables lists each flag of the services once, under the services that take it.
 func flagTables(model *kong.Application) string {
@@ -60,7 +61,7 @@ func flagTables(model *kong.Application) string {
 }
 
 func TestTheManualHasEveryFlagOfTheServices(t *testing.T) {
-	path := testenv.Path("docs/configuration.md")
+	path := testenv.Path("docs/reference/configuration.md")
 	page, err := os.ReadFile(path)
 	testenv.Must(t, err)
 	introduction, _, _ := strings.Cut(string(page), "\n## ")
@@ -68,13 +69,20 @@ func TestTheManualHasEveryFlagOfTheServices(t *testing.T) {
 	if *rewrite {
 		testenv.Must(t, os.WriteFile(path, []byte(want), 0o600))
 	} else if string(page) != want {
-		t.Error("docs/configuration.md is stale; run go test ./internal/cli -run Manual -rewrite")
+		t.Error("docs/reference/configuration.md is stale; run go test ./internal/cli -run Manual -rewrite")
 	}
 }
 
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
-	pages, err := filepath.Glob(testenv.Path("docs/*.md"))
+	pages, err := filepath.Glob(testenv.Path("docs/*/*.md"))
+	testenv.Must(t, errors.Join(err, testenv.Unless(len(pages) > 0, "the manual has moved")))
+	contents, err := os.ReadFile(testenv.Path("docs/README.md"))
 	testenv.Must(t, err)
+	for _, page := range pages {
+		if name, _ := filepath.Rel(testenv.Path("docs"), page); !strings.Contains(string(contents), "("+name+")") {
+			t.Errorf("docs/README.md does not list %s", name)
+		}
+	}
 	link, punctuation := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`), regexp.MustCompile(`[^a-z0-9 _-]`)
 	hasHeading := func(path, anchor string) bool {
 		text, _ := os.ReadFile(path)
@@ -82,7 +90,7 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 			return strings.HasPrefix(line, "#") && strings.ReplaceAll(strings.TrimSpace(punctuation.ReplaceAllString(line, "")), " ", "-") == anchor
 		})
 	}
-	for _, page := range append(pages, testenv.Path("README.md")) {
+	for _, page := range append(pages, testenv.Path("README.md"), testenv.Path("CHANGELOG.md"), testenv.Path("docs/README.md")) {
 		text, err := os.ReadFile(page)
 		testenv.Must(t, err)
 		for _, match := range link.FindAllStringSubmatch(string(text), -1) {

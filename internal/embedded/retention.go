@@ -140,7 +140,7 @@ func (r *Retention) deleteProcessed(ctx context.Context, topic kafka.Topic, exte
 		end = min(end, needed)
 		if needed < expiredEnd && time.Since(r.warnedAt[reader.name]) > heldBackWarningInterval {
 			r.warnedAt[reader.name] = time.Now()
-			r.log.Info("expired records stay until a reader has processed them; if it is gone for good, see docs/formats.md", "topic", topic.Name, "reader", reader.name)
+			r.log.Info("expired records stay until a reader has processed them; if it is gone for good, see docs/reference/formats.md", "topic", topic.Name, "reader", reader.name)
 		}
 	}
 	if end <= extent.Start {

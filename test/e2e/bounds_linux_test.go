@@ -30,7 +30,7 @@ import (
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
-// underCaps runs a load, and holds the process to the bounds of docs/limits.md. With -v it prints the peaks.
+// underCaps runs a load, and holds the process to the bounds of docs/reference/limits.md. With -v it prints the peaks.
 func underCaps(p *process, load func()) {
 	const mostBytes, mostThreads = 400_000_000, 150
 	pid, t := p.Command.Process.Pid, p.t

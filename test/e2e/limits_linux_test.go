@@ -48,7 +48,7 @@ func capMappedMemory(p *process) {
 	testenv.Must(p.t, unix.Prlimit(p.Command.Process.Pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: most, Max: most}, nil))
 }
 
-// The figures are those of docs/limits.md, and are written out so that a change of one is noticed.
+// The figures are those of docs/reference/limits.md, and are written out so that a change of one is noticed.
 func TestJustBelowAndJustPastEachLimit(t *testing.T) {
 	t.Parallel()
 	l := &limited{system: newEmbedded(t).start("up")}

@@ -18,7 +18,7 @@ const kafkaPassword = "canary-of-kafka"
 type secureBroker struct {
 	// inside needs no login.
 	address, inside string
-	// grant gives that user what docs/security.md says that a system of this name needs. Only Apache Kafka has the ACLs.
+	// grant gives that user what docs/guides/security.md says that a system of this name needs. Only Apache Kafka has the ACLs.
 	grant func(name string)
 }
 

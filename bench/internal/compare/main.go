@@ -1,4 +1,4 @@
-// Command compare measures rekap against its targets. Run it through bench/compare; docs/performance.md has the method.
+// Command compare measures rekap against its targets. Run it through bench/compare; docs/internals/performance.md has the method.
 package main
 
 import (

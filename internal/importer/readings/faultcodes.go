@@ -8,7 +8,7 @@ import (
 	"github.com/rekap/rekap/pkg/event"
 )
 
-// knownFaultCodes are what probes and loggers write when they have no reading. docs/importing.md lists them.
+// knownFaultCodes are what probes and loggers write when they have no reading. docs/guides/importing.md lists them.
 var knownFaultCodes, _ = parseValues("-99,-99.9,-99.99,-127,-196.6,-200,-270,-999,999,-999.9,999.9,-999.99,999.99,-9999,9999,-9999.9,9999.9," +
 	"-99999,99999,327.67,-327.68,3276.7,-3276.8,32767,-32768,655.35,6553.5,65535")
 

@@ -139,7 +139,7 @@ func peerCases(seed uint64) (cases []peerCase) {
 				set("grace", 1+random.Int64N(historyMs-1))
 			}
 			records := peerRecords(random, v.kind == "stream-global")
-			if v.grace { // docs/moving.md says how the two differ for these
+			if v.grace { // docs/start/moving.md says how the two differ for these
 				records = slices.DeleteFunc(records, func(r stream.Record) bool { return r.Topic == "l" && r.Key == nil })
 			}
 			cases = append(cases, peerCase{testenv.StreamsCase{Job: job, Records: records}, yaml, seed})
