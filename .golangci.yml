@@ -117,7 +117,7 @@ linters:
             - pkg: github.com/rekap/rekap/internal/database
               desc: internal/app opens the stores
         one-kafka-layer:
-          files: ["$all", "!**/internal/kafka/**", "!**/bench/**", "!**/examples/**", "!**/internal/testing/testenv/**", "!$test"]
+          files: ["$all", "!**/internal/kafka/**", "!**/bench/**", "!**/examples/**", "!**/internal/testing/kafkatest/**", "!$test"]
           deny:
             - pkg: github.com/confluentinc/confluent-kafka-go
               desc: go through internal/kafka, which knows the client's traps

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rekap/rekap/bench/internal/usage"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/client"
 )
@@ -19,8 +20,8 @@ import (
 // pairs. They lie within one window, so that all of them are in the state at once.
 func BenchmarkJoinerMemory(b *testing.B) {
 	const pairs = 20_000
-	brokers, rekap := testenv.RealKafka(b), build(b)
-	cluster := testenv.Connect(b, brokers)
+	brokers, rekap := kafkatest.RealKafka(b), build(b)
+	cluster := kafkatest.Connect(b, brokers)
 	orders, payments, now := cluster.NewTopic(3), cluster.NewTopic(3), time.Now().UnixMilli()
 	var records []stream.Record
 	for n := range int64(pairs) {

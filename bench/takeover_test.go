@@ -18,6 +18,7 @@ import (
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/client"
 	"github.com/rekap/rekap/pkg/event"
@@ -57,7 +58,7 @@ func BenchmarkTakeover(b *testing.B) {
 
 type perekapPair struct {
 	b                 *testing.B
-	cluster           testenv.Cluster
+	cluster           kafkatest.Cluster
 	events, summaries kafka.Topic
 	redis             *redis.Client
 	command           []string
@@ -67,8 +68,8 @@ type perekapPair struct {
 }
 
 func newPerekapPair(b *testing.B) *perekapPair {
-	brokers, redisURL := testenv.RealKafka(b), testenv.OwnRealRedis(b)
-	p := &perekapPair{b: b, cluster: testenv.Connect(b, brokers), redis: redis.NewClient(&redis.Options{Addr: strings.TrimPrefix(redisURL, "redis://")})}
+	brokers, redisURL := kafkatest.RealKafka(b), testenv.OwnRealRedis(b)
+	p := &perekapPair{b: b, cluster: kafkatest.Connect(b, brokers), redis: redis.NewClient(&redis.Options{Addr: strings.TrimPrefix(redisURL, "redis://")})}
 	b.Cleanup(func() { _ = p.redis.Close() })
 	p.events, p.summaries = p.cluster.NewTopic(3), p.cluster.NewTopic(1)
 	p.command = []string{

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/client"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -57,7 +58,7 @@ func BenchmarkTracing(b *testing.B) {
 func ratePipeline(b *testing.B, rekap string, calls int, environment []string) float64 {
 	const eventsInCall, senders = 500, 8
 	name, address := testenv.Name(), testenv.FreeAddress(b)
-	process := exec.CommandContext(b.Context(), rekap, "up", "--kafka", testenv.RealKafka(b), "--redis", testenv.OwnRealRedis(b), "--db", testenv.Postgres(b),
+	process := exec.CommandContext(b.Context(), rekap, "up", "--kafka", kafkatest.RealKafka(b), "--redis", testenv.OwnRealRedis(b), "--db", testenv.Postgres(b),
 		"--events-topic", name+"-events", "--summaries-topic", name, "--group", name, "--connector-name", name,
 		"--listen", address, "--http", "127.0.0.1:0", "--log-level", "error")
 	process.Env, process.Stderr = environment, b.Output()

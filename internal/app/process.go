@@ -15,6 +15,7 @@ import (
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/embedded"
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/internal/server/metrics"
 	"github.com/rekap/rekap/internal/telemetry"
@@ -165,7 +166,7 @@ func (p *process) about(services []server.Service) server.About {
 		return about
 	}
 	p.lag.Group = cmp.Or(services[len(services)-1].Group, p.lag.Events)
-	p.lag.Stated = map[string][]kafka.Subscription{}
+	p.lag.Stated = map[string][]jobstatus.Subscription{}
 	for _, service := range services {
 		p.lag.Stated[service.Name] = service.Inputs
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -17,7 +18,7 @@ type CommittedLag struct {
 	Kafka             *kafka.Cluster
 	Events, Summaries string
 	// Stated are the inputs that this process's services state, by service.
-	Stated map[string][]kafka.Subscription
+	Stated map[string][]jobstatus.Subscription
 	// Group is named for access control only.
 	Group string
 }
@@ -38,14 +39,14 @@ func (c CommittedLag) Of(ctx context.Context, service string) (inputs []*rekapv1
 	return inputs, nil
 }
 
-func (c CommittedLag) find(ctx context.Context, service string) ([]kafka.Subscription, error) {
+func (c CommittedLag) find(ctx context.Context, service string) ([]jobstatus.Subscription, error) {
 	switch service {
 	case "perekap":
 		owner, err := c.Kafka.Ownership(c.Group, c.Summaries).Owner(ctx)
 		if owner.Job == "" {
 			return nil, err
 		}
-		return []kafka.Subscription{{Group: owner.Job, Topic: c.Events}, {Group: owner.Job, Topic: perekap.RepartitionTopic(owner.Job)}}, nil
+		return []jobstatus.Subscription{{Group: owner.Job, Topic: c.Events}, {Group: owner.Job, Topic: perekap.RepartitionTopic(owner.Job)}}, nil
 	case "sink":
 		return c.findSink(ctx)
 	default:
@@ -54,21 +55,21 @@ func (c CommittedLag) find(ctx context.Context, service string) ([]kafka.Subscri
 }
 
 // findSink returns the one connector that reads the summaries. Of several, nothing tells which is down.
-func (c CommittedLag) findSink(ctx context.Context) ([]kafka.Subscription, error) {
+func (c CommittedLag) findSink(ctx context.Context) ([]jobstatus.Subscription, error) {
 	const maxGroupsAsked = 50
 	groups, err := c.Kafka.Groups(ctx)
 	groups = slices.DeleteFunc(groups, func(group string) bool { return !strings.HasPrefix(group, stream.SinkGroupPrefix) })
 	if len(groups) > maxGroupsAsked {
 		return nil, nil
 	}
-	var found []kafka.Subscription
+	var found []jobstatus.Subscription
 	for _, group := range groups {
 		offsets, err := c.Kafka.CommittedOffsets(ctx, group, c.Summaries, 0)
 		if err != nil {
 			return nil, err
 		}
 		if len(offsets) > 0 {
-			found = append(found, kafka.Subscription{Group: group, Topic: c.Summaries})
+			found = append(found, jobstatus.Subscription{Group: group, Topic: c.Summaries})
 		}
 	}
 	if len(found) > 1 {
@@ -77,7 +78,7 @@ func (c CommittedLag) findSink(ctx context.Context) ([]kafka.Subscription, error
 	return found, err
 }
 
-func (c CommittedLag) progress(ctx context.Context, reader kafka.Subscription) (inputs []*rekapv1.InputProgress, _ error) {
+func (c CommittedLag) progress(ctx context.Context, reader jobstatus.Subscription) (inputs []*rekapv1.InputProgress, _ error) {
 	topic, err := c.Kafka.Describe(ctx, reader.Topic)
 	if err != nil {
 		return nil, err

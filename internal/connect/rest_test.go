@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/rekap/rekap/internal/settings"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -24,7 +25,7 @@ type rig struct {
 	started sync.Map
 }
 
-func newRig(t *testing.T, cluster testenv.Cluster, topic, class string, files ...Connector) *rig {
+func newRig(t *testing.T, cluster kafkatest.Cluster, topic, class string, files ...Connector) *rig {
 	r, worker := &rig{T: t}, NewWorker(cluster.Cluster, topic, testenv.Log(t))
 	worker.AddPlugin(Plugin{Type: Sink, Classes: []string{class}, Prepare: func(c Connector) (Task, error) {
 		return Task{Check: func(context.Context) error { return nil }, Run: func(ctx context.Context) error {
@@ -75,9 +76,9 @@ func (r *rig) await(line, part string) {
 	testenv.Eventually(r, func() error { return r.call(line, "", http.StatusOK, part) })
 }
 
-func newCluster(t *testing.T) (cluster testenv.Cluster, topic string) {
+func newCluster(t *testing.T) (cluster kafkatest.Cluster, topic string) {
 	t.Parallel()
-	return testenv.Connect(t, testenv.Kafka(t)), testenv.Name()
+	return kafkatest.Connect(t, kafkatest.Kafka(t)), testenv.Name()
 }
 
 const first = `{"name": "a", "config": {"connector.class": "C", "topics": "t"}}`

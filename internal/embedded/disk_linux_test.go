@@ -10,7 +10,6 @@ import (
 )
 
 func TestATopicThatWasCreatedOnAFullDiskKeepsItsRecordsInACrash(t *testing.T) {
-	testenv.SkipIfShort(t)
 	t.Parallel()
 	testenv.WithDisk(t, func(disk *testenv.Disk) {
 		b := openBox(t, disk.Dir)

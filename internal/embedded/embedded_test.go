@@ -14,6 +14,7 @@ import (
 	"github.com/rekap/rekap/internal/runtime/engine"
 	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -23,7 +24,7 @@ func TestRestartAppendsOnlyTheOutputsThatATopicLacks(t *testing.T) {
 	for _, appended := range [][]int{{}, {0}, {0, 1, 3}, {0, 1, 2, 3}} {
 		t.Run(fmt.Sprint(appended), func(t *testing.T) {
 			t.Parallel()
-			ctx, cluster := t.Context(), testenv.Connect(t, testenv.Kafka(t))
+			ctx, cluster := t.Context(), kafkatest.Connect(t, kafkatest.Kafka(t))
 			topic := cluster.NewTopic(3)
 			db, err := database.OpenSQLite(filepath.Join(t.TempDir(), "state.db"))
 			testenv.Must(t, err)

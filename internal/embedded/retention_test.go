@@ -17,12 +17,13 @@ import (
 	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 // box is a data folder with its broker running.
 type box struct {
-	testenv.Cluster
+	kafkatest.Cluster
 	t      *testing.T
 	dir    string
 	close  func()
@@ -41,7 +42,7 @@ func openBox(t *testing.T, dir string) *box {
 	testenv.Must(t, err)
 	closeAll := sync.OnceFunc(func() { _, _, _ = broker.Close(), outbox.Close(), folder.Close() })
 	t.Cleanup(closeAll)
-	return &box{Cluster: testenv.Connect(t, broker.Address()), t: t, dir: dir, close: closeAll, broker: broker, outbox: outbox}
+	return &box{Cluster: kafkatest.Connect(t, broker.Address()), t: t, dir: dir, close: closeAll, broker: broker, outbox: outbox}
 }
 
 // crash opens a copy of the folder as it is now, which is what a kill would leave.

@@ -7,13 +7,14 @@ import (
 	"testing"
 
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 func TestWorkThatHangsDoesNotKeepItsInstanceOutOfTheGroup(t *testing.T) {
 	testenv.SkipIfShort(t)
 	t.Parallel()
-	cluster, group := testenv.Connect(t, testenv.Kafka(t)), testenv.Name()
+	cluster, group := kafkatest.Connect(t, kafkatest.Kafka(t)), testenv.Name()
 	topic := cluster.NewTopic(2)
 	var members sync.WaitGroup
 	t.Cleanup(members.Wait)

@@ -36,6 +36,3 @@ func (c *Cluster) SetGroupOffsets(ctx context.Context, group string, offsets ...
 	}
 	return nil
 }
-
-// Subscription is a consumer group with one of the topics that it reads.
-type Subscription struct{ Group, Topic string }

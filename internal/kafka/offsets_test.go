@@ -9,14 +9,15 @@ import (
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 // A partition that seemed empty would have its task drop its state, and read its inputs again.
 func TestALostAnswerIsNotTakenForAnEmptyOne(t *testing.T) {
 	t.Parallel()
-	broker := testenv.FakeKafka(t)
-	cluster := testenv.Connect(t, broker.ListenAddrs()[0])
+	broker := kafkatest.FakeKafka(t)
+	cluster := kafkatest.Connect(t, broker.ListenAddrs()[0])
 	topic := cluster.NewTopic(1)
 	for _, key := range []kmsg.Key{kmsg.ListOffsets, kmsg.OffsetFetch, kmsg.DescribeConfigs} {
 		broker.ControlKey(key.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
@@ -41,8 +42,8 @@ func TestALostAnswerIsNotTakenForAnEmptyOne(t *testing.T) {
 
 func TestACoordinatorThatHasMovedDoesNotCrashTheProcess(t *testing.T) {
 	t.Parallel()
-	broker := testenv.FakeKafka(t)
-	cluster := testenv.Connect(t, broker.ListenAddrs()[0])
+	broker := kafkatest.FakeKafka(t)
+	cluster := kafkatest.Connect(t, broker.ListenAddrs()[0])
 	topic, refused := cluster.NewTopic(1), make(chan struct{})
 	broker.ControlKey(kmsg.OffsetFetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		defer close(refused)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -25,7 +26,7 @@ type reading struct {
 	ended    chan error
 }
 
-func startReading(t *testing.T, cluster testenv.Cluster, topic kafka.Topic) *reading {
+func startReading(t *testing.T, cluster kafkatest.Cluster, topic kafka.Topic) *reading {
 	r := &reading{ended: make(chan error, 1)}
 	var reader sync.WaitGroup
 	reader.Go(func() {
@@ -52,8 +53,8 @@ func TestAPartitionThatCannotBeReadIsNotCaughtUp(t *testing.T) {
 	for name, refused := range map[string][]kmsg.Key{"fetches fail": {kmsg.Fetch}, "the leader is gone": {kmsg.Fetch, kmsg.ListOffsets}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			broker := testenv.FakeKafka(t)
-			cluster := testenv.Connect(t, broker.ListenAddrs()[0])
+			broker := kafkatest.FakeKafka(t)
+			cluster := kafkatest.Connect(t, broker.ListenAddrs()[0])
 			topic := cluster.NewTopic(1)
 			r := startReading(t, cluster, topic)
 			var down atomic.Bool
@@ -87,8 +88,8 @@ func TestAPartitionThatCannotBeReadIsNotCaughtUp(t *testing.T) {
 
 func TestANewTopicIsNotTakenForTheOldOne(t *testing.T) {
 	t.Parallel()
-	brokers := testenv.Kafka(t)
-	cluster := testenv.Connect(t, brokers)
+	brokers := kafkatest.Kafka(t)
+	cluster := kafkatest.Connect(t, brokers)
 	old := cluster.NewTopic(1)
 	r := startReading(t, cluster, old)
 
@@ -113,7 +114,7 @@ func TestANewTopicIsNotTakenForTheOldOne(t *testing.T) {
 
 func TestRecordsArriveAsTheyWereWrittenAndThePositionNeverPassesTheEnd(t *testing.T) {
 	t.Parallel()
-	cluster := testenv.Connect(t, testenv.Kafka(t))
+	cluster := kafkatest.Connect(t, kafkatest.Kafka(t))
 	topic := cluster.NewTopic(1)
 	texts := [][]byte{nil, {}, []byte("text"), {0, 0xff}}
 	var want []stream.Record
@@ -153,8 +154,8 @@ func TestRecordsArriveAsTheyWereWrittenAndThePositionNeverPassesTheEnd(t *testin
 func TestAClientThatNoLongerFetchesIsReplaced(t *testing.T) {
 	testenv.SkipIfShort(t)
 	t.Parallel()
-	broker := testenv.FakeKafka(t)
-	cluster := testenv.Connect(t, broker.ListenAddrs()[0])
+	broker := kafkatest.FakeKafka(t)
+	cluster := kafkatest.Connect(t, broker.ListenAddrs()[0])
 	topic := cluster.NewTopic(1)
 	cluster.Produce(stream.Record{Topic: topic.Name, Value: []byte("unread")})
 	// The first fetch gets no answer, and the client would wait a minute for one.

@@ -15,11 +15,12 @@ import (
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 // commitAsMember joins a group for one commit, and calls assigned just before it.
-func commitAsMember(t *testing.T, cluster testenv.Cluster, group string, topic kafka.Topic, assigned func(), records ...stream.Record) error {
+func commitAsMember(t *testing.T, cluster kafkatest.Cluster, group string, topic kafka.Topic, assigned func(), records ...stream.Record) error {
 	ctx, leave := context.WithTimeout(t.Context(), testenv.Timeout)
 	defer leave()
 	outcome := errors.New("there was no assignment")
@@ -39,8 +40,8 @@ func commitAsMember(t *testing.T, cluster testenv.Cluster, group string, topic k
 func TestACommitEndsThoughItsClientStopsLookingForTheCoordinator(t *testing.T) {
 	testenv.SkipIfShort(t)
 	t.Parallel()
-	broker := testenv.FakeKafka(t)
-	cluster, group := testenv.Connect(t, broker.ListenAddrs()[0]), testenv.Name()
+	broker := kafkatest.FakeKafka(t)
+	cluster, group := kafkatest.Connect(t, broker.ListenAddrs()[0]), testenv.Name()
 	topic := cluster.NewTopic(1)
 	var moving atomic.Bool
 	broker.ControlKey(kmsg.FindCoordinator.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
@@ -65,7 +66,7 @@ func TestACommitEndsThoughItsClientStopsLookingForTheCoordinator(t *testing.T) {
 
 func TestARecordThatIsRefusedFailsItsCommit(t *testing.T) {
 	t.Parallel()
-	cluster, group := testenv.Connect(t, testenv.Kafka(t)), testenv.Name()
+	cluster, group := kafkatest.Connect(t, kafkatest.Kafka(t)), testenv.Name()
 	topic := cluster.NewTopic(1)
 	small, err := cluster.EnsureTopic(t.Context(), kafka.TopicSpec{
 		Name: testenv.Name(), Partitions: 1, Settings: map[string]string{"max.message.bytes": "1000"},

@@ -22,7 +22,6 @@ import (
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/stats"
 
-	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
@@ -45,7 +44,7 @@ type Service struct {
 	// Group is a consumer group under which the service may read its inputs, if it has any.
 	Group string
 	// Inputs are the topics that its jobs read, if no other process can find those out.
-	Inputs []kafka.Subscription
+	Inputs []jobstatus.Subscription
 	// API is the service's gRPC description, and Handler implements it.
 	API     *grpc.ServiceDesc
 	Handler any

@@ -68,10 +68,10 @@ func New(config Config) (server.Service, error) {
 		s.joins, checks = append(s.joins, r), append(checks, jobstatus.Check{Name: "join " + j.Name, Probe: r.engine.Check})
 	}
 	slices.SortFunc(s.joins, func(a, b *runner) int { return strings.Compare(a.Name, b.Name) })
-	var inputs []kafka.Subscription
+	var inputs []jobstatus.Subscription
 	for _, r := range s.joins {
 		for _, input := range r.Inputs {
-			inputs = append(inputs, kafka.Subscription{Group: r.Name, Topic: input.Topic})
+			inputs = append(inputs, jobstatus.Subscription{Group: r.Name, Topic: input.Topic})
 		}
 	}
 	return server.Service{

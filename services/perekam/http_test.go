@@ -15,6 +15,8 @@ import (
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
+	"github.com/rekap/rekap/internal/testing/servertest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/event"
 )
@@ -31,7 +33,7 @@ func gzipped(t *testing.T, text string) string {
 
 func TestPostingEvents(t *testing.T) {
 	t.Parallel()
-	cluster, topic := testenv.Connect(t, testenv.Kafka(t)), testenv.Name()
+	cluster, topic := kafkatest.Connect(t, kafkatest.Kafka(t)), testenv.Name()
 	service, err := New(Config{
 		Kafka: cluster.Cluster, Events: kafka.TopicSpec{Name: topic, Partitions: 1}, Valid: event.DefaultRange(),
 		QueueBytes: 1 << 20, DeliveryTimeout: testenv.Timeout, Log: testenv.Log(t),
@@ -39,7 +41,7 @@ func TestPostingEvents(t *testing.T) {
 	testenv.Must(t, err)
 	web, err := net.Listen("tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
-	testenv.ServeWithHTTP(t, web, service)
+	servertest.ServeWithHTTP(t, web, service)
 
 	pretty, two := strings.ReplaceAll(envelope, ",", ",\n  "), envelope+"\n"+envelope
 	verdicts, stored := regexp.MustCompile(`"(?:outcome":"OUTCOME_|reason":")([A-Z_]+)"`), 0

@@ -14,6 +14,8 @@ import (
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
+	"github.com/rekap/rekap/internal/testing/servertest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/client"
 	"github.com/rekap/rekap/pkg/event"
@@ -24,14 +26,14 @@ import (
 type stalled struct {
 	rekapv1.IngestServiceClient
 	client  *client.Client
-	cluster testenv.Cluster
+	cluster kafkatest.Cluster
 	writes  atomic.Int32
 	release chan struct{}
 }
 
 func newStalled(t *testing.T, deliveryTimeout time.Duration, spoolDir string) *stalled {
-	broker := testenv.FakeKafka(t)
-	s := &stalled{cluster: testenv.Connect(t, broker.ListenAddrs()[0]), release: make(chan struct{})}
+	broker := kafkatest.FakeKafka(t)
+	s := &stalled{cluster: kafkatest.Connect(t, broker.ListenAddrs()[0]), release: make(chan struct{})}
 	broker.ControlKey(int16(kmsg.Produce), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		broker.KeepControl()
 		produce, _ := request.(*kmsg.ProduceRequest)
@@ -55,7 +57,7 @@ func newStalled(t *testing.T, deliveryTimeout time.Duration, spoolDir string) *s
 		QueueBytes: 10_000, DeliveryTimeout: deliveryTimeout, SpoolDir: spoolDir, SpoolBytes: 1000, Log: testenv.Log(t),
 	})
 	testenv.Must(t, err)
-	s.client = testenv.Serve(t, service)
+	s.client = servertest.Serve(t, service)
 	s.IngestServiceClient = s.client.Ingest
 	return s
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -37,7 +38,7 @@ type connectorFixture struct {
 
 func newConnectorFixture(t *testing.T, partitions int32) *connectorFixture {
 	f := &connectorFixture{fixture: newFixture(t)}
-	f.cluster = testenv.Connect(t, testenv.Kafka(t))
+	f.cluster = kafkatest.Connect(t, kafkatest.Kafka(t))
 	f.topic = f.cluster.NewTopic(partitions)
 	return f
 }

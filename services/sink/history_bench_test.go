@@ -12,6 +12,8 @@ import (
 
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
+	"github.com/rekap/rekap/internal/testing/servertest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/sink/internal/history"
@@ -56,10 +58,10 @@ func BenchmarkHistory(b *testing.B) {
 	fillHistory(b, db, devices)
 	b.Logf("%d rows of %d devices, filled in %s", devices*hoursOfHistory, devices, time.Since(started).Round(time.Second))
 	service, _ := New(Config{
-		Kafka: testenv.Connect(b, testenv.FakeKafka(b).ListenAddrs()[0]).Cluster, DB: db,
+		Kafka: kafkatest.Connect(b, kafkatest.FakeKafka(b).ListenAddrs()[0]).Cluster, DB: db,
 		Summaries: kafka.TopicSpec{Name: "summaries", Partitions: 1}, Name: "bench", Log: testenv.Log(b),
 	})
-	client := testenv.Serve(b, service).History
+	client := servertest.Serve(b, service).History
 	ask := func(b *testing.B, request *rekapv1.ListSummariesRequest) (*rekapv1.ListSummariesResponse, float64) {
 		started := time.Now()
 		page, err := client.ListSummaries(b.Context(), request)

@@ -10,6 +10,8 @@ import (
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
+	"github.com/rekap/rekap/internal/testing/servertest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/client"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -20,7 +22,7 @@ import (
 type fixture struct {
 	*testing.T
 	db      *database.DB
-	cluster testenv.Cluster
+	cluster kafkatest.Cluster
 	name    string
 	client  *client.Client
 }
@@ -36,12 +38,12 @@ func newFixture(t *testing.T) *fixture {
 }
 
 func (f *fixture) start() *fixture {
-	f.cluster = testenv.Connect(f, testenv.Kafka(f))
+	f.cluster = kafkatest.Connect(f, kafkatest.Kafka(f))
 	service, _ := New(Config{
 		Kafka: f.cluster.Cluster, DB: f.db, Summaries: kafka.TopicSpec{Name: f.name, Partitions: 1},
 		Name: f.name, Table: "m8-suhu-rangkuman", View: "rangkuman", Log: testenv.Log(f),
 	})
-	f.client = testenv.Serve(f, service)
+	f.client = servertest.Serve(f, service)
 	return f
 }
 

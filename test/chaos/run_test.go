@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/cli"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -32,7 +33,7 @@ func TestMain(m *testing.M) {
 
 func TestFaultRun(t *testing.T) {
 	testenv.NeedRealServers(t)
-	testenv.KafkaClassPath(t)
+	kafkatest.KafkaClassPath(t)
 	pattern, err := regexp.Compile(*kinds)
 	testenv.Must(t, err)
 	random := rand.New(rand.NewPCG(*seed, 1))

@@ -14,6 +14,7 @@ import (
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/rekap/rekap/internal/testing/linktest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -52,7 +53,7 @@ type server struct {
 	*testenv.Process
 	t                  *testing.T
 	name, dir, address string
-	link               *testenv.Link
+	link               *linktest.Link
 	log                *os.File
 	// greeting is the shortest request that the server answers.
 	greeting string
@@ -60,7 +61,7 @@ type server struct {
 
 func newServer(t *testing.T, name, greeting string) *server {
 	s := &server{t: t, name: name, dir: t.TempDir(), address: testenv.FreeAddress(t), log: logFile(t, name), greeting: greeting}
-	s.link = testenv.NewLink(t, "tcp://"+s.address)
+	s.link = linktest.NewLink(t, "tcp://"+s.address)
 	s.link.Set(true)
 	return s
 }

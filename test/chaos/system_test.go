@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/client"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -41,7 +42,7 @@ type system struct {
 	redis    *redisPair
 	postgres postgres
 	// cluster goes past the links.
-	cluster  testenv.Cluster
+	cluster  kafkatest.Cluster
 	services map[string]*service
 	// groups are those of the services that have one.
 	groups   map[string]string
@@ -57,7 +58,7 @@ type system struct {
 func startSystem(t *testing.T) *system {
 	s := &system{t: t, kafka: startKafka(t), postgres: startPostgres(t), redis: startRedis(t), services: map[string]*service{}, observer: newObserver()}
 	s.kafka.awaitWhole()
-	s.cluster = testenv.Connect(t, strings.Join(s.kafka.direct, ","))
+	s.cluster = kafkatest.Connect(t, strings.Join(s.kafka.direct, ","))
 
 	s.groups = map[string]string{"perekap": "m8-perekap-streams", "sink": "connect-sink-jdbc-suhu"}
 	s.joinFile = filepath.Join(t.TempDir(), "join.yaml")

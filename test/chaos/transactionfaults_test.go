@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -19,7 +20,7 @@ const abortedSummary = `{"id_perangkat":"aborted","jam_window":"2020-09-13T13:00
 
 // foreignTransaction is another producer's, with what the outcome must gain if it commits.
 type foreignTransaction struct {
-	*testenv.Transaction
+	*kafkatest.Transaction
 	readings []reading
 	results  []result
 }
@@ -58,7 +59,7 @@ func (s *system) holdInputs(random *rand.Rand, records ...stream.Record) (x fore
 		}
 		held := random.IntN(2)
 		records = append(records, sides[held]...)
-		x.Transaction = testenv.OpenTransaction(s.t, strings.Join(s.kafka.direct, ","), records...)
+		x.Transaction = kafkatest.OpenTransaction(s.t, strings.Join(s.kafka.direct, ","), records...)
 		testenv.Must(s.t, l.pairs.producer.Write(sides[1-held]))
 	})
 	await(s.t, func() error {

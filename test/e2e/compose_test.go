@@ -17,6 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -133,7 +134,7 @@ func TestTheComposeFile(t *testing.T) {
 	t.Run("Redis takes writes after a failed snapshot", func(t *testing.T) { expectWritesAfterAFailedSnapshot(t, containers["redis"]) })
 
 	// The file keeps every default name, so the servers must be the test's own.
-	broker := testenv.NewBroker(t)
+	broker := kafkatest.NewBroker(t)
 	broker.Start()
 	s := &stack{t: t, containers: containers, addresses: map[string]string{
 		"kafka:19092": broker.Address,
@@ -167,7 +168,7 @@ func TestTheComposeFile(t *testing.T) {
 		expectContains(t, read(t, "web", "/"), "<html")
 	})
 	t.Run("the example join pairs records", func(t *testing.T) {
-		testenv.Connect(t, broker.Address).Produce(
+		kafkatest.Connect(t, broker.Address).Produce(
 			stream.Record{Topic: "j-don", Partition: stream.ByKey, Key: []byte("D1"), Value: []byte("order")},
 			stream.Record{Topic: "j-tt", Partition: stream.ByKey, Key: []byte("D1"), Value: []byte("payment")})
 		await(t, "joiner", "/metrics", `rekap_join_results_total\{join="j-don-tt"\} 1\n`)

@@ -9,13 +9,14 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/rekap/rekap/internal/testing/linktest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 func TestClientsGetOverALinkThatWentSilent(t *testing.T) {
 	t.Parallel()
 	s := newEmbedded(t).start("up")
-	link := testenv.NewLink(t, "grpc://"+s.addressOf("up"))
+	link := linktest.NewLink(t, "grpc://"+s.addressOf("up"))
 	link.Set(true)
 	s.run("import", exampleFile, "--wait")
 	watch := spawn(t, "", "watch", "--addr", link.Address)

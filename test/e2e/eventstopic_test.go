@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
@@ -86,7 +87,7 @@ func TestOnlyAnEventThatIsItselfTooLargeForTheTopicFails(t *testing.T) {
 // A broker that syncs each request to disk cannot take a large call one event at a time within the delivery timeout.
 func TestEventsRefusedUnderALoweredLimitAreResentInBatches(t *testing.T) {
 	t.Parallel()
-	broker := testenv.FakeKafka(t)
+	broker := kafkatest.FakeKafka(t)
 	s := newDeployedOn(t, broker.ListenAddrs()[0]).start("perekam")
 	var requests atomic.Int64
 	broker.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
@@ -120,7 +121,7 @@ func TestATopicThatTakesNoEventShowsInHealthUntilItDoes(t *testing.T) {
 
 func TestWritesThatABrokerAnswersWithAnErrorShowInHealthAndTheLog(t *testing.T) {
 	t.Parallel()
-	broker := testenv.FakeKafka(t)
+	broker := kafkatest.FakeKafka(t)
 	s := newDeployedOn(t, broker.ListenAddrs()[0]).start("perekam")
 	denial := broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: s.events, Err: kerr.UnknownServerError, Count: -1})
 	testenv.Eventually(t, func() error {

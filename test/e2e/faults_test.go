@@ -15,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/client"
 	"github.com/rekap/rekap/pkg/event"
@@ -230,7 +231,7 @@ func TestThreeInstancesShareAndAFourthTakesOver(t *testing.T) {
 
 func TestAnInstanceThatFreezesAndWakesDoesNoHarm(t *testing.T) {
 	t.Parallel()
-	s := newDeployedOn(t, testenv.RealKafka(t), "REKAP_COMMIT_INTERVAL=1ms").start("perekam", "perekap-1", "perekap-2", "sink")
+	s := newDeployedOn(t, kafkatest.RealKafka(t), "REKAP_COMMIT_INTERVAL=1ms").start("perekam", "perekap-1", "perekap-2", "sink")
 	roles := s.awaitOwners(1, 2)
 	l := startLoad(s)
 	s.processes[roles[1]].Signal(syscall.SIGSTOP)

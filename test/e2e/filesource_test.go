@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -57,7 +58,7 @@ func TestAFileSourcePassesBytesOnUnchanged(t *testing.T) {
 func TestTheSharedFileSourceStartsAsItIs(t *testing.T) {
 	t.Parallel()
 	config := testenv.Shared(t, "data/connect/source-file-suhu.json")
-	perekam := newDeployedOn(t, testenv.FakeKafka(t).ListenAddrs()[0]).spawn("perekam", "--connector", config).awaitReady()
+	perekam := newDeployedOn(t, kafkatest.FakeKafka(t).ListenAddrs()[0]).spawn("perekam", "--connector", config).awaitReady()
 	perekam.AwaitLog(`waiting for the file to appear.*/var/log/gateway/suhu-tertahan.log`)
 	perekam.stop()
 }
@@ -103,7 +104,7 @@ func TestKafkasOwnFileStreamSourceImportsAFileAgainAndAgain(t *testing.T) {
 	t.Parallel()
 	testenv.NeedRealServers(t)
 	s := newDeployed(t).start("perekap", "sink")
-	args := []string{"-Xmx256m", "-XX:TieredStopAtLevel=1", "-cp", testenv.KafkaClassPath(t), "org.apache.kafka.connect.cli.ConnectStandalone",
+	args := []string{"-Xmx256m", "-XX:TieredStopAtLevel=1", "-cp", kafkatest.KafkaClassPath(t), "org.apache.kafka.connect.cli.ConnectStandalone",
 		writeFile(t, "worker.properties", fmt.Sprintf(`bootstrap.servers=%s
 listeners=http://%s
 offset.storage.file.filename=%s/offsets

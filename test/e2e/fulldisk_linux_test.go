@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
@@ -104,7 +105,7 @@ func TestUpOnAFullDiskSaysSoAndGoesOnOnceThereIsRoom(t *testing.T) {
 func TestASpoolOnAFullDiskKeepsWhatItHasAndRecoversWithoutAnEvent(t *testing.T) {
 	t.Parallel()
 	testenv.WithDisk(t, func(disk *testenv.Disk) {
-		broker := testenv.NewBroker(t)
+		broker := kafkatest.NewBroker(t)
 		s := newDeployedOn(t, broker.Address, "REKAP_SPOOL="+disk.Dir).start("perekam")
 		disk.Fill(200 << 10)
 		next, cause := s.sendUntilTurnedAway(0)

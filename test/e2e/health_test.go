@@ -14,6 +14,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/rekap/rekap/internal/testing/kafkatest"
+	"github.com/rekap/rekap/internal/testing/linktest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
@@ -58,7 +60,7 @@ func TestServicesWaitForKafkaAndFollowIt(t *testing.T) {
 
 	_, port, _ := net.SplitHostPort(address)
 	number, _ := strconv.Atoi(port)
-	broker := testenv.FakeKafka(t, kfake.Ports(number))
+	broker := kafkatest.FakeKafka(t, kfake.Ports(number))
 	importer.expectExit(0)
 	for _, role := range roles {
 		s.awaitHealth(role, true)
@@ -90,7 +92,7 @@ func TestServicesWaitForTheirStoresAndFollowThem(t *testing.T) {
 	} {
 		t.Run(role, func(t *testing.T) {
 			t.Parallel()
-			link := testenv.NewLink(t, store.url(t))
+			link := linktest.NewLink(t, store.url(t))
 			s := newDeployed(t, store.variable+"="+link.URL)
 			s.spawn(role).AwaitLog("waiting to try again.*" + store.cause)
 			s.awaitHealth(role, false)

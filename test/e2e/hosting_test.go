@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -87,7 +88,7 @@ func TestTheSinkWorksThroughPgBouncerInTransactionMode(t *testing.T) {
 
 func TestAClusterThatCapsMessagesAt8MiBTakesEveryTopic(t *testing.T) {
 	t.Parallel()
-	broker := testenv.FakeKafka(t)
+	broker := kafkatest.FakeKafka(t)
 	broker.ControlKey(kmsg.CreateTopics.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		broker.KeepControl()
 		topic, response := request.(*kmsg.CreateTopicsRequest).Topics[0], request.ResponseKind().(*kmsg.CreateTopicsResponse)
@@ -106,7 +107,7 @@ func TestAClusterThatCapsMessagesAt8MiBTakesEveryTopic(t *testing.T) {
 
 func TestBrokersWithoutTopicIDsAreRefusedUnlessNamesAreTrusted(t *testing.T) {
 	t.Parallel()
-	s := newDeployedOn(t, testenv.FakeKafka(t, kfake.MaxVersions(kversion.V2_7_0())).ListenAddrs()[0])
+	s := newDeployedOn(t, kafkatest.FakeKafka(t, kfake.MaxVersions(kversion.V2_7_0())).ListenAddrs()[0])
 	s.spawn("perekap").expectRefused("no id", "--trust-topic-names")
 	s.settings = append(s.settings, "REKAP_TRUST_TOPIC_NAMES=true")
 	s.start("perekam", "perekap", "sink").run("import", exampleFile, "--wait")
@@ -124,7 +125,7 @@ func TestAUserWithoutTheAlterACLIsToldWhichTopicToGrow(t *testing.T) {
 	broker.grant(s.group)
 	s.start("perekam", "perekap", "sink").run("import", exampleFile, "--wait")
 
-	admin := testenv.Connect(t, broker.inside)
+	admin := kafkatest.Connect(t, broker.inside)
 	grow := func(name string) {
 		topic, err := admin.Describe(t.Context(), name)
 		testenv.Must(t, err)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -69,7 +70,7 @@ func TestAJoinsReplayAppendsNothingThatWasCutFromItsOutput(t *testing.T) {
 
 func TestAJoinsReplayRefusesAnOutputThatWasOnceCompacted(t *testing.T) {
 	t.Parallel()
-	broker := testenv.FakeKafka(t)
+	broker := kafkatest.FakeKafka(t)
 	j := &joins{system: newDeployedOn(t, broker.ListenAddrs()[0], "REKAP_PARTITIONS=1"), role: "joiner", origin: time.Now().Add(-time.Hour)}
 	j.prefix = testenv.Name() + "-"
 	file := j.missOnePair()("1m", "{topic: @paid}")

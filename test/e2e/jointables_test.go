@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -76,7 +77,7 @@ func TestAVersionedDeleteIsNotBackdated(t *testing.T) {
 func TestPreloadAndAdviseReadPastAnOpenTransaction(t *testing.T) {
 	withJoiner(t, func(t *testing.T, j *joins) {
 		j.createTopics(1, "j-don", "j-tt")
-		open := testenv.OpenTransaction(t, j.brokers, j.record("j-tt", "never", "committed", 0))
+		open := kafkatest.OpenTransaction(t, j.brokers, j.record("j-tt", "never", "committed", 0))
 		j.kafka().Produce(j.orders(0, 5, time.Second, time.Minute)...)
 		if j.role == "up" { // its broker would forget the transaction in a restart
 			open.Abort()

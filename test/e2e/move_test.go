@@ -9,6 +9,7 @@ import (
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/event"
 )
@@ -99,7 +100,7 @@ func TestMovingFromKafkaStreamsInTheMiddleOfAnHour(t *testing.T) {
 }
 
 // awaitCounted returns each window's last summary, once they add up to a number of events.
-func awaitCounted(t *testing.T, cluster testenv.Cluster, topic string, events int64) map[string]event.Summary {
+func awaitCounted(t *testing.T, cluster kafkatest.Cluster, topic string, events int64) map[string]event.Summary {
 	t.Helper()
 	last := map[string]event.Summary{}
 	testenv.Eventually(t, func() error {

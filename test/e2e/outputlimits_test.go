@@ -8,6 +8,7 @@ import (
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/engine"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/event"
 )
@@ -65,7 +66,7 @@ func TestASummaryThatIsTooLargeStallsWithItsCure(t *testing.T) {
 // kfake takes a record without a key on a compacted topic.
 func TestAKeylessRecordForACompactedTopicStallsWithItsCure(t *testing.T) {
 	t.Parallel()
-	s := newDeployedOn(t, testenv.RealKafka(t))
+	s := newDeployedOn(t, kafkatest.RealKafka(t))
 	s.start("perekam", "perekap", "sink")
 	repartition := s.group + "-rekap-repartition"
 	s.configure(repartition, "cleanup.policy=compact")

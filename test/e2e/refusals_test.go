@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"google.golang.org/grpc/codes"
 
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
@@ -110,7 +111,7 @@ func TestRefusedEventsShowByDeviceAndReason(t *testing.T) {
 
 func TestAvailabilityCountsWhatIsTurnedAwayForWantOfCapacity(t *testing.T) {
 	t.Parallel()
-	broker := testenv.FakeKafka(t)
+	broker := kafkatest.FakeKafka(t)
 	s := newDeployedOn(t, broker.ListenAddrs()[0], "REKAP_QUEUE_MB=1", "REKAP_DELIVERY_TIMEOUT=5m").start("perekam")
 	stalled, release := make(chan struct{}), make(chan struct{})
 	markStalled := sync.OnceFunc(func() { close(stalled) })

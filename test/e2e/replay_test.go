@@ -10,6 +10,7 @@ import (
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -131,7 +132,7 @@ func TestReplayLowersNothingThatCompactionTookFromTheLog(t *testing.T) {
 	for name, horizon := range map[string]string{"live": "36500d", "retired": "1h"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			broker := testenv.FakeKafka(t)
+			broker := kafkatest.FakeKafka(t)
 			s := newDeployedOn(t, broker.ListenAddrs()[0], "REKAP_PARTITIONS=1", "REKAP_HORIZON="+horizon).start("perekam", "perekap", "sink")
 			var records []stream.Record
 			add := func(key string, e event.Event, age time.Duration) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -18,7 +19,7 @@ func (s *system) expectReplicas(topic string, want int) {
 
 func TestTopicsWaitForTheBrokersThatTheClusterIsSetUpFor(t *testing.T) {
 	t.Parallel()
-	cluster := testenv.FakeKafka(t, kfake.BrokerConfigs(map[string]string{"offsets.topic.replication.factor": "3"}))
+	cluster := kafkatest.FakeKafka(t, kfake.BrokerConfigs(map[string]string{"offsets.topic.replication.factor": "3"}))
 	s := newDeployedOn(t, cluster.ListenAddrs()[0])
 	s.spawn("perekam").AwaitLog(`set up for 3 copies, and only 1 of its brokers are up; start the others, or give --replication 1`)
 	s.awaitHealth("perekam", false)
@@ -32,7 +33,7 @@ func TestTopicsWaitForTheBrokersThatTheClusterIsSetUpFor(t *testing.T) {
 
 func TestOneLiveBrokerOfThreeGetsTopicsOnlyWhenAsked(t *testing.T) {
 	t.Parallel()
-	broker := testenv.NewBroker(t, "offsets.topic.replication.factor=3")
+	broker := kafkatest.NewBroker(t, "offsets.topic.replication.factor=3")
 	broker.Start()
 	s := newDeployedOn(t, broker.Address)
 	s.spawn("perekam").AwaitLog(`set up for 3 copies`)

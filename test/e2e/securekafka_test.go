@@ -9,6 +9,7 @@ import (
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/twmb/franz-go/pkg/kfake"
 
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -24,7 +25,7 @@ type secureBroker struct {
 
 func startSecureBroker(t *testing.T, own testenv.Certificate) secureBroker {
 	if !testenv.OnRealServers(t) {
-		cluster := testenv.FakeKafka(t, kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-512", "rekap", kafkaPassword),
+		cluster := kafkatest.FakeKafka(t, kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-512", "rekap", kafkaPassword),
 			kfake.TLS(&tls.Config{Certificates: []tls.Certificate{own.Certificate}}))
 		return secureBroker{cluster.ListenAddrs()[0], "", func(string) {}}
 	}
@@ -49,14 +50,14 @@ transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
 group.initial.rebalance.delay.ms=0
 `, address, inside, controller, writeFile(t, "broker.pem", readFile(t, own.KeyFile)+readFile(t, own.CertFile)), t.TempDir()))
-	java := []string{"-Xmx512m", "-XX:TieredStopAtLevel=1", "-cp", testenv.KafkaClassPath(t)}
+	java := []string{"-Xmx512m", "-XX:TieredStopAtLevel=1", "-cp", kafkatest.KafkaClassPath(t)}
 	tool(t, "", "java", append(java, "kafka.tools.StorageTool", "format", "-t", "cmVrYXAtdGVzdC1rYWZrYQ", "-c", settings,
 		"--add-scram", "SCRAM-SHA-512=[name=rekap,password="+kafkaPassword+"]")...)
 	server := exec.Command("java", append(java, "kafka.Kafka", settings)...)
 	server.Stdout, server.Stderr = t.Output(), t.Output()
 	testenv.Must(t, server.Start())
 	t.Cleanup(func() { _, _ = server.Process.Kill(), server.Wait() })
-	testenv.Connect(t, inside)
+	kafkatest.Connect(t, inside)
 	return secureBroker{address, inside, func(name string) { grantACLs(t, inside, name) }}
 }
 

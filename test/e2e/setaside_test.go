@@ -13,6 +13,7 @@ import (
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -267,7 +268,7 @@ func TestAnUnsetClockStaysOutOfTheHistory(t *testing.T) {
 func TestAListOfSetAsideRecordsDoesNotEndAtAnOpenTransaction(t *testing.T) {
 	inBothModes(t, func(t *testing.T, s *system) {
 		topic := s.group + kafka.SetAsideSuffix
-		open := testenv.OpenTransaction(t, s.brokers, stream.Record{Topic: topic, Value: []byte("never committed")})
+		open := kafkatest.OpenTransaction(t, s.brokers, stream.Record{Topic: topic, Value: []byte("never committed")})
 		s.sendRaw(s.events, "behind it")
 		s.awaitWarning("1 event set aside as invalid")
 		_, err := s.client().SetAside.ListSetAside(t.Context(), new(rekapv1.ListSetAsideRequest))

@@ -12,6 +12,7 @@ import (
 	"github.com/rekap/rekap/internal/embedded"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -191,9 +192,9 @@ func TestASetAsideTopicThatRefusesARecordShowsUntilItIsChanged(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			brokers := testenv.Kafka
+			brokers := kafkatest.Kafka
 			if name == "compacted" {
-				brokers = testenv.RealKafka // kfake takes keyless records on any topic
+				brokers = kafkatest.RealKafka // kfake takes keyless records on any topic
 			}
 			s := newDeployedOn(t, brokers(t))
 			cluster, topic := s.kafka(), "connect-"+s.group+"-rekap-set-aside"

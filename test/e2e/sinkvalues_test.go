@@ -8,13 +8,14 @@ import (
 	"testing"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 // tableSink is a sink whose connectors write tables of one database.
 type tableSink struct {
 	*system
-	cluster  testenv.Cluster
+	cluster  kafkatest.Cluster
 	postgres bool
 }
 

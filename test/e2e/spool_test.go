@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -40,7 +41,7 @@ func (s *system) sendLoad(from, to int64, want rekapv1.Outcome) {
 func TestAnOutageOfKafkaAndAKillLoseNothing(t *testing.T) {
 	t.Parallel()
 	const hour = loadDevices * loadEventsInWindow
-	broker, spool := testenv.NewBroker(t), t.TempDir()
+	broker, spool := kafkatest.NewBroker(t), t.TempDir()
 	broker.Start()
 	s := newDeployedOn(t, broker.Address, "REKAP_SPOOL="+spool).start("perekam", "perekap", "sink")
 	// The sixth hour moves every device's clock, so the hours between are far past the grace.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/rekap/rekap/internal/testing/linktest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/event"
 )
@@ -55,7 +56,7 @@ func TestAServiceThatIsDownKeepsItsNameAndItsLag(t *testing.T) {
 
 func TestAServiceWithoutRedisFailsStatusAndKeepsItsLag(t *testing.T) {
 	t.Parallel()
-	link := testenv.NewLink(t, testenv.Redis(t))
+	link := linktest.NewLink(t, testenv.Redis(t))
 	link.Set(true)
 	s := newDeployed(t, "REKAP_REDIS=redis://"+link.Address).start("perekam", "perekap", "sink")
 	s.run("import", exampleFile, "--wait")

@@ -17,6 +17,7 @@ import (
 
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -114,7 +115,7 @@ func (s *sample) useFolder() string {
 }
 
 func (s *sample) useTopics() {
-	broker := testenv.FakeKafka(s.t, kfake.DataDir(filepath.Join(s.dir, "kafka")))
+	broker := kafkatest.FakeKafka(s.t, kfake.DataDir(filepath.Join(s.dir, "kafka")))
 	s.brokers = s.set("REKAP_KAFKA", broker.ListenAddrs()[0])
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/client"
 )
@@ -53,7 +54,7 @@ func newEmbedded(t *testing.T, settings ...string) *system {
 }
 
 func newDeployed(t *testing.T, settings ...string) *system {
-	return newDeployedOn(t, testenv.Kafka(t), settings...)
+	return newDeployedOn(t, kafkatest.Kafka(t), settings...)
 }
 
 func newDeployedOn(t *testing.T, brokers string, settings ...string) *system {
@@ -148,7 +149,7 @@ func (s *system) client(roles ...string) *client.Client {
 	return c
 }
 
-func (s *system) kafka() testenv.Cluster { return testenv.Connect(s.t, s.brokers) }
+func (s *system) kafka() kafkatest.Cluster { return kafkatest.Connect(s.t, s.brokers) }
 
 func (s *system) drain() {
 	s.t.Helper()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -281,7 +282,7 @@ func TestAStagingSinkUnderProductionsNameIsRefusedBeforeItJoins(t *testing.T) {
 
 func TestSummariesBehindAnOpenTransactionFailTheHistoryCheck(t *testing.T) {
 	inBothModes(t, func(t *testing.T, s *system) {
-		open := testenv.OpenTransaction(t, s.brokers, stream.Record{Topic: s.summaries, Value: []byte("{}")})
+		open := kafkatest.OpenTransaction(t, s.brokers, stream.Record{Topic: s.summaries, Value: []byte("{}")})
 		s.sendLive(reading("1", "a", "08:00", 1))
 		named := "open transaction at offset 0 of " + s.summaries
 		s.awaitBooksRead(1)

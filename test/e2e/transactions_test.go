@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -33,7 +34,7 @@ func TestAJoinWaitsForAnotherProducersOpenTransaction(t *testing.T) {
 				j.awaitRead(j.api(), "held", 20)
 
 				cluster := j.kafka()
-				open := testenv.OpenTransaction(t, j.brokers, j.record("j-tt", "never", "committed", 0))
+				open := kafkatest.OpenTransaction(t, j.brokers, j.record("j-tt", "never", "committed", 0))
 				cluster.Produce(j.orders(10, 30, 10*time.Second, time.Second)...)
 				j.awaitWarning("open transaction at offset 10 of "+j.prefix+"j-tt partition 0", "describe-producers")
 				if figures := j.awaitRead(j.api(), "held", 20); figures.GetLeft().GetRead() != 10 {
@@ -58,7 +59,7 @@ func TestAJoinWaitsForAnotherProducersOpenTransaction(t *testing.T) {
 func TestSummariesNameTheOpenTransactionThatHoldsThemBack(t *testing.T) {
 	inBothModes(t, func(t *testing.T, s *system) {
 		inside := reading("1", "a", "08:10", 10)
-		open := testenv.OpenTransaction(t, s.brokers, stream.Record{Topic: s.events, Partition: stream.ByKey, Key: []byte("a"), Value: inside.AppendJSON(nil)})
+		open := kafkatest.OpenTransaction(t, s.brokers, stream.Record{Topic: s.events, Partition: stream.ByKey, Key: []byte("a"), Value: inside.AppendJSON(nil)})
 		s.sendLive(reading("2", "a", "08:20", 20))
 		named := "open transaction at offset 0 of " + s.events
 		s.awaitWarning(named)

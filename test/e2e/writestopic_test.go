@@ -5,6 +5,7 @@ import (
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
@@ -15,7 +16,7 @@ func TestAvailabilityIsNotJudgedByTheReportsBeforeAnOpenTransaction(t *testing.T
 	s.expectChecks("", "--only", "availability")
 
 	topic := s.events + "-rekap-writes"
-	transaction := testenv.OpenTransaction(t, s.brokers, stream.Record{Topic: topic, Value: []byte("x")})
+	transaction := kafkatest.OpenTransaction(t, s.brokers, stream.Record{Topic: topic, Value: []byte("x")})
 	expectContains(t, s.inspect("check", "--only", "availability").expectExit(1).Stdout.String(), "unknown", "an open transaction at offset ", " of "+topic)
 
 	transaction.Abort()

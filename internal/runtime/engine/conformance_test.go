@@ -15,6 +15,7 @@ import (
 	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/tasktest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
@@ -36,9 +37,9 @@ func TestConformance(t *testing.T) {
 			}
 			t.Run(setup+"/"+name, func(t *testing.T) {
 				t.Parallel()
-				brokers := testenv.Kafka
+				brokers := kafkatest.Kafka
 				if name == "zombie" && strings.HasPrefix(setup, "changelog") {
-					brokers = testenv.RealKafka
+					brokers = kafkatest.RealKafka
 				}
 				test(newBench(t, brokers(t), setup))
 			})
@@ -132,7 +133,7 @@ func (b *bench) testZombie() {
 
 func TestStoreOlderThanTheTombstonesIsRebuilt(t *testing.T) {
 	t.Parallel()
-	b := newBench(t, testenv.Kafka(t), "changelog/memory")
+	b := newBench(t, kafkatest.Kafka(t), "changelog/memory")
 	b.open()
 	stamp, snapshot := b.snapshot(task.CheckpointKey)
 	b.feed("a")
@@ -147,7 +148,7 @@ func TestStoreOlderThanTheTombstonesIsRebuilt(t *testing.T) {
 
 func TestTheStampIsJustPastItsCheckpoint(t *testing.T) {
 	t.Parallel()
-	b := newBench(t, testenv.Kafka(t), "changelog/memory")
+	b := newBench(t, kafkatest.Kafka(t), "changelog/memory")
 	for _, keys := range []string{"a b c", "", "-a", "a b"} {
 		if keys != "-a" {
 			b.open()
@@ -166,7 +167,7 @@ func TestTheStampIsJustPastItsCheckpoint(t *testing.T) {
 
 func TestOwnerOfAnEarlierGenerationCannotCommit(t *testing.T) {
 	t.Parallel()
-	b := newBench(t, testenv.RealKafka(t), "changelog/memory")
+	b := newBench(t, kafkatest.RealKafka(t), "changelog/memory")
 	b.open()
 	b.feed("a")
 	b.join() // a second member, which ends the generation without claiming the journal
@@ -181,7 +182,7 @@ func TestOwnerOfAnEarlierGenerationCannotCommit(t *testing.T) {
 // bench is a task with a real journal and store. Its input is the rig's.
 type bench struct {
 	*testing.T
-	cluster       testenv.Cluster
+	cluster       kafkatest.Cluster
 	config        *engine.Config
 	input, output kafka.Topic
 	journals      engine.JournalSet
@@ -191,7 +192,7 @@ type bench struct {
 }
 
 func newBench(t *testing.T, brokers, setup string) *bench {
-	b := &bench{T: t, cluster: testenv.Connect(t, brokers)}
+	b := &bench{T: t, cluster: kafkatest.Connect(t, brokers)}
 	b.input, b.output = b.cluster.NewTopic(1), b.cluster.NewTopic(1)
 	b.config = &engine.Config{Kafka: b.cluster.Cluster, Journals: engine.Changelog{}, Stores: state.NewMemory(), Group: testenv.Name(), Store: "s"}
 	commit, store, _ := strings.Cut(setup, "/")

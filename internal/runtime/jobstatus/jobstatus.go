@@ -63,3 +63,6 @@ func (r *Report) Messages() []string {
 	}
 	return messages
 }
+
+// Subscription is a consumer group with one of the topics that it reads.
+type Subscription struct{ Group, Topic string }

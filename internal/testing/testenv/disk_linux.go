@@ -24,6 +24,7 @@ type Disk struct {
 
 // WithDisk must be all that a test does. It runs that test again in a user namespace, where mounting a tmpfs takes no privilege.
 func WithDisk(t *testing.T, test func(*Disk)) {
+	SkipIfShort(t)
 	t.Helper()
 	if os.Getenv(inNamespace) == "" {
 		runInNamespace(t)

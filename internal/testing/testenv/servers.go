@@ -17,7 +17,6 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/jackc/pgx/v5"
-	"github.com/twmb/franz-go/pkg/kfake"
 )
 
 // OnRealServers reports whether Kafka, Redis and Database return the real ones. It adds the test to the file
@@ -41,7 +40,8 @@ func NeedRealServers(t testing.TB) {
 	}
 }
 
-func realServer(t testing.TB, variable string) string {
+// RealServer returns a variable that scripts/servers sets, or skips the test.
+func RealServer(t testing.TB, variable string) string {
 	t.Helper()
 	address := os.Getenv(variable)
 	if address == "" && OnRealServers(t) {
@@ -53,35 +53,11 @@ func realServer(t testing.TB, variable string) string {
 	return address
 }
 
-// Kafka returns a broker's address. It may be shared, so use Name for topics and groups.
-func Kafka(t testing.TB) string {
-	t.Helper()
-	if OnRealServers(t) {
-		return RealKafka(t)
-	}
-	return FakeKafka(t).ListenAddrs()[0]
-}
-
-// RealKafka is for what kfake does not do, such as fencing.
-func RealKafka(t testing.TB) string {
-	t.Helper()
-	return realServer(t, "REKAP_TEST_KAFKA")
-}
-
-// FakeKafka returns a broker of the test's own, which it may stall or stop.
-func FakeKafka(t testing.TB, options ...kfake.Opt) *kfake.Cluster {
-	t.Helper()
-	cluster, err := kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(0)}, options...)...)
-	Must(t, err)
-	t.Cleanup(cluster.Close)
-	return cluster
-}
-
 // Redis returns a URL. The server may be shared, so use Name for groups.
 func Redis(t testing.TB) string {
 	t.Helper()
 	if OnRealServers(t) {
-		return realServer(t, "REKAP_TEST_REDIS")
+		return RealServer(t, "REKAP_TEST_REDIS")
 	}
 	return OwnRedis(t)
 }
@@ -128,7 +104,7 @@ func Database(t testing.TB) string {
 // Postgres returns the URL of a database that does not exist yet, and drops it after the test.
 func Postgres(t testing.TB) string {
 	t.Helper()
-	server, name := realServer(t, "REKAP_TEST_POSTGRES"), Name()
+	server, name := RealServer(t, "REKAP_TEST_POSTGRES"), Name()
 	address, err := url.Parse(server)
 	Must(t, err)
 	address.Path = "/" + name

@@ -1,4 +1,5 @@
-package testenv
+// Package servertest runs services in the test's own process.
+package servertest
 
 import (
 	"net"
@@ -6,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/client"
 )
 
@@ -19,17 +21,17 @@ func Serve(t testing.TB, services ...server.Service) *client.Client {
 func ServeWithHTTP(t testing.TB, web net.Listener, services ...server.Service) *client.Client {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	Must(t, err)
-	shell, stopped := server.New(Log(t), services...), make(chan error, 1)
+	testenv.Must(t, err)
+	shell, stopped := server.New(testenv.Log(t), services...), make(chan error, 1)
 	go func() { stopped <- shell.Run(t.Context(), listener, web) }()
-	t.Cleanup(func() { Must(t, <-stopped) })
+	t.Cleanup(func() { testenv.Must(t, <-stopped) })
 	select {
 	case <-shell.Ready():
-	case <-time.After(Timeout):
+	case <-time.After(testenv.Timeout):
 		t.Fatal("the services did not become healthy")
 	}
 	c, err := client.Dial([]string{listener.Addr().String()})
-	Must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	return c
 }

@@ -1,4 +1,5 @@
-package testenv
+// Package linktest cuts and delays the connections to a server.
+package linktest
 
 import (
 	"net/url"
@@ -11,6 +12,8 @@ import (
 	"github.com/Shopify/toxiproxy/v2"
 	"github.com/Shopify/toxiproxy/v2/toxics"
 	"github.com/rs/zerolog"
+
+	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 // Link is a toxiproxy between clients and a server, so that a test can cut or delay their connections.
@@ -27,12 +30,12 @@ type Link struct {
 func NewLink(t testing.TB, serverURL string) *Link {
 	t.Helper()
 	address, err := url.Parse(serverURL)
-	Must(t, err)
-	l := &Link{Address: FreeAddress(t), t: t}
+	testenv.Must(t, err)
+	l := &Link{Address: testenv.FreeAddress(t), t: t}
 	l.proxy = toxiproxy.NewProxy(toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), "link", l.Address, address.Host)
 	registerLatency()
 	toxic, err := l.proxy.Toxics.AddToxicJson(strings.NewReader(`{"type": "settable_latency"}`))
-	Must(t, err)
+	testenv.Must(t, err)
 	l.latency, _ = toxic.Toxic.(*latency)
 	address.Host = l.Address
 	l.URL = address.String()
@@ -43,7 +46,7 @@ func NewLink(t testing.TB, serverURL string) *Link {
 // Set cuts the link, with every connection through it, or lets connections through again.
 func (l *Link) Set(up bool) {
 	l.t.Helper()
-	Must(l.t, l.proxy.Update(&toxiproxy.Proxy{Listen: l.Address, Upstream: l.proxy.Upstream, Enabled: up}))
+	testenv.Must(l.t, l.proxy.Update(&toxiproxy.Proxy{Listen: l.Address, Upstream: l.proxy.Upstream, Enabled: up}))
 }
 
 // Delay holds back the server's answers, those on their way too. Zero ends that.

@@ -1,4 +1,4 @@
-package testenv
+package kafkatest
 
 import (
 	"net"
@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 // Broker is a Kafka of the test's own, which keeps its address and its data while it is stopped.
@@ -24,11 +26,11 @@ type Broker struct {
 
 // NewBroker returns a broker that is not started yet. It takes settings as "name=value".
 func NewBroker(t testing.TB, settings ...string) *Broker {
-	SkipIfShort(t)
+	testenv.SkipIfShort(t)
 	t.Helper()
-	b := &Broker{Address: FreeAddress(t), t: t, dir: t.TempDir(), settings: settings, stop: func() {}}
+	b := &Broker{Address: testenv.FreeAddress(t), t: t, dir: t.TempDir(), settings: settings, stop: func() {}}
 	_, b.port, _ = net.SplitHostPort(b.Address)
-	_, b.controller, _ = net.SplitHostPort(FreeAddress(t))
+	_, b.controller, _ = net.SplitHostPort(testenv.FreeAddress(t))
 	t.Cleanup(b.Stop)
 	return b
 }
@@ -36,7 +38,7 @@ func NewBroker(t testing.TB, settings ...string) *Broker {
 // Start returns once the broker answers.
 func (b *Broker) Start() {
 	b.t.Helper()
-	if !OnRealServers(b.t) {
+	if !testenv.OnRealServers(b.t) {
 		port, _ := strconv.Atoi(b.port)
 		settings := map[string]string{}
 		for _, setting := range b.settings {
@@ -44,13 +46,13 @@ func (b *Broker) Start() {
 			settings[name] = value
 		}
 		cluster, err := kfake.NewCluster(kfake.Ports(port), kfake.DataDir(b.dir), kfake.GroupMinSessionTimeout(0), kfake.BrokerConfigs(settings))
-		Must(b.t, err)
+		testenv.Must(b.t, err)
 		b.stop = cluster.Close
 		return
 	}
-	server := exec.Command(Path("scripts/servers"), append([]string{"broker", b.dir, b.port, b.controller}, b.settings...)...)
+	server := exec.Command(testenv.Path("scripts/servers"), append([]string{"broker", b.dir, b.port, b.controller}, b.settings...)...)
 	server.Stderr = b.t.Output()
-	Must(b.t, server.Start())
+	testenv.Must(b.t, server.Start())
 	b.stop = func() {
 		_ = server.Process.Signal(syscall.SIGTERM)
 		_ = server.Wait()
@@ -67,5 +69,29 @@ func (b *Broker) Stop() {
 // KafkaClassPath is for running Apache Kafka's own programs with java.
 func KafkaClassPath(t testing.TB) string {
 	t.Helper()
-	return realServer(t, "REKAP_TEST_KAFKA_JARS") + "/*"
+	return testenv.RealServer(t, "REKAP_TEST_KAFKA_JARS") + "/*"
+}
+
+// Kafka returns a broker's address. It may be shared, so use Name for topics and groups.
+func Kafka(t testing.TB) string {
+	t.Helper()
+	if testenv.OnRealServers(t) {
+		return RealKafka(t)
+	}
+	return FakeKafka(t).ListenAddrs()[0]
+}
+
+// RealKafka is for what kfake does not do, such as fencing.
+func RealKafka(t testing.TB) string {
+	t.Helper()
+	return testenv.RealServer(t, "REKAP_TEST_KAFKA")
+}
+
+// FakeKafka returns a broker of the test's own, which it may stall or stop.
+func FakeKafka(t testing.TB, options ...kfake.Opt) *kfake.Cluster {
+	t.Helper()
+	cluster, err := kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(0)}, options...)...)
+	testenv.Must(t, err)
+	t.Cleanup(cluster.Close)
+	return cluster
 }

@@ -1,4 +1,4 @@
-package testenv
+package kafkatest
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/testing/testenv"
 )
 
 // Transaction is another producer's, and stays open until the test ends it.
@@ -20,31 +21,31 @@ type Transaction struct {
 func OpenTransaction(t testing.TB, brokers string, records ...stream.Record) *Transaction {
 	t.Helper()
 	producer, err := ck.NewProducer(&ck.ConfigMap{
-		"bootstrap.servers": brokers, "transactional.id": Name(), "transaction.timeout.ms": 600_000, "partitioner": "murmur2_random", "log_level": 0,
+		"bootstrap.servers": brokers, "transactional.id": testenv.Name(), "transaction.timeout.ms": 600_000, "partitioner": "murmur2_random", "log_level": 0,
 	})
-	Must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(producer.Close)
-	ctx, cancel := context.WithTimeout(t.Context(), Timeout)
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Timeout)
 	defer cancel()
-	Must(t, producer.InitTransactions(ctx))
-	Must(t, producer.BeginTransaction())
+	testenv.Must(t, producer.InitTransactions(ctx))
+	testenv.Must(t, producer.BeginTransaction())
 	reports := make(chan ck.Event, len(records))
 	for _, r := range records {
 		message := &ck.Message{TopicPartition: ck.TopicPartition{Topic: &r.Topic, Partition: r.Partition}, Key: r.Key, Value: r.Value}
 		if r.TimeMs > 0 {
 			message.Timestamp = time.UnixMilli(r.TimeMs)
 		}
-		Must(t, producer.Produce(message, reports))
+		testenv.Must(t, producer.Produce(message, reports))
 	}
 	for range records {
 		report, _ := (<-reports).(*ck.Message)
-		Must(t, report.TopicPartition.Error)
+		testenv.Must(t, report.TopicPartition.Error)
 	}
 	return &Transaction{t, producer}
 }
 
 // Commit makes the records readable.
-func (x *Transaction) Commit() { Must(x.t, x.producer.CommitTransaction(x.t.Context())) }
+func (x *Transaction) Commit() { testenv.Must(x.t, x.producer.CommitTransaction(x.t.Context())) }
 
 // Abort discards them.
-func (x *Transaction) Abort() { Must(x.t, x.producer.AbortTransaction(x.t.Context())) }
+func (x *Transaction) Abort() { testenv.Must(x.t, x.producer.AbortTransaction(x.t.Context())) }
