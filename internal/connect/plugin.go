@@ -37,7 +37,7 @@ type Plugin struct {
 	Classes []string
 	// Prepare checks a connector and returns its task. The task may never be run, so
 	// Prepare changes nothing and leaves nothing open. It is called again for each start,
-	// from any goroutine. Its error names the setting responsible, and is shown to the sender.
+	// from any goroutine. Its error names the wrong setting, and is shown to the sender.
 	Prepare func(Connector) (Task, error)
 }
 

@@ -64,7 +64,7 @@ type salvage struct {
 	batches []batch
 	lost    []offsets
 	end     int64
-	// skipped means that bytes before the last batch were skipped, and torn that some follow it.
+	// skipped means that there were damaged bytes before the last batch, and torn that some follow it.
 	skipped, torn bool
 }
 

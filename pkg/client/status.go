@@ -136,7 +136,7 @@ func (d *drain) progress(ctx context.Context) ([]*rekapv1.InputProgress, error) 
 	}
 }
 
-// isRefusal reports an error of the credentials, which waiting does not repair.
+// isRefusal reports refused credentials, for which waiting does not help.
 func isRefusal(err error) bool {
 	return status.Code(err) == codes.Unauthenticated || status.Code(err) == codes.PermissionDenied
 }

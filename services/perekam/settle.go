@@ -34,8 +34,7 @@ func (s *service) await(b *batch, receipts func() []kafka.Receipt) {
 		case <-time.After(outageCheckInterval):
 		}
 		// The caller need not sit out the delivery timeout. If both copies arrive, one is a duplicate.
-		if outage, count := s.outage(), len(b.records); outage != nil && s.spoolBatch(b, outage) == nil {
-			s.writes.fail(s.causeOfOutage(false), count)
+		if outage := s.outage(); outage != nil && s.spoolBatch(b, outage) == nil {
 			<-answer
 			return
 		}

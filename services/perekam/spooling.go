@@ -21,12 +21,14 @@ import (
 
 // divert spools a whole batch, or returns the error for its caller.
 func (s *service) divert(b *batch, outage error) error {
-	count := len(b.records)
 	err := s.spoolBatch(b, outage)
-	s.writes.fail(s.causeOfOutage(status.Code(err) == codes.ResourceExhausted), count)
+	if err != nil {
+		s.writes.fail(s.causeOfOutage(status.Code(err) == codes.ResourceExhausted), len(b.records))
+	}
 	return err
 }
 
+// spoolBatch settles the batch, unless it returns an error.
 func (s *service) spoolBatch(b *batch, outage error) error {
 	if s.spool == nil {
 		return api.Unavailable(outage)
@@ -39,6 +41,8 @@ func (s *service) spoolBatch(b *batch, outage error) error {
 	if err != nil {
 		return api.Unavailable(fmt.Errorf("%w; and %w", outage, err))
 	}
+	// The count is saved before the caller has its answer, so that a crash cannot take it from the availability check.
+	s.writes.fail(s.causeOfOutage(false), len(b.records))
 	b.settle(func(int) *rekapv1.EventResult { return spooled })
 	return nil
 }

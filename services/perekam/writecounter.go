@@ -61,7 +61,7 @@ const maxUnreported = 1000
 
 // writeCounter counts writes until they are reported.
 type writeCounter struct {
-	// path, if set, keeps failures across a restart: they come when Kafka cannot be reported them.
+	// path, if set, keeps failures across a restart: they happen while nothing can be reported to Kafka.
 	path    string
 	log     *slog.Logger
 	changed chan struct{}

@@ -20,7 +20,7 @@ const (
 	// A transaction takes what has arrived, until it has this much.
 	maxBatchRecords = 10_000
 	maxBatchBytes   = 16 << 20
-	// Outside a preset each row may take a statement of its own, or several to find that it is responsible.
+	// Outside a preset each row may take a statement of its own, or several to find that it is the bad one.
 	maxUnevenRecords = 1000
 	writeTimeout     = time.Minute
 	// This often the writer checks its table and its offset, to notice a dropped table or a

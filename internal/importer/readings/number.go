@@ -37,7 +37,7 @@ func splitUnit(cell string) (digits string, own scale) {
 	return cell, own
 }
 
-// usesDecimalCommas relies on the column's numbers, then by the table's other numbers, then by the separator.
+// usesDecimalCommas looks at the column's numbers, then at the table's other numbers, then at the separator.
 func (s *source) usesDecimalCommas(column int) bool {
 	if i := slices.IndexFunc(s.rows, func(row table.Record) bool {
 		digits, _ := splitUnit(row.Cell(column))

@@ -13,7 +13,7 @@ import (
 // Of a pipe, at most this much is kept to be read again.
 const maxGatheredBytes = 2 << 20
 
-// ErrPending ends a skip what has been gathered of a pipe that goes on.
+// ErrPending ends a pass over what has been gathered of a pipe that goes on.
 var ErrPending = errors.New("the rest of the input has not arrived")
 
 // File is a regular file, or a pipe whose gathered start can be read again until Release.

@@ -31,7 +31,7 @@ var foreignFormats = map[string]string{
 	"\x00\x00\xfe\xff": "in UTF-32; save it as UTF-8",
 }
 
-// Text is one skip a file.
+// Text is one pass over a file.
 type Text struct {
 	reader  *bufio.Reader
 	growing bool

@@ -19,7 +19,7 @@ var ErrOtherTable = errors.New("starts a table with another header")
 
 var errAboveHeader = errors.New("this row stands above the header; move it below")
 
-// Rows is one skip a table's rows. A JSON row has no cells until it is flattened.
+// Rows is one pass over a table's rows. A JSON row has no cells until it is flattened.
 type Rows struct {
 	// Skipped counts the lines so far that are no rows: comments, totals, the head once more, and a footer.
 	Skipped int64

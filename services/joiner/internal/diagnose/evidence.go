@@ -9,7 +9,7 @@ import (
 )
 
 // Once a task has seen this many records its evidence is halved, so that a new
-// error shows after months of health, and a repaired one fades.
+// problem shows after months of health, and a repaired one fades.
 const fadeAfter = 200_000
 
 const (

@@ -20,7 +20,7 @@ import (
 
 const maxFileBytes = 64 << 10
 
-// ReadFile returns an error that names the file, the key responsible and the way to repair it.
+// ReadFile returns an error that names the file, the wrong key and how to correct it.
 func ReadFile(path string) (*Join, error) {
 	file, err := os.Open(path)
 	if err != nil {
