@@ -50,6 +50,8 @@ linters:
         logic-is-pure:
           files:
             - "**/internal/runtime/stream/*.go"
+            - "**/internal/runtime/timed/*.go"
+            - "**/internal/runtime/shuffle/*.go"
             - "**/internal/serde/**"
             - "**/internal/window/*.go"
             - "**/joiner/internal/join/*.go"
@@ -60,11 +62,13 @@ linters:
           allow:
             - bytes
             - cmp
+            - container/heap
             - crypto/sha256
             - encoding
             - errors
             - fmt
             - hash/crc32
+            - iter
             - maps
             - math
             - regexp
@@ -81,6 +85,7 @@ linters:
             - github.com/rekap/rekap/internal/serde
             - github.com/rekap/rekap/services/joiner/internal
             - github.com/rekap/rekap/internal/runtime/stream
+            - github.com/rekap/rekap/internal/runtime/timed
             - github.com/rekap/rekap/pkg/event
         tasks-see-only-interfaces:
           files: ["**/internal/runtime/task/*.go", "!$test"]
@@ -88,6 +93,7 @@ linters:
           allow:
             - $gostd
             - github.com/rekap/rekap/internal/runtime/stream
+            - github.com/rekap/rekap/internal/runtime/shuffle
             - github.com/rekap/rekap/internal/runtime/state$
         the-runtime-needs-no-server:
           files:

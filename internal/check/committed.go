@@ -7,10 +7,10 @@ import (
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/jobstatus"
+	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
-	"github.com/rekap/rekap/services/perekap"
 )
 
 // CommittedLag tells the progress of a service that is down, or cannot reach its state, from its groups' offsets.
@@ -46,7 +46,7 @@ func (c CommittedLag) find(ctx context.Context, service string) ([]jobstatus.Sub
 		if owner.Job == "" {
 			return nil, err
 		}
-		return []jobstatus.Subscription{{Group: owner.Job, Topic: c.Events}, {Group: owner.Job, Topic: perekap.RepartitionTopic(owner.Job)}}, nil
+		return []jobstatus.Subscription{{Group: owner.Job, Topic: c.Events}, {Group: owner.Job, Topic: shuffle.Topic(owner.Job)}}, nil
 	case "sink":
 		return c.findSink(ctx)
 	default:

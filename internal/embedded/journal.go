@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/state"
@@ -22,14 +21,14 @@ type journal struct {
 	*journals
 	partition int32
 	store     *state.SQLiteStore
-	producer  *kafka.Producer
+	producer  *sharedProducer
 	epoch     int64
 	stamp     state.Stamp
 }
 
 func (j *journal) Claim(ctx context.Context) (_ string, err error) {
 	defer func() { err = j.explain(err) }()
-	if j.producer, err = j.config.Kafka.NewProducer(ctx, "task", 30*time.Second, kafka.Names(j.outputs...)...); err != nil {
+	if j.producer, err = j.producers.acquire(ctx); err != nil {
 		return "", err
 	}
 	var unfinished []byte
@@ -169,7 +168,7 @@ func (j *journal) finish(ctx context.Context, p *pending) error {
 	if len(p.outputs) > 0 && j.lastOutput != nil {
 		j.lastOutput.Raise(commitID{Outbox: j.id, Store: j.config.StoreName(), Partition: j.partition, Sequence: p.sequence})
 	}
-	if err := j.producer.Write(p.outputs); err != nil {
+	if err := j.producer.write(p.outputs); err != nil {
 		return err
 	}
 	next := state.Stamp{Journal: j.id, Offset: p.sequence, TimeMs: p.timeMs}
@@ -196,6 +195,6 @@ func (j *journal) record(ctx context.Context, tx *sql.Tx, sequence int64, pendin
 
 func (j *journal) Close() {
 	if j.producer != nil {
-		j.producer.Close()
+		j.producer.release()
 	}
 }

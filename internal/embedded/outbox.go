@@ -59,7 +59,7 @@ func (o *Outbox) Stores() state.Stores { return o.state }
 
 // Prepare implements engine.Journals.
 func (o *Outbox) Prepare(_ context.Context, config *engine.Config, topology engine.Topology) (engine.JournalSet, error) {
-	return &journals{Outbox: o, config: config, outputs: topology.Outputs}, nil
+	return &journals{Outbox: o, config: config, outputs: topology.Outputs, producers: &producers{cluster: config.Kafka, outputs: topology.Outputs}}, nil
 }
 
 // StateID implements engine.Journals.
@@ -69,8 +69,9 @@ func (o *Outbox) StateID(_ context.Context, config *engine.Config) (string, erro
 
 type journals struct {
 	*Outbox
-	config  *engine.Config
-	outputs []kafka.Topic
+	config    *engine.Config
+	outputs   []kafka.Topic
+	producers *producers
 }
 
 func (j *journals) ID() string            { return j.id }

@@ -66,7 +66,7 @@ func (c *Cluster) uncommittedTime(ctx context.Context, group string, place ck.To
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	for ctx.Err() == nil {
-		if message, ok := consumer.Poll(behindPollMs).(*ck.Message); ok {
+		if message, ok := consumer.Poll(int(behindWait.Milliseconds())).(*ck.Message); ok {
 			return message.Timestamp, message.TopicPartition.Error
 		}
 	}

@@ -51,8 +51,9 @@ type Cluster struct {
 	admin      *ck.AdminClient
 	spares     spareClients
 	cleared    clearedEnds
+	consumers  consumerPool
 
-	adminCalls, offsetsClients *semaphore.Weighted
+	adminCalls, offsetsClients, ownConsumers *semaphore.Weighted
 }
 
 // Connect returns at once; connections are made in the background.
@@ -60,7 +61,10 @@ func Connect(config Config) (*Cluster, error) {
 	if config.Solo && len(config.Properties.values) > 0 {
 		return nil, errors.New("--kafka-config is not for the embedded broker; add --kafka")
 	}
-	c := &Cluster{config: config, adminCalls: semaphore.NewWeighted(maxAdminCalls), offsetsClients: semaphore.NewWeighted(maxOffsetsClients)}
+	c := &Cluster{
+		config: config, adminCalls: semaphore.NewWeighted(maxAdminCalls),
+		offsetsClients: semaphore.NewWeighted(maxOffsetsClients), ownConsumers: semaphore.NewWeighted(maxOwnConsumers),
+	}
 	var err error
 	if c.connection, err = c.newProducer("admin", nil); err != nil {
 		if len(config.Properties.values) > 0 {

@@ -30,8 +30,9 @@ func (f *fetchSize) runLength(first *stream.Record) int {
 	return runBytes / max(1, f.largest, first.Size())
 }
 
-// observe takes a poll's records, and the number that wait behind them. It reports whether the size has changed.
-func (f *fetchSize) observe(records []stream.Record, waiting int, caughtUp bool) (changed bool) {
+// observe takes a poll's records, and the number that wait behind them. It reports
+// whether the reader is busy enough for a new client, and only then may the size have changed.
+func (f *fetchSize) observe(records []stream.Record, waiting int, caughtUp bool) (busy bool) {
 	if len(records) > 0 {
 		total := 0
 		f.largest = 0
@@ -50,10 +51,9 @@ func (f *fetchSize) observe(records []stream.Record, waiting int, caughtUp bool)
 	}
 	bySize, byPeak := unpackedFetchBytes*leastRecordBytes/max(1, f.largestMean), f.bytes*unpackedFetchBytes/max(1, f.peak)
 	wanted := min(max(bySize, byPeak, leastFetchBytes), mostFetchBytes)
-	changed = wanted >= min(2*f.bytes, mostFetchBytes) && wanted != f.bytes || wanted <= f.bytes/4
-	if changed {
+	if wanted >= min(2*f.bytes, mostFetchBytes) || wanted <= f.bytes/4 {
 		f.bytes = wanted
 	}
 	f.polls, f.peak, f.largestMean = 0, 0, 0
-	return changed
+	return true
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
@@ -11,36 +12,27 @@ import (
 	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
-// The client passes transaction markers without ending a poll, so one that is behind does not wait long.
-const behindPollMs, caughtUpPollMs = 20, 2000
+const (
+	// A reader looks at its position this often while nothing arrives.
+	behindWait, caughtUpWait = 100 * time.Millisecond, 2 * time.Second
+	// It shares a consumer again once it has passed fewer offsets than this within that time.
+	calmOffsets, calmTime = 10_000, 10 * time.Second
+)
 
 var (
-	errStuck   = errors.New("the client does not fetch")
-	errResized = errors.New("the client fetches too much or too little at a time")
+	errStuck = errors.New("the client does not fetch")
+	errMoved = errors.New("another client suits the reader better")
 )
 
 // Read passes one partition's committed records to deliver, in order and in
 // bounded batches, until deliver returns false or ctx ends. Empty batches report
 // a position that moved over transaction markers, of having caught up, or of no longer knowing that.
 //
-// Each call has a client of its own, so a slow partition holds up no other and
-// nothing needs pausing. The group is named for access control only.
+// A slow call holds up no other. The group is named for access control only.
 func (c *Cluster) Read(ctx context.Context, group, topic string, partition int32, from int64, deliver func(stream.Batch) bool) error {
-	r := reader{cluster: c, group: group, partition: ck.TopicPartition{Topic: &topic, Partition: partition}, next: from}
-	r.fetch.bytes = leastFetchBytes
-	r.identity = c.noteIdentity(ctx, topic, from)
-	for {
-		switch err := r.read(ctx, deliver); {
-		case errors.Is(err, errResized):
-		case errors.Is(err, errStuck):
-			c.config.Log.Warn("a partition has records that do not arrive, so its client is replaced", "topic", topic, "partition", partition)
-			r.caughtUp = false
-		case err != nil && ctx.Err() == nil:
-			return fmt.Errorf("reading %s partition %d from offset %d: %w", topic, partition, r.next, err)
-		default:
-			return err
-		}
-	}
+	r := c.newReader(ctx, group, topic, partition, from)
+	r.follows = true
+	return r.run(ctx, deliver)
 }
 
 // ReadTo is Read up to a known end, such as a captured high watermark. The last batch may go beyond it.
@@ -49,7 +41,7 @@ func (c *Cluster) ReadTo(ctx context.Context, group string, extent stream.Extent
 		return nil
 	}
 	var failure error
-	err := c.Read(ctx, group, extent.Topic, extent.Partition, extent.Start, func(batch stream.Batch) bool {
+	err := c.newReader(ctx, group, extent.Topic, extent.Partition, extent.Start).run(ctx, func(batch stream.Batch) bool {
 		failure = deliver(batch)
 		return failure == nil && batch.Next < extent.End
 	})
@@ -68,41 +60,69 @@ type reader struct {
 	caughtUp  bool
 	fetch     fetchSize
 
-	client *ck.Consumer
+	// A reader that follows its partition shares a consumer unless it is busy, when it holds one of the cluster's ownConsumers.
+	// Any other is in a hurry and soon done, and has its own.
+	follows, busy bool
+	calmFrom      int64
+	calmSince     time.Time
+
+	client *consumer
 	queue  *fetched.Queue
+	timer  *time.Timer
 }
 
-// read goes on from the reader's position with a new client.
-func (r *reader) read(ctx context.Context, deliver func(stream.Batch) bool) (err error) {
-	// Only an empty fetch reports a transaction that has opened. On the embedded broker they are rare.
-	fetchWaitMs := 250
-	if r.cluster.config.Solo {
-		fetchWaitMs = 1500
+func (c *Cluster) newReader(ctx context.Context, group, topic string, partition int32, from int64) *reader {
+	return &reader{
+		cluster: c, group: group, partition: ck.TopicPartition{Topic: &topic, Partition: partition}, next: from,
+		identity: c.noteIdentity(ctx, topic, from), fetch: fetchSize{bytes: leastFetchBytes}, timer: time.NewTimer(0),
 	}
-	r.client, err = ck.NewConsumer(r.cluster.clientConfig("reader", consumerSettings(r.group), ck.ConfigMap{
-		"enable.partition.eof":       true,
-		"fetch.queue.backoff.ms":     5,
-		"fetch.wait.max.ms":          fetchWaitMs,
-		"fetch.error.backoff.ms":     100,
-		"max.partition.fetch.bytes":  r.fetch.bytes,
-		"queued.max.messages.kbytes": 2 << 10,
-		"queued.min.messages":        2500,
-	}))
-	if err != nil {
-		return fmt.Errorf("creating a Kafka consumer: %w", err)
-	}
-	defer r.cluster.closeConsumer(r.client)
-	r.queue = fetched.QueueOf(r.client, *r.partition.Topic, r.partition.Partition)
-	silence := r.cluster.watchSilence(ctx, r.partition, r.queue.Interrupt)
-	defer silence.close()
+}
 
-	r.partition.Offset = ck.Offset(r.next)
-	if err := r.client.Assign([]ck.TopicPartition{r.partition}); err != nil {
+func (r *reader) run(ctx context.Context, deliver func(stream.Batch) bool) error {
+	defer r.calmDown()
+	for topic, partition := *r.partition.Topic, r.partition.Partition; ; {
+		switch err := r.read(ctx, deliver); {
+		case errors.Is(err, errMoved):
+		case errors.Is(err, errStuck):
+			r.cluster.config.Log.Warn("a partition has records that do not arrive, so its client is replaced", "topic", topic, "partition", partition)
+			r.caughtUp = false
+		case err != nil && ctx.Err() == nil:
+			return fmt.Errorf("reading %s partition %d from offset %d: %w", topic, partition, r.next, err)
+		default:
+			return err
+		}
+	}
+}
+
+// read goes on from the reader's position with another client.
+func (r *reader) read(ctx context.Context, deliver func(stream.Batch) bool) (err error) {
+	if r.follows && !r.busy {
+		r.client, err = r.cluster.sharedConsumer(r)
+	} else {
+		r.client, err = r.cluster.ownConsumer(r)
+	}
+	if err != nil {
 		return err
 	}
+	defer func() { r.client.release(err != nil && !errors.Is(err, errMoved) && ctx.Err() == nil) }()
+	if r.queue, err = fetched.QueueOf(r.client.Consumer, *r.partition.Topic, r.partition.Partition); err != nil {
+		return err
+	}
+	defer r.queue.Close()
+	r.partition.Offset = ck.Offset(r.next)
+	if err := r.client.IncrementalAssign([]ck.TopicPartition{r.partition}); err != nil {
+		return err
+	}
+	defer r.client.IncrementalUnassign([]ck.TopicPartition{r.partition}) //nolint:errcheck // at worst, the client fills a queue that nobody reads
+	return r.deliverAll(ctx, deliver)
+}
+
+func (r *reader) deliverAll(ctx context.Context, deliver func(stream.Batch) bool) error {
+	silence := r.cluster.watchSilence(ctx, r.partition, r.queue.Raise)
+	defer silence.close()
 	for ctx.Err() == nil {
 		next, caughtUp, doubted := r.next, r.caughtUp, silence.doubted
-		records, err := r.poll()
+		records, err := r.poll(ctx)
 		if err != nil {
 			return err
 		}
@@ -113,36 +133,56 @@ func (r *reader) read(ctx context.Context, deliver func(stream.Batch) bool) (err
 			return errStuck
 		}
 		changed := r.next != next || r.caughtUp != caughtUp || silence.doubted != doubted
-		resized := r.fetch.observe(records, r.queue.Length(), r.caughtUp)
+		busy := r.fetch.observe(records, r.queue.Length(), r.caughtUp)
 		if changed && !deliver(stream.Batch{Records: records, Next: r.next, CaughtUp: r.caughtUp && !silence.doubted}) {
 			return nil
 		}
-		if resized {
-			return errResized
+		if r.reconsider(busy) {
+			return errMoved
 		}
 	}
 	return ctx.Err()
 }
 
-// poll waits for one event, and then takes the records that are already fetched.
-func (r *reader) poll() (records []stream.Record, _ error) {
-	timeoutMs := behindPollMs
-	if r.caughtUp {
-		timeoutMs = caughtUpPollMs
+// reconsider reports whether the reader should move to another client.
+func (r *reader) reconsider(busy bool) bool {
+	if busy || r.next-r.calmFrom >= calmOffsets {
+		r.calmFrom, r.calmSince = r.next, time.Now()
 	}
-	first, most := r.client.Poll(timeoutMs), 1
-	if message, ok := first.(*ck.Message); ok {
-		if err := message.TopicPartition.Error; err != nil {
-			return nil, err
-		}
-		records = append(records, toRecord(message))
-		most = r.fetch.runLength(&records[0])
+	switch {
+	case r.follows && !r.busy:
+		r.busy = busy && r.cluster.ownConsumers.TryAcquire(1)
+		return r.busy
+	case r.busy && r.caughtUp && time.Since(r.calmSince) >= calmTime:
+		r.calmDown()
+		return true
+	default:
+		return r.fetch.bytes != r.client.fetchBytes
 	}
-	records, notices := r.queue.Take(records, most)
+}
+
+func (r *reader) calmDown() {
+	if r.busy {
+		r.busy = false
+		r.cluster.ownConsumers.Release(1)
+	}
+}
+
+// poll waits for something to arrive, and then takes the records that are already fetched.
+func (r *reader) poll(ctx context.Context) ([]stream.Record, error) {
+	if r.queue.Length() == 0 {
+		r.await(ctx)
+	}
+	if err := context.Cause(r.client.life); err != nil {
+		return nil, err
+	}
+	records, notices := r.queue.Take(nil, 1)
 	if len(records) > 0 {
-		r.next = records[len(records)-1].Offset + 1
+		var more []ck.Event
+		records, more = r.queue.Take(records, r.fetch.runLength(&records[0]))
+		r.next, notices = records[len(records)-1].Offset+1, append(notices, more...)
 	}
-	for _, event := range append(notices, first) {
+	for _, event := range notices {
 		switch event := event.(type) {
 		case ck.PartitionEOF:
 			r.next = max(r.next, int64(event.Offset)) // records may have followed it
@@ -156,6 +196,20 @@ func (r *reader) poll() (records []stream.Record, _ error) {
 	return records, nil
 }
 
+func (r *reader) await(ctx context.Context) {
+	if r.caughtUp {
+		r.timer.Reset(caughtUpWait)
+	} else {
+		r.timer.Reset(behindWait)
+	}
+	select {
+	case <-r.queue.Filled:
+	case <-r.timer.C:
+	case <-r.client.life.Done():
+	case <-ctx.Done():
+	}
+}
+
 // locate moves past transaction markers, and compares the position with the high watermark of the last fetch.
 // The end-of-partition event cannot report having caught up: a busy partition never gives one, and it also
 // comes where an open transaction begins, with committed records waiting behind that.
@@ -165,21 +219,4 @@ func (r *reader) locate() {
 	}
 	_, high, err := r.client.GetWatermarkOffsets(*r.partition.Topic, r.partition.Partition)
 	r.caughtUp = err == nil && high >= 0 && r.next >= high
-}
-
-func toRecord(m *ck.Message) stream.Record {
-	r := stream.Record{
-		Topic: *m.TopicPartition.Topic, Partition: m.TopicPartition.Partition, Offset: int64(m.TopicPartition.Offset),
-		TimeMs: -1, Key: m.Key, Value: m.Value,
-	}
-	if !m.Timestamp.IsZero() {
-		r.TimeMs = m.Timestamp.UnixMilli()
-	}
-	if len(m.Headers) > 0 {
-		r.Headers = make([]stream.Header, len(m.Headers))
-		for i, h := range m.Headers {
-			r.Headers[i] = stream.Header(h)
-		}
-	}
-	return r
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -163,4 +164,109 @@ func TestAClientThatNoLongerFetchesIsReplaced(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 45*time.Second)
 	defer cancel()
 	testenv.Must(t, cluster.Read(ctx, "test", topic.Name, 0, 0, func(batch stream.Batch) bool { return len(batch.Records) == 0 }))
+}
+
+// follow counts each partition's records as they are delivered, until the test ends.
+func follow(t *testing.T, cluster kafkatest.Cluster, topic kafka.Topic, before func(partition int32, batch stream.Batch)) []atomic.Int64 {
+	counts := make([]atomic.Int64, topic.Partitions)
+	var readers sync.WaitGroup
+	t.Cleanup(readers.Wait)
+	for partition := range topic.Partitions {
+		readers.Go(func() {
+			err := cluster.Read(t.Context(), "test", topic.Name, partition, 0, func(batch stream.Batch) bool {
+				before(partition, batch)
+				for _, r := range batch.Records {
+					if next := counts[partition].Add(1); r.Partition != partition || r.Offset != next-1 {
+						t.Errorf("record %d of partition %d is at offset %d of partition %d", next-1, partition, r.Offset, r.Partition)
+					}
+				}
+				return true
+			})
+			if t.Context().Err() == nil {
+				t.Error(err)
+			}
+		})
+	}
+	return counts
+}
+
+func fill(cluster kafkatest.Cluster, topic kafka.Topic, partition int32, count int) {
+	cluster.Produce(slices.Repeat([]stream.Record{{Topic: topic.Name, Partition: partition, Value: make([]byte, 200)}}, count)...)
+}
+
+func awaitCount(t *testing.T, count *atomic.Int64, want int64) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		return testenv.Unless(count.Load() == want, "%d of %d records have come", count.Load(), want)
+	})
+}
+
+func TestAReaderThatTakesNothingHoldsUpNoOtherAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	cluster := kafkatest.Connect(t, kafkatest.Kafka(t))
+	topic, goOn := cluster.NewTopic(3), make(chan struct{})
+	counts := follow(t, cluster, topic, func(partition int32, batch stream.Batch) {
+		if partition == 0 && len(batch.Records) > 0 {
+			select {
+			case <-goOn:
+			case <-t.Context().Done():
+			}
+		}
+	})
+	fill(cluster, topic, 0, 30_000) // several times what its queue holds
+	for round := range int64(5) {
+		fill(cluster, topic, 1, 1)
+		awaitCount(t, &counts[1], round+1)
+	}
+	fill(cluster, topic, 2, 30_000)
+	awaitCount(t, &counts[2], 30_000)
+	close(goOn)
+	awaitCount(t, &counts[0], 30_000)
+}
+
+func TestASecondReaderOfAPartitionStartsAtItsOwnOffset(t *testing.T) {
+	t.Parallel()
+	cluster := kafkatest.Connect(t, kafkatest.Kafka(t))
+	idle, topic := cluster.NewTopic(1), cluster.NewTopic(1)
+	startReading(t, cluster, idle) // keeps the shared consumer open
+	fill(cluster, topic, 0, 10)
+	for _, from := range []int64{0, 5, 0} {
+		next := from
+		testenv.Must(t, cluster.Read(t.Context(), "test", topic.Name, 0, from, func(batch stream.Batch) bool {
+			if next += int64(len(batch.Records)); batch.Next != next {
+				t.Errorf("from %d, the position is %d where the records reach %d", from, batch.Next, next)
+			}
+			return batch.Next < 10
+		}))
+	}
+}
+
+func TestIdlePartitionsShareAFetchAgainAfterABacklog(t *testing.T) {
+	testenv.SkipIfShort(t)
+	t.Parallel()
+	broker := kafkatest.FakeKafka(t)
+	cluster := kafkatest.Connect(t, broker.ListenAddrs()[0])
+	topic := cluster.NewTopic(12)
+	var fetchedTogether [13]atomic.Int64
+	broker.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		broker.KeepControl()
+		if fetch, _ := request.(*kmsg.FetchRequest); len(fetch.Topics) == 1 {
+			fetchedTogether[len(fetch.Topics[0].Partitions)].Add(1)
+		}
+		return nil, nil, false
+	})
+	awaitFetch := func(partitions int, since int64) {
+		testenv.Eventually(t, func() error {
+			return testenv.Unless(fetchedTogether[partitions].Load() > since, "no fetch has %d partitions", partitions)
+		})
+	}
+	counts := follow(t, cluster, topic, func(int32, stream.Batch) {})
+	awaitFetch(12, 0)
+	alone := fetchedTogether[1].Load()
+	fill(cluster, topic, 7, 100_000)
+	awaitCount(t, &counts[7], 100_000)
+	awaitFetch(1, alone)
+	awaitFetch(12, fetchedTogether[12].Load())
+	fill(cluster, topic, 7, 1)
+	awaitCount(t, &counts[7], 100_001)
 }

@@ -33,11 +33,10 @@ type silence struct {
 
 const unknownEnd = -1
 
-// watchSilence calls wake when an answer has come, and when ctx ends. It calls it no more once closed.
+// watchSilence calls wake when an answer has come. It calls it no more once closed.
 func (c *Cluster) watchSilence(ctx context.Context, p ck.TopicPartition, wake func()) *silence {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
-	running.Go(func() { <-ctx.Done(); wake() })
 	s := &silence{since: time.Now(), ends: make(chan int64, 1), close: func() { cancel(); running.Wait() }}
 	s.ask = func() {
 		if c.config.Solo { // its broker is there for as long as the process is

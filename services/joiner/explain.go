@@ -2,7 +2,6 @@ package joiner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,6 +35,11 @@ func (s *service) ExplainKey(ctx context.Context, request *rekapv1.ExplainKeyReq
 		return nil, api.InvalidField("key", "is missing")
 	}
 	key := append([]byte(request.GetKey()), request.GetBinaryKey()...)
+	// Each call loads a task's newest records, so calls take turns.
+	if err := s.explaining.Acquire(ctx, 1); err != nil {
+		return nil, api.Unavailable(err)
+	}
+	defer s.explaining.Release(1)
 	tasks, err := r.engine.Tasks()
 	if r.Kind == spec.StreamGlobal {
 		tasks = min(tasks, 1) // each has the same table, and keeps no events
@@ -59,11 +63,12 @@ func (r *runner) explain(ctx context.Context, partition int32, key []byte, held 
 		if ledger, err = settings.ReadLedger(saved); err != nil {
 			return err
 		}
-		var errs [2]error
 		for _, side := range spec.Sides {
-			found[side], errs[side] = settings.Explain(state, ledger, side, key, maxHeldShown)
+			if found[side], err = settings.Explain(state, ledger, side, key, maxHeldShown); err != nil {
+				return err
+			}
 		}
-		return errors.Join(errs[:]...)
+		return nil
 	})
 	if err != nil {
 		return err

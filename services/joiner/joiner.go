@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/engine"
@@ -38,7 +39,8 @@ type Config struct {
 type service struct {
 	rekapv1.UnimplementedJoinServiceServer
 	// joins are sorted by name.
-	joins []*runner
+	joins      []*runner
+	explaining *semaphore.Weighted
 }
 
 // runner runs one join.
@@ -54,7 +56,7 @@ type runner struct {
 
 // New reads the files, and returns the service, ready to be run by a server.
 func New(config Config) (server.Service, error) {
-	s, checks, rules := new(service), config.Engine.Dependencies(), map[string]string{}
+	s, checks, rules := &service{explaining: semaphore.NewWeighted(1)}, config.Engine.Dependencies(), map[string]string{}
 	for _, path := range config.Files {
 		j, err := spec.ReadFile(path)
 		if err != nil {
@@ -116,7 +118,15 @@ func (r *runner) prepare(ctx context.Context) (job engine.Job[join.Entry], err e
 	if job.Inputs, err = r.ensureInputs(ctx); err != nil {
 		return job, err
 	}
-	settings.Partitions = job.Inputs[spec.Left].Partitions
+	if r.Repartition {
+		if err := r.addShuffle(ctx, &job.Topology); err != nil {
+			return job, err
+		}
+	}
+	if err := r.checkPartitions(ctx, job.Topology); err != nil {
+		return job, err
+	}
+	settings.Partitions, settings.Owners = job.Inputs[spec.Left].Partitions, job.Owners
 	setAside, err := r.setAside.Ensure(ctx)
 	if err != nil {
 		return job, err
@@ -125,7 +135,7 @@ func (r *runner) prepare(ctx context.Context) (job engine.Job[join.Entry], err e
 	if err != nil {
 		return job, err
 	}
-	job.Outputs, job.Results, settings.SetAsideTopic = append([]kafka.Topic{setAside}, outputs...), outputs[0], setAside.Name
+	job.Outputs, job.Results, settings.SetAsideTopic = slices.Concat(job.Outputs, []kafka.Topic{setAside}, outputs), outputs[0], setAside.Name
 	if table := job.Inputs[spec.Right].Topic; r.Preload {
 		// These are the high watermarks, since committed rows may lie behind an open transaction.
 		if settings.PreloadEnds, err = r.config.Engine.Kafka.Ends(ctx, table.Name, table.PartitionNumbers()...); err != nil {
@@ -141,10 +151,6 @@ func (r *runner) prepare(ctx context.Context) (job engine.Job[join.Entry], err e
 }
 
 // ensureInputs creates a missing input with as many partitions as the other has.
-//
-// To repartition, one task reads every partition. Forwarding through a topic
-// would spread the work, but mix the partitions' records out of time order, and
-// a replay would lose pairs.
 func (r *runner) ensureInputs(ctx context.Context) ([]engine.Input, error) {
 	cluster, template := r.config.Engine.Kafka, r.config.Topics
 	template.Settings = kafka.RoomForAnyRecord() // the default is less than the largest value that a join takes
@@ -173,7 +179,7 @@ func (r *runner) ensureInputs(ctx context.Context) ([]engine.Input, error) {
 			r.config.Engine.Log.Info("created an input that did not exist", "topic", in.Name)
 		}
 		in.WinsTies = r.IsTable(side) && !r.IsTable(side.Other())
-		in.Whole = r.Repartition || r.Kind == spec.StreamGlobal && side == spec.Right
+		in.Whole = r.Kind == spec.StreamGlobal && side == spec.Right
 	}
-	return inputs, r.checkPartitions(ctx, inputs)
+	return inputs, nil
 }

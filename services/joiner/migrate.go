@@ -80,7 +80,7 @@ func (m migrator) reread(ctx context.Context, side spec.Side, in engine.Input) e
 			record := stream.Record{Topic: in.Name, Partition: int32(u.Int()), Offset: u.Int(), TimeMs: u.Int(), Key: u.Bytes(), Value: u.Bytes()}
 			entries[i] = m.migration.Decode(side, &record, now)
 		}
-		if err := m.task.Apply(ctx, m.migration.Reread(entries)); err != nil {
+		if err := m.task.Apply(ctx, func(tx stream.Tx) { m.migration.Reread(tx, entries) }); err != nil {
 			return err
 		}
 	}
@@ -134,7 +134,7 @@ func (m migrator) settle(ctx context.Context) error {
 		for i := range page {
 			keys[i] = page[i].Key
 		}
-		if err := m.task.Apply(ctx, m.migration.Settle(keys)); err != nil {
+		if err := m.task.Apply(ctx, func(tx stream.Tx) { m.migration.Settle(tx, keys) }); err != nil {
 			return err
 		}
 	}

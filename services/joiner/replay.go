@@ -48,10 +48,9 @@ type ReplayResult struct {
 type replayer struct {
 	ReplayConfig
 	*runner
-	scratch   *replay.Scratch
-	pairs     *pairing
-	ownership *kafka.Ownership
-	result    ReplayResult
+	scratch *replay.Scratch
+	pairs   *pairing
+	result  ReplayResult
 	// committed is how many results the joiner has written.
 	committed int64
 }
@@ -69,8 +68,7 @@ func Replay(ctx context.Context, config ReplayConfig) (result ReplayResult, err 
 	}
 	j.Idle, j.UnmatchedTopic, config.Engine.Journals = 0, "", config.Journals
 	r := &replayer{ReplayConfig: config, runner: newRunner(j, Config{Engine: config.Engine}), result: ReplayResult{OutTopic: j.OutTopic}}
-	r.ownership = config.Engine.Kafka.Ownership(j.Name, j.OutTopic)
-	if err := r.checkOwner(ctx); err != nil {
+	if err := replay.CheckOwner(ctx, config.Engine.Kafka.Ownership(j.Name, j.OutTopic), j.Name, j.OutTopic); err != nil {
 		return result, err
 	}
 	var out kafka.Topic
@@ -89,26 +87,22 @@ func Replay(ctx context.Context, config ReplayConfig) (result ReplayResult, err 
 		piped: r.scratch.Table("piped"), asJSON: r.scratch.Table("json"), missed: r.scratch.Table("missed"),
 		keyInValue: j.Inputs[spec.Left].KeyField != "" || j.Inputs[spec.Right].KeyField != "",
 	}
+	find := func(ctx context.Context, write func([]stream.Record) error) error {
+		return r.findMissed(ctx, out, write)
+	}
 	if !config.Apply {
-		err = r.repair(ctx, out, nil)
+		err = find(ctx, func([]stream.Record) error { return nil })
 		return r.result, err
 	}
-	producer, err := config.Engine.Kafka.NewProducer(ctx, "replay", time.Minute, j.OutTopic)
-	if err != nil {
-		return result, err
-	}
-	defer producer.Close()
-	err = engine.Alone(ctx, config.Engine.Kafka, j.Name+"-rekap-replay", out, 0, func(ctx context.Context, _ kafka.Assignment) error {
-		return r.repair(ctx, out, producer)
-	})
-	if errors.Is(err, engine.ErrGroupBusy) {
+	// What it has appended is not missed the next time, so it needs no transaction.
+	err = replay.Repair[join.Entry]{Engine: &r.config.Engine, Job: engine.Job[join.Entry]{Topology: engine.Topology{Results: out}}, Find: find}.Do(ctx)
+	if errors.Is(err, replay.ErrBusy) {
 		err = fmt.Errorf("another replay is mending join %s, or crashed a moment ago; run this again when it has ended", j.Name)
 	}
 	return r.result, err
 }
 
-// repair appends only if it is given a producer. What it has appended is not missed the next time, so it needs no transaction.
-func (r *replayer) repair(ctx context.Context, out kafka.Topic, producer *kafka.Producer) error {
+func (r *replayer) findMissed(ctx context.Context, out kafka.Topic, write func([]stream.Record) error) error {
 	if err := r.rejoin(ctx); err != nil {
 		return err
 	}
@@ -121,13 +115,8 @@ func (r *replayer) repair(ctx context.Context, out kafka.Topic, producer *kafka.
 	}
 	return r.pairs.eachMissed(ctx, out.Name, func(pairs []stream.Record) error {
 		missed := r.format(pairs)
-		if producer != nil {
-			if err := r.checkOwner(ctx); err != nil {
-				return err
-			}
-			if err := producer.Write(missed); err != nil {
-				return err
-			}
+		if err := write(missed); err != nil {
+			return err
 		}
 		r.result.Missed += int64(len(missed))
 		return r.Report(missed)
@@ -149,14 +138,6 @@ func (r *replayer) format(pairs []stream.Record) (results []stream.Record) {
 		results = append(results, result)
 	}
 	return results
-}
-
-func (r *replayer) checkOwner(ctx context.Context) error {
-	owner, err := r.ownership.Owner(ctx)
-	if err == nil && owner.Job != "" && owner.Job != r.Name {
-		err = fmt.Errorf("topic %s holds the results of %s, and those of join %s would mix with them; replay that job's file instead", r.OutTopic, owner, r.Name)
-	}
-	return err
 }
 
 // processed returns what each task has read and its inputs still hold.
@@ -202,7 +183,7 @@ func (r *replayer) rejoin(ctx context.Context) error {
 		return err
 	}
 	settings := *r.settings.Load()
-	settings.RawPairs = true
+	settings.RawPairs, settings.Owners = true, 0
 	var done, total int64
 	for _, sources := range tasks {
 		total += replay.Offsets(sources)

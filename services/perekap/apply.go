@@ -3,11 +3,10 @@ package perekap
 import (
 	"context"
 	"errors"
-	"iter"
 	"time"
 
-	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/replay"
 	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/services/perekap/internal/window"
@@ -21,45 +20,36 @@ func Apply(ctx context.Context, config ReplayConfig, timeout time.Duration) (Rep
 		if r.Engine.Stores == nil {
 			r.Engine.Stores = r.scratch.Stores
 		}
-		return engine.Alone(ctx, r.Engine.Kafka, r.Engine.Group, r.topics.events, timeout, r.apply)
+		return replay.Repair[window.Reading]{
+			Engine: &r.Engine, Timeout: timeout,
+			Job: engine.Job[window.Reading]{
+				Topology: r.topics.topology(),
+				NewLogic: func(partition int32) stream.Logic[window.Reading] { return window.New(r.rules, partition) },
+			},
+			Find: r.findToMend, Mend: r.mend, Finish: r.correctRows,
+		}.Do(ctx)
 	})
-	if errors.Is(err, engine.ErrGroupBusy) {
+	if errors.Is(err, replay.ErrBusy) {
 		err = errors.New("perekap is running in group " + config.Engine.Group + "; stop every instance, and run this again")
 	}
 	return result, err
 }
 
-func (r *replayer) apply(ctx context.Context, assignment kafka.Assignment) error {
-	// Otherwise a commit that a crash left open could succeed after the state is copied.
-	if err := engine.Fence(ctx, &r.Engine, r.topics.topology(), assignment); err != nil {
-		return err
-	}
+func (r *replayer) findToMend(ctx context.Context, _ func([]stream.Record) error) error {
 	if err := r.find(ctx, true); err != nil {
 		return err
 	}
-	if err := r.noteReasons(ctx); err != nil {
-		return err
+	return r.noteReasons(ctx)
+}
+
+func (r *replayer) mend(ctx context.Context, partition int32, logic stream.Logic[window.Reading], tx stream.Tx) {
+	r.Progress("mending the state", int64(partition), int64(r.topics.events.Partitions))
+	for page, err := range r.eachDifference(ctx) {
+		stream.Abort(err)
+		for _, d := range page {
+			logic.(*window.Logic).Mend(tx, window.Finding{Log: d.Log, StateDiffers: d.StateDiffers}, reader(ctx, r.recounted))
+		}
 	}
-	job := engine.Job[window.Reading]{Topology: r.topics.topology()}
-	stop := func() {}
-	defer func() { stop() }()
-	job.NewLogic = func(partition int32) stream.Logic[window.Reading] {
-		r.Progress("mending the state", int64(partition), int64(job.Tasks()))
-		var next func() ([]Difference, error, bool)
-		stop()
-		next, stop = iter.Pull2(r.eachDifference(ctx))
-		return window.NewMender(r.rules, partition, reader(ctx, r.recounted), func() (findings []window.Finding, err error) {
-			page, err, _ := next()
-			for _, d := range page {
-				findings = append(findings, window.Finding{Log: d.Log, StateDiffers: d.StateDiffers})
-			}
-			return findings, err
-		})
-	}
-	if err := engine.Amend(ctx, &r.Engine, job, assignment); err != nil {
-		return err
-	}
-	return r.correctRows(ctx)
 }
 
 // noteReasons lets the books take an event that is now counted from the reason under which it stood.

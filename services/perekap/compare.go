@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"iter"
 	"math"
 	"slices"
@@ -36,6 +37,9 @@ func (r *replayer) compare(ctx context.Context, audit *window.Audit) (err error)
 	if err != nil {
 		return err
 	}
+	if err := errors.Join(unembedWindows(ctx, r.live), unembedWindows(ctx, r.recounted)); err != nil {
+		return err
+	}
 	if err := r.survey(ctx, audit); err != nil {
 		return err
 	}
@@ -61,6 +65,28 @@ func (r *replayer) compare(ctx context.Context, audit *window.Audit) (err error)
 	err = flush()
 	r.result.NotCheckable += max(0, rows-rowsSeen) // older than the log, or an earlier system's
 	return err
+}
+
+// unembedWindows copies the window in each device's value to its own key, so that one pass finds all windows in order.
+func unembedWindows(ctx context.Context, table replay.Table) error {
+	for page, err := range table.Pages(ctx, window.DevicePrefix) {
+		if err != nil {
+			return err
+		}
+		var windows []state.Change
+		for _, device := range page {
+			key, value, err := window.EmbeddedWindow(device.Key, device.Value)
+			if err != nil {
+				return err
+			} else if key != "" {
+				windows = append(windows, state.Change{Key: key, Value: value})
+			}
+		}
+		if err := table.Put(ctx, windows); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *replayer) survey(ctx context.Context, audit *window.Audit) error {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
 	"github.com/rekap/rekap/services/perekap/internal/window"
@@ -27,7 +28,7 @@ func (c *Config) describe(ctx context.Context) (t topics, err error) {
 	if kafka.IsMissingTopic(err) {
 		return t, fmt.Errorf("there is no topic %s; check --events-topic", c.Events.Name)
 	}
-	t.repartition, t.setAside = describe(RepartitionTopic(c.Engine.Group)), describe(kafka.SetAsideTopic(c.Engine.Group, 0).Name)
+	t.repartition, t.setAside = describe(shuffle.Topic(c.Engine.Group)), describe(kafka.SetAsideTopic(c.Engine.Group, 0).Name)
 	if kafka.IsMissingTopic(err) {
 		return t, fmt.Errorf("group %s lacks its topics: %w", c.Engine.Group, ErrNeverRan)
 	}

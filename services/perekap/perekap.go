@@ -11,6 +11,7 @@ import (
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/engine"
 	"github.com/rekap/rekap/internal/runtime/jobstatus"
+	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/serde/timespan"
 	"github.com/rekap/rekap/internal/server"
@@ -81,7 +82,7 @@ func (s *service) prepare(ctx context.Context) (job engine.Job[window.Reading], 
 	}
 	// This topic's partitions are the owners. It never grows, so a device never changes its owner.
 	t.repartition = ensure(kafka.TopicSpec{
-		Name: RepartitionTopic(c.Engine.Group), Partitions: t.events.Partitions,
+		Name: shuffle.Topic(c.Engine.Group), Partitions: t.events.Partitions,
 		Retention: c.Events.Retention, Settings: kafka.RoomForAnyRecord(),
 	})
 	if err != nil {
@@ -98,9 +99,6 @@ func (s *service) prepare(ctx context.Context) (job engine.Job[window.Reading], 
 		NewLogic: func(partition int32) stream.Logic[window.Reading] { return window.New(settings, partition) },
 	}, nil
 }
-
-// RepartitionTopic names the topic through which a group forwards events to their devices' owners.
-func RepartitionTopic(group string) string { return group + "-rekap-repartition" }
 
 // rules names the settings that decide results, as their flags do.
 func (c *Config) rules() string {
@@ -119,7 +117,7 @@ type topics struct{ events, summaries, setAside, repartition kafka.Topic }
 
 func (t topics) topology() engine.Topology {
 	return engine.Topology{
-		Inputs:  []engine.Input{window.InputEvents: {Topic: t.events}, window.InputRepartition: {Topic: t.repartition}},
+		Inputs:  []engine.Input{window.InputEvents: {Topic: t.events}, window.InputRepartition: {Topic: t.repartition, Shuffle: true}},
 		Outputs: []kafka.Topic{t.summaries, t.setAside, t.repartition},
 		Results: t.summaries, Unordered: true,
 	}

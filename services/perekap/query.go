@@ -67,7 +67,14 @@ func (s *service) window(ctx context.Context, device string, within time.Time) (
 	if err != nil {
 		return nil, err
 	}
-	return s.read(ctx, settings.Owner(device), []string{settings.WindowKey(device, within)}, settings.ReadWindow)
+	var found []event.Summary
+	key := settings.WindowKey(device, within)
+	err = s.readWindows(ctx, settings.Owner(device), []string{key}, func(_ int, value []byte) error {
+		summary, err := settings.ReadWindow(key, value)
+		found = append(found, summary)
+		return err
+	})
+	return found, err
 }
 
 // latest returns the latest summary of each device that has one, sorted by device.
@@ -78,11 +85,16 @@ func (s *service) latest(ctx context.Context, devices []string) ([]event.Summary
 	}
 	var summaries []event.Summary
 	for owner, keys := range deviceKeysByOwner(settings, devices) {
-		some, err := s.read(ctx, owner, keys, settings.ReadLatest)
+		err := s.readEach(ctx, owner, keys, func(i int, value []byte) error {
+			summary, err := settings.ReadLatest(keys[i], value)
+			if summary.Count > 0 { // a replay can remove a device's only window
+				summaries = append(summaries, summary)
+			}
+			return err
+		})
 		if err != nil {
 			return nil, err
 		}
-		summaries = append(summaries, some...)
 	}
 	slices.SortFunc(summaries, func(a, b event.Summary) int { return strings.Compare(a.Device, b.Device) })
 	return summaries, nil
@@ -97,17 +109,22 @@ func deviceKeysByOwner(settings *window.Settings, devices []string) map[int32][]
 	return keys
 }
 
-func (s *service) read(
-	ctx context.Context, owner int32, keys []string, decode func(string, []byte) (event.Summary, error),
-) (summaries []event.Summary, err error) {
-	err = s.readEach(ctx, owner, keys, func(i int, value []byte) error {
-		summary, err := decode(keys[i], value)
-		if summary.Count > 0 { // a replay can remove a device's only window
-			summaries = append(summaries, summary)
+// readWindows is readEach for windows, each of which is either under its key or in its device's value.
+func (s *service) readWindows(ctx context.Context, owner int32, keys []string, decode func(i int, value []byte) error) error {
+	both := slices.Clone(keys)
+	for _, key := range keys {
+		both = append(both, window.DeviceKeyOf(key))
+	}
+	return s.readEach(ctx, owner, both, func(i int, value []byte) error {
+		if i < len(keys) {
+			return decode(i, value)
 		}
-		return err
+		key, embedded, err := window.EmbeddedWindow(both[i], value)
+		if i -= len(keys); err != nil || key != keys[i] {
+			return err
+		}
+		return decode(i, embedded)
 	})
-	return summaries, err
 }
 
 // readEach decodes the value of each key that has one.

@@ -118,7 +118,7 @@ func (s *service) lastHeard(ctx context.Context, settings *window.Settings, owne
 	if err != nil || len(doubted) == 0 {
 		return heard, err
 	}
-	return heard, s.readEach(ctx, owner, windowKeys, func(i int, value []byte) error {
+	return heard, s.readWindows(ctx, owner, windowKeys, func(i int, value []byte) error {
 		arrival, err := window.ReadArrival(windowKeys[i], value)
 		if h := &heard[doubted[i]]; err == nil && arrival.Before(h.At) {
 			h.At = arrival

@@ -22,9 +22,9 @@ import (
 type observer struct {
 	// next is where reading goes on, by topic id and partition.
 	next map[string]int64
-	// updates are the summary topic's records as "device window count", and results the join's.
-	updates, results []string
-	setAside         map[string]int64
+	// updates are the summary topic's records as "device window count", and the others the joins' results.
+	updates, results, shuffled []string
+	setAside                   map[string]int64
 	// conflicts are the readings that were set aside as such.
 	conflicts []string
 	// events counts the committed records of the events topic. Its offsets also count aborted ones, and markers.
@@ -71,6 +71,7 @@ func (s *system) observe() {
 		o.updates = append(o.updates, gjson.GetBytes(r.Value, "data.[id_perangkat,jam_window,jumlah]").Raw)
 	}
 	o.results = append(o.results, testenv.DescribeResults(s.readOn(pairsTopic))...)
+	o.shuffled = append(o.shuffled, testenv.DescribeResults(s.readOn(shuffledTopic))...)
 	for _, r := range s.readOn(setAsideTopic) {
 		reason, _ := r.Header(stream.HeaderReason)
 		o.setAside[string(reason)]++
@@ -134,9 +135,9 @@ func (l *load) conflicts() (described []string) {
 	return described
 }
 
-func (l *load) expectedResults() (texts []string) {
+func (l *load) expectedResults(fromStep int64) (texts []string) {
 	for _, r := range l.results {
-		if r.leftStep >= l.knownFrom {
+		if r.leftStep >= fromStep {
 			texts = append(texts, r.text)
 		}
 	}
@@ -153,7 +154,8 @@ func (s *system) compare() []string {
 		differences("table", s.tableRows(), rows),
 		differences("latest summaries", s.latestRows(), newestOfEachDevice(rows)),
 		differences("conflicts", distinct(o.conflicts), distinct(s.load.conflicts())), // a sender may repeat one
-		differences("join", o.results, s.load.expectedResults()),
+		differences("join", o.results, s.load.expectedResults(s.load.knownFrom)),
+		differences("shuffle", o.shuffled, s.load.expectedResults(0)),
 		differences("summary topic", o.updates, distinct(o.updates)),
 	)
 	judged := books.GetCounted() + books.GetDuplicate()
@@ -181,7 +183,7 @@ func (s *system) expectExactlyOnce() {
 // expectForgeriesFound shows that the comparison can fail, by doing to each output what a flaw would.
 func (s *system) expectForgeriesFound() {
 	s.postgres.execute(`UPDATE ` + historyTable + ` SET "data.jumlah" = "data.jumlah" + 1 WHERE "data.id_perangkat" = 'd00'`)
-	for _, topic := range []string{pairsTopic, summariesTopic, setAsideTopic} {
+	for _, topic := range []string{pairsTopic, shuffledTopic, summariesTopic, setAsideTopic} {
 		s.cluster.Produce(s.cluster.ReadAll(topic)[0])
 	}
 	s.load.results = append(s.load.results, result{"never=don|tt0@1", s.load.knownFrom})
@@ -190,7 +192,7 @@ func (s *system) expectForgeriesFound() {
 	found := strings.Join(s.compare(), "\n")
 	for _, want := range []string{
 		"table: missing d00", "table: surplus d00", "latest summaries: missing unsent", "conflicts: missing never",
-		"join: surplus", "join: missing never", "summary topic: surplus", "books: ",
+		"join: surplus", "join: missing never", "shuffle: surplus", "shuffle: missing never", "summary topic: surplus", "books: ",
 	} {
 		if !strings.Contains(found, want) {
 			s.t.Errorf("the comparison does not report %q:\n%s", want, found)

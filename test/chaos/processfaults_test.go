@@ -91,7 +91,7 @@ func (s *service) awaitSharing() {
 // deleteOffsets deletes a service's group with its offsets. Kafka does that only for a group without members.
 func deleteOffsets(s *system, name string, _ *rand.Rand) {
 	service, group := s.services[name], s.groups[name]
-	topic := map[string]string{"perekap": eventsTopic, "sink": summariesTopic, "joiner": leftTopic}[name]
+	topic := map[string]string{"perekap": eventsTopic, "sink": summariesTopic, "joiner": leftTopic, "shuffler": leftTopic}[name]
 	awaitOffsets := func(present bool) {
 		await(s.t, func() error {
 			offsets, err := s.cluster.GroupOffsets(s.t.Context(), group, topic, 0)

@@ -66,7 +66,7 @@ func TestFaultRun(t *testing.T) {
 		}
 		books, _ := s.settle()
 		t.Logf("exactly once after %s: %d events in %d rows, %d pairs; books: %v",
-			time.Since(started).Round(time.Second), len(s.load.acknowledged()), len(s.tableRows()), len(s.load.expectedResults()), books)
+			time.Since(started).Round(time.Second), len(s.load.acknowledged()), len(s.tableRows()), len(s.load.expectedResults(0)), books)
 		s.expectForgeriesFound()
 	})
 }

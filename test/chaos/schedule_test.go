@@ -33,10 +33,10 @@ func deck() (faults []fault) {
 			faults = append(faults, slices.Repeat([]fault{{kind, target, inject, alone}}, times)...)
 		}
 	}
-	add(12, "kill", kill, false, "perekam", "perekap", "sink", "joiner")
-	add(5, "freeze", freeze, false, "perekam", "perekap", "sink", "joiner")
-	add(4, "scale", scale, false, "perekap", "sink", "joiner")
-	add(4, "offsets-gone", deleteOffsets, false, "perekap", "sink", "joiner")
+	add(12, "kill", kill, false, "perekam", "perekap", "sink", "joiner", "shuffler")
+	add(5, "freeze", freeze, false, "perekam", "perekap", "sink", "joiner", "shuffler")
+	add(4, "scale", scale, false, "perekap", "sink", "joiner", "shuffler")
+	add(4, "offsets-gone", deleteOffsets, false, "perekap", "sink", "joiner", "shuffler")
 	add(13, "kill-leader", killLeader, false, "kafka")
 	add(6, "empty", emptyRedis, false, "redis")
 	add(6, "roll-back", rollRedisBack, false, "redis")

@@ -30,6 +30,8 @@ const (
 	leftTopic        = "j-don"
 	rightTopic       = "j-tt"
 	pairsTopic       = "j-out"
+	// The shuffler is a second joiner, which joins the same inputs through a shuffle. This is its join and its output.
+	shuffledTopic = "j-shuffled"
 )
 
 // The grace is far below its default, so that the join's records expire within a short run.
@@ -60,15 +62,23 @@ func startSystem(t *testing.T) *system {
 	s.kafka.awaitWhole()
 	s.cluster = kafkatest.Connect(t, strings.Join(s.kafka.direct, ","))
 
-	s.groups = map[string]string{"perekap": "m8-perekap-streams", "sink": "connect-sink-jdbc-suhu"}
+	s.groups = map[string]string{"perekap": "m8-perekap-streams", "sink": "connect-sink-jdbc-suhu", "shuffler": shuffledTopic}
 	s.joinFile = filepath.Join(t.TempDir(), "join.yaml")
 	s.nameJoin("j-don-tt")
 	settings := []string{
 		"REKAP_KAFKA=" + s.kafka.linkedAddresses(), "REKAP_REDIS=" + s.redis.url(), "REKAP_DB=" + databaseAt(s.postgres.link.Address),
-		"REKAP_REPLICATION=3", "REKAP_SPOOL=" + t.TempDir(), "REKAP_JOIN=" + s.joinFile, "REKAP_SESSION_TIMEOUT=" + sessionTimeout.String(), "REKAP_HTTP=127.0.0.1:0",
+		"REKAP_REPLICATION=3", "REKAP_SPOOL=" + t.TempDir(), "REKAP_SESSION_TIMEOUT=" + sessionTimeout.String(), "REKAP_HTTP=127.0.0.1:0",
 	}
-	for _, name := range []string{"perekam", "perekap", "sink", "joiner"} {
-		s.services[name] = &service{t: t, name: name, settings: settings, log: io.MultiWriter(&s.log, logFile(t, name))}
+	shuffledFile := filepath.Join(t.TempDir(), "shuffled.yaml")
+	s.writeJoin(shuffledFile, shuffledTopic, shuffledTopic, true)
+	for _, name := range []string{"perekam", "perekap", "sink", "joiner", "shuffler"} {
+		command, file := name, s.joinFile
+		if name == "shuffler" {
+			command, file = "joiner", shuffledFile
+		}
+		s.services[name] = &service{
+			t: t, name: name, command: command, settings: append(slices.Clip(settings), "REKAP_JOIN="+file), log: io.MultiWriter(&s.log, logFile(t, name)),
+		}
 		s.services[name].add()
 	}
 	s.awaitHealth()
@@ -82,9 +92,13 @@ func startSystem(t *testing.T) *system {
 // nameJoin writes the file that the joiner reads when it starts.
 func (s *system) nameJoin(name string) {
 	s.groups["joiner"] = name
-	testenv.Must(s.t, os.WriteFile(s.joinFile, fmt.Appendf(nil,
-		"{name: %s, kind: stream-stream, window: %s, grace: %s, left: {topic: %s}, right: {topic: %s}, out: {topic: %s}}",
-		name, joinWindow, joinGrace, leftTopic, rightTopic, pairsTopic), 0o600))
+	s.writeJoin(s.joinFile, name, pairsTopic, false)
+}
+
+func (s *system) writeJoin(file, name, output string, repartition bool) {
+	testenv.Must(s.t, os.WriteFile(file, fmt.Appendf(nil,
+		"{name: %s, kind: stream-stream, window: %s, grace: %s, left: {topic: %s}, right: {topic: %s}, out: {topic: %s}, repartition: %t}",
+		name, joinWindow, joinGrace, leftTopic, rightTopic, output, repartition), 0o600))
 }
 
 // awaitSaid waits until some instance logs a pattern, after the log had a length.
@@ -123,7 +137,7 @@ func (s *system) drain() {
 		return status.GetSpool() != nil && status.GetSpool().GetSizeBytes() == 0
 	})
 	// perekap comes twice, as it forwards to itself.
-	for _, name := range []string{"perekap", "perekap", "sink", "joiner"} {
+	for _, name := range []string{"perekap", "perekap", "sink", "joiner", "shuffler"} {
 		i := s.services[name].instances[0]
 		i.awaitPassing(i.awaitProgress().GetInputs())
 	}
@@ -133,6 +147,7 @@ func (s *system) drain() {
 type service struct {
 	t         *testing.T
 	name      string
+	command   string
 	settings  []string
 	log       io.Writer
 	instances []*instance
@@ -162,7 +177,7 @@ func (s *service) add() *instance {
 
 // launch starts a process on an instance's address.
 func (s *service) launch(i *instance) {
-	command := testenv.Rekap(s.t, slices.Concat([]string{s.name, "--listen", i.address}, s.settings)...)
+	command := testenv.Rekap(s.t, slices.Concat([]string{s.command, "--listen", i.address}, s.settings)...)
 	command.Stderr = s.log
 	i.Process = testenv.Start(s.t, command)
 }

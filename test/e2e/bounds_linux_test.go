@@ -272,3 +272,14 @@ func TestTooFewFileDescriptorsAreNamed(t *testing.T) {
 	testenv.Must(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, &usual, nil))
 	s.awaitHealth("up", true)
 }
+
+func TestManyIdlePartitionsShareTheirClients(t *testing.T) {
+	t.Parallel()
+	s := newEmbedded(t, "REKAP_PARTITIONS=48").start("up")
+	s.run("import", exampleFile, "--wait")
+	s.expectSummaries(exampleSummary)
+	testenv.Eventually(t, func() error {
+		threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", s.processes["up"].Command.Process.Pid))
+		return testenv.Unless(err == nil && len(threads) <= 100, "there are %d threads: %v", len(threads), err)
+	})
+}

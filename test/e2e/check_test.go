@@ -139,8 +139,8 @@ func TestAStoppedServiceFailsItsCheck(t *testing.T) {
 	s.expectChecks("", "--only", "backlog,replay")
 	waiting := s.keyless(2, reading("6", "c", "08:00", 6))
 	waiting.TimeMs = time.Now().Add(-11 * time.Minute).UnixMilli()
-	origin := stream.Origin{Topic: s.events, Offset: 1000, TimeMs: waiting.TimeMs}
-	s.kafka().Produce(stream.Forward(&waiting, origin, s.group+"-rekap-repartition", stream.PartitionFor("c", 3)))
+	waiting.Topic, waiting.Partition, waiting.Offset = s.events, 0, 1000
+	s.kafka().Produce(stream.Forward(&waiting, s.group+"-rekap-repartition", stream.PartitionFor("c", 3)))
 	expectContains(t, s.expectChecks("backlog fail", "--only", "backlog,replay"), "-rekap-repartition partition")
 	waiting.TimeMs -= time.Hour.Milliseconds()
 	s.kafka().Produce(waiting)

@@ -19,7 +19,7 @@ func TestARecordFromTheFutureCostsNoPairs(t *testing.T) {
 		file := func(name string) string {
 			return j.ownJoin(name, "time: at", "time: at", "kind: stream-stream; type: left; window: 3s; grace: 0s")
 		}
-		j.runJoins(file("live"), file("backlog"))
+		j.runJoins(file("live"))
 		j.send("live", at("live-l", "k", 30*time.Minute))
 		var want []string
 		backlog := []stream.Record{at("backlog-l", "k", 30*time.Minute)}
@@ -33,7 +33,9 @@ func TestARecordFromTheFutureCostsNoPairs(t *testing.T) {
 		j.expectJoined("live", want...)
 
 		// In a backlog it holds its input back until the other is read. Status must blame that record, and not the rest.
-		j.send("backlog", backlog...)
+		j.createTopics(1, "backlog-l", "backlog-r")
+		j.kafka().Produce(backlog...)
+		j.runJoins(file("live"), file("backlog"))
 		j.awaitWarning("backlog: ", `key "k" at offset 0 of `+j.prefix+"backlog-l partition 0", "30m ahead")
 		if warnings := fmt.Sprint(j.status().Warnings); strings.Contains(warnings, "out of order") {
 			t.Errorf("status says %s", warnings)

@@ -21,7 +21,7 @@ func (j *joins) ownJoin(name, left, right, settings string) string {
 	return j.file(strings.ReplaceAll(yaml, ", }", "}"))
 }
 
-// send returns once a join has read the records.
+// send appends records in order, and returns once a join has read them.
 func (j *joins) send(name string, records ...stream.Record) {
 	j.t.Helper()
 	api := j.api()
@@ -31,7 +31,10 @@ func (j *joins) send(name string, records ...stream.Record) {
 		read = figures.GetLeft().GetRead() + figures.GetRight().GetRead()
 		return testenv.Unless(figures != nil, "the figures of %s are not known", name)
 	})
-	j.kafka().Produce(records...)
+	cluster := j.kafka()
+	for _, r := range records {
+		cluster.Produce(r) // sent together, those for one partition could overtake those for another
+	}
 	j.awaitRead(api, name, int(read)+len(records))
 }
 

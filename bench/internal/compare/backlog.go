@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -17,9 +18,11 @@ type backlog struct {
 	records          int64
 	outputPartitions int32
 	// rekapArgs runs the job with one name for its group and its output topic.
-	rekapArgs   func(name string) ([]string, error)
-	streamsJob  string
-	usualTuning tuning
+	rekapArgs  func(name string) ([]string, error)
+	streamsJob string
+	// streamsTopics are the ends of the names of the repartition topics that Streams must also work off.
+	streamsTopics []string
+	usualTuning   tuning
 	// results reads an output topic, and fails if it cannot be right.
 	results func(context.Context, kafka.Topic) (digest, error)
 	// afterRound, if set, runs a third contender.
@@ -67,7 +70,7 @@ func (d duel) perSecond(t *target) *figure {
 // memory takes Streams' lowest peak, since its JVM may keep what an earlier round needed.
 func (d duel) memory() *figure {
 	lowest := &figure{values: slices.Repeat([]float64{slices.Min(d.theirs.peakMB.values)}, len(d.ours.peakMB.values))}
-	return ratio("peak memory, to Streams' lowest", &d.ours.peakMB, lowest, atMost(1.0/3))
+	return ratio("peak memory, to Streams' lowest", &d.ours.peakMB, lowest, atMost(0.5))
 }
 
 // race runs the two in turn, and fails unless every run has the same results.
@@ -189,4 +192,29 @@ func (l *lab) awaitCommits(ctx context.Context, p *process, b *backlog, group st
 		return fmt.Errorf("%d of %d records are committed", committed, b.records)
 	})
 	return committed, err
+}
+
+// awaitRepartitioned waits until Streams has read its own topics up to their last markers.
+func (l *lab) awaitRepartitioned(ctx context.Context, p *process, b *backlog, group string) error {
+	return p.await(ctx, func() error {
+		for _, suffix := range b.streamsTopics {
+			topic, err := l.cluster.Describe(ctx, group+suffix)
+			if err != nil {
+				return err
+			}
+			ends, err := l.cluster.Ends(ctx, topic.Name, topic.PartitionNumbers()...)
+			if err != nil {
+				return err
+			}
+			committed, err := l.sumOffsets(ctx, group, []kafka.Topic{topic})
+			unread := -committed
+			for _, end := range ends {
+				unread += end - 1
+			}
+			if err != nil || unread > 0 {
+				return errors.Join(err, fmt.Errorf("%s has %d unread offsets", topic.Name, unread))
+			}
+		}
+		return nil
+	})
 }

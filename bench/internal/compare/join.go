@@ -22,19 +22,45 @@ const (
 	strayEvery     = 10
 )
 
-// join pairs a thousand orders a second with their payments. Every tenth payment is for an unknown order.
 func join(ctx context.Context, l *lab) ([]*figure, error) {
+	d, err := l.raceJoin(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	return append(d.figures(), d.perCPUSecond(atLeast(3)).inHeadline("%s× the joined records per CPU-second"), d.perSecond(nil), d.memory()), nil
+}
+
+func joinOnAField(ctx context.Context, l *lab) ([]*figure, error) {
+	d, err := l.raceJoin(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	return append(d.figures(), d.perCPUSecond(atLeast(2)), d.perSecond(nil), d.memory()), nil
+}
+
+// raceJoin pairs a thousand orders a second with their payments. Every tenth payment is for an unknown order.
+// To be joined on a field, each record has a key of its own, which puts it on any partition.
+func (l *lab) raceJoin(ctx context.Context, onField bool) (d duel, _ error) {
 	count := l.scaled(recordsPerSide)
 	startMs := time.Now().Add(-paymentDelay).UnixMilli() - int64(count)
 	record := func(order int, timeMs int64, format string) stream.Record {
 		id := xxh3.HashString(strconv.Itoa(order))
-		return stream.Record{Key: fmt.Appendf(nil, "D%016x", id), Value: fmt.Appendf(nil, format, id, id%1_000_000), TimeMs: timeMs}
+		r := stream.Record{Key: fmt.Appendf(nil, "D%016x", id), Value: fmt.Appendf(nil, format, id, id%1_000_000), TimeMs: timeMs}
+		if onField {
+			r.Key = fmt.Appendf(nil, "K%016x", xxh3.Hash(r.Value))
+		}
+		return r
+	}
+	paymentFormat, rekapKey, streamsKey, repartitioned := `{"payment":"T%016x","amount":%d}`, "", "", []string(nil)
+	if onField {
+		paymentFormat, rekapKey, streamsKey = `{"order":"D%016x","amount":%d}`, ", key: order", " key=order"
+		repartitioned = []string{"-left-repartition", "-right-repartition"}
 	}
 	orders, err := l.fill(ctx, partitions, count, func(n int) stream.Record {
 		return record(n, startMs+int64(n), `{"order":"D%016x","total":%d}`)
 	})
 	if err != nil {
-		return nil, err
+		return d, err
 	}
 	pairs := 0
 	payments, err := l.fill(ctx, partitions, count, func(n int) stream.Record {
@@ -44,29 +70,26 @@ func join(ctx context.Context, l *lab) ([]*figure, error) {
 		} else {
 			pairs++
 		}
-		return record(order, startMs+int64(n)+paymentDelay.Milliseconds(), `{"payment":"T%016x","amount":%d}`)
+		return record(order, startMs+int64(n)+paymentDelay.Milliseconds(), paymentFormat)
 	})
 	if err != nil {
-		return nil, err
+		return d, err
 	}
-	d, err := l.race(ctx, &backlog{
+	return l.race(ctx, &backlog{
 		inputs: []kafka.Topic{orders, payments}, records: 2 * int64(count), outputPartitions: partitions,
 		rekapArgs: func(name string) ([]string, error) {
 			file := filepath.Join(l.Work, name+".yaml")
 			return []string{"joiner", "--join", file}, os.WriteFile(file, fmt.Appendf(nil,
 				"{name: %s, kind: stream-stream, window: %dms, grace: %dms, left: {topic: %s}, right: {topic: %s}, out: {topic: %[1]s}}",
-				name, joinWindow.Milliseconds(), joinGrace.Milliseconds(), orders.Name, payments.Name), 0o600)
+				name, joinWindow.Milliseconds(), joinGrace.Milliseconds(), orders.Name+rekapKey, payments.Name+rekapKey), 0o600)
 		},
 		streamsJob: fmt.Sprintf("kind=stream-stream type=inner before=%d after=%[1]d grace=%d left=%s right=%s",
-			joinWindow.Milliseconds(), joinGrace.Milliseconds(), orders.Name, payments.Name),
+			joinWindow.Milliseconds(), joinGrace.Milliseconds(), orders.Name, payments.Name) + streamsKey,
+		streamsTopics: repartitioned,
 		// The window store in memory visits every timestamp in the window for each lookup.
 		usualTuning: tuning{"rocksdb", 1},
 		results:     func(ctx context.Context, output kafka.Topic) (digest, error) { return l.joined(ctx, output, pairs) },
 	})
-	if err != nil {
-		return nil, err
-	}
-	return append(d.figures(), d.perCPUSecond(atLeast(2)).inHeadline("%s× the joined records per CPU-second"), d.perSecond(nil), d.memory()), nil
 }
 
 // joined compares each result's partition, timestamp, key and value.

@@ -77,6 +77,7 @@ var rows = []row{
 	{"few", summariesOfTen},
 	{"million", summariesOfAMillion},
 	{"join", join},
+	{"shuffle", joinOnAField},
 	{"start", start},
 	{"latency", latency},
 	{"perekam", perekam},

@@ -89,6 +89,11 @@ func (s *streams) work(ctx context.Context, b *backlog, name string, limit time.
 	if e.records, err = s.lab.awaitCommits(ctx, s.process, b, name, started.Add(limit)); err != nil {
 		return e, err
 	}
+	if e.records == b.records {
+		if err := s.lab.awaitRepartitioned(ctx, s.process, b, name); err != nil {
+			return e, err
+		}
+	}
 	e.took = time.Since(started)
 	if e.Usage, err = usage.Of(s.pid()); err != nil {
 		return e, err

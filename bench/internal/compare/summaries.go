@@ -37,7 +37,7 @@ func summariesOfTenThousand(ctx context.Context, l *lab) ([]*figure, error) {
 		return nil, err
 	}
 	return append(d.figures(), oneLoop, threeLoops,
-		d.perCPUSecond(atLeast(3)).inHeadline("%s× the events per CPU-second"),
+		d.perCPUSecond(atLeast(6)).inHeadline("%s× the events per CPU-second"),
 		d.perSecond(nil),
 		ratio("records/s, to a bare consumer's", &d.ours.perSecond, oneLoop, atLeast(0.65)),
 		ratio("records/s, to one for each partition", &d.ours.perSecond, threeLoops, nil),
@@ -45,13 +45,15 @@ func summariesOfTenThousand(ctx context.Context, l *lab) ([]*figure, error) {
 	), nil
 }
 
-func summariesOfTen(ctx context.Context, l *lab) ([]*figure, error) { return l.summariesOf(ctx, 10) }
-
-func summariesOfAMillion(ctx context.Context, l *lab) ([]*figure, error) {
-	return l.summariesOf(ctx, l.scaled(1_000_000))
+func summariesOfTen(ctx context.Context, l *lab) ([]*figure, error) {
+	return l.summariesOf(ctx, 10, above(1))
 }
 
-func (l *lab) summariesOf(ctx context.Context, devices int) ([]*figure, error) {
+func summariesOfAMillion(ctx context.Context, l *lab) ([]*figure, error) {
+	return l.summariesOf(ctx, l.scaled(1_000_000), atLeast(3))
+}
+
+func (l *lab) summariesOf(ctx context.Context, devices int, perCPUSecond *target) ([]*figure, error) {
 	b, err := l.fillEvents(ctx, l.scaled(summarizedEvents), devices)
 	if err != nil {
 		return nil, err
@@ -60,7 +62,7 @@ func (l *lab) summariesOf(ctx context.Context, devices int) ([]*figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	return append(d.figures(), d.perCPUSecond(above(1)), d.perSecond(above(1)), d.memory()), nil
+	return append(d.figures(), d.perCPUSecond(perCPUSecond), d.perSecond(above(1)), d.memory()), nil
 }
 
 // fleet reports in turn, in the order of time.

@@ -15,6 +15,7 @@ const tick = 10 * time.Millisecond
 type Usage struct {
 	CPU                      time.Duration
 	ResidentBytes, PeakBytes int64
+	Threads                  int64
 }
 
 // Of reads running processes.
@@ -31,8 +32,10 @@ func Of(pids ...int) (total Usage, err error) {
 		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]) // the name before may have spaces
 		_, resident, _ := bytes.Cut(status, []byte("VmRSS:"))
 		_, peak, _ := bytes.Cut(status, []byte("VmHWM:"))
-		var userTicks, systemTicks, residentKiB, peakKiB int64
-		for number, text := range map[*int64][]byte{&userTicks: fields[11], &systemTicks: fields[12], &residentKiB: resident, &peakKiB: peak} {
+		var userTicks, systemTicks, threads, residentKiB, peakKiB int64
+		for number, text := range map[*int64][]byte{
+			&userTicks: fields[11], &systemTicks: fields[12], &threads: fields[17], &residentKiB: resident, &peakKiB: peak,
+		} {
 			if _, err := fmt.Sscan(string(text), number); err != nil {
 				return Usage{}, fmt.Errorf("reading the usage of process %d, which may have exited: %w", pid, err)
 			}
@@ -40,6 +43,7 @@ func Of(pids ...int) (total Usage, err error) {
 		total.CPU += time.Duration(userTicks+systemTicks) * tick
 		total.ResidentBytes += residentKiB << 10
 		total.PeakBytes += peakKiB << 10
+		total.Threads += threads
 	}
 	return total, nil
 }

@@ -7,7 +7,7 @@ import "C"
 
 import (
 	"bytes"
-	"reflect"
+	"fmt"
 	"slices"
 	"unsafe"
 
@@ -16,29 +16,38 @@ import (
 	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
-// Queue is the one that Poll reads. It must not be used once its consumer is closed.
+// Queue has what a consumer has fetched of one partition. It must be closed before its consumer is.
 type Queue struct {
-	queue     *C.rd_kafka_queue_t
+	*Signal
 	run       *C.run_t
 	topic     string
 	partition int32
 }
 
-// QueueOf is for a consumer that reads one partition, and is in no group.
-func QueueOf(consumer *ck.Consumer, topic string, partition int32) *Queue {
-	// The client has no accessor. If a new version renames the field, every test that reads will say so.
-	queue := reflect.ValueOf(consumer).Elem().FieldByName("handle").FieldByName("rkq").UnsafePointer()
-	return &Queue{queue: (*C.rd_kafka_queue_t)(queue), run: new(C.run_t), topic: topic, partition: partition}
+// QueueOf keeps a partition's records from Poll. Call it before the partition is assigned.
+func QueueOf(consumer *ck.Consumer, topic string, partition int32) (*Queue, error) {
+	name := C.CString(topic)
+	defer C.free(unsafe.Pointer(name))
+	queue := C.rd_kafka_queue_get_partition((*C.rd_kafka_t)(privateField(consumer, "rk")), name, C.int32_t(partition))
+	if queue == nil {
+		return nil, fmt.Errorf("%q cannot be the name of a topic", topic)
+	}
+	C.rd_kafka_queue_forward(queue, nil)
+	return &Queue{Signal: newSignal(queue), run: new(C.run_t), topic: topic, partition: partition}, nil
 }
 
-// Interrupt makes a Poll that is waiting, or else the next one, return. Any goroutine may call it.
-func (q *Queue) Interrupt() { C.rd_kafka_queue_yield(q.queue) }
-
-// Length is about the number of records that are fetched and not yet taken.
-func (q *Queue) Length() int { return int(C.rd_kafka_queue_length(q.queue)) }
+// Close drops what was not taken. Call it after the partition is unassigned.
+func (q *Queue) Close() {
+	q.Signal.Close()
+	for range q.Length()/C.RUN_LENGTH + 1 {
+		C.take_run(q.queue, q.run, C.RUN_LENGTH)
+		C.release_run(q.run)
+	}
+	C.rd_kafka_queue_destroy(q.queue)
+}
 
 // Take appends the given number of records at most, and no more than 1,023, that are fetched already, without waiting. Notices are
-// the other events that Poll would have returned, apart from errors of connections.
+// the partition's end and its errors.
 func (q *Queue) Take(records []stream.Record, most int) (_ []stream.Record, notices []ck.Event) {
 	C.take_run(q.queue, q.run, C.size_t(min(max(most, 1), C.RUN_LENGTH)))
 	defer C.release_run(q.run)
@@ -59,15 +68,7 @@ func (q *Queue) Take(records []stream.Record, most int) (_ []stream.Record, noti
 func (q *Queue) record(i int) stream.Record {
 	message := q.run.messages[i]
 	r := stream.Record{Topic: q.topic, Partition: q.partition, Offset: int64(message.offset), TimeMs: int64(q.run.times_ms[i])}
-	// Each record has memory of its own, so that keeping one does not keep its batch.
-	key, value := view(message.key, message.key_size), view(message.value, message.value_size)
-	both := append(append(make([]byte, 0, len(key)+len(value)), key...), value...)
-	if key != nil {
-		r.Key = both[:len(key):len(key)]
-	}
-	if value != nil {
-		r.Value = both[len(key):]
-	}
+	r.SetCopy(view(message.key, message.key_size), view(message.value, message.value_size))
 	for n := range q.run.header_counts[i] {
 		header := C.header_at(q.run.headers[i], n)
 		r.Headers = append(r.Headers, stream.Header{Key: C.GoString(header.name), Value: bytes.Clone(view(header.value, header.size))})

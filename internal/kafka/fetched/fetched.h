@@ -3,7 +3,9 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
+typedef struct rd_kafka_s rd_kafka_t;
 typedef struct rd_kafka_queue_s rd_kafka_queue_t;
 typedef struct rd_kafka_headers_s rd_kafka_headers_t;
 
@@ -20,12 +22,24 @@ typedef struct {
 
 ptrdiff_t rd_kafka_consume_batch_queue(rd_kafka_queue_t *queue, int timeout_ms, rd_kafka_message_t **messages, size_t most);
 size_t rd_kafka_queue_length(rd_kafka_queue_t *queue);
-void rd_kafka_queue_yield(rd_kafka_queue_t *queue);
+rd_kafka_queue_t *rd_kafka_queue_get_partition(rd_kafka_t *client, const char *topic, int32_t partition);
+void rd_kafka_queue_forward(rd_kafka_queue_t *from, rd_kafka_queue_t *to);
+void rd_kafka_queue_cb_event_enable(rd_kafka_queue_t *queue, void (*callback)(rd_kafka_t *client, void *opaque), void *opaque);
+void rd_kafka_queue_destroy(rd_kafka_queue_t *queue);
 int64_t rd_kafka_message_timestamp(const rd_kafka_message_t *message, int *kind);
 int rd_kafka_message_headers(const rd_kafka_message_t *message, rd_kafka_headers_t **headers);
 void rd_kafka_message_destroy(rd_kafka_message_t *message);
 size_t rd_kafka_header_cnt(const rd_kafka_headers_t *headers);
 int rd_kafka_header_get_all(const rd_kafka_headers_t *headers, size_t index, const char **name, const void **value, size_t *size);
+
+void rekapQueueFilled(uintptr_t handle);
+
+static inline void queue_filled(rd_kafka_t *client, void *handle) { rekapQueueFilled((uintptr_t)handle); }
+
+// A handle of zero ends the calls. None is under way once this returns.
+static inline void call_when_filled(rd_kafka_queue_t *queue, uintptr_t handle) {
+  rd_kafka_queue_cb_event_enable(queue, handle ? queue_filled : NULL, (void *)handle);
+}
 
 enum { RUN_LENGTH = 1023 };
 

@@ -46,7 +46,7 @@ func (Changelog) Prepare(ctx context.Context, config *Config, topology Topology)
 	}
 	// If the setting is unreadable, zero makes every catch-up a rebuild, which is safe.
 	tombstoneMs, _ := strconv.ParseInt(actual["delete.retention.ms"], 10, 64)
-	return &changelogs{config: config, topic: topic, topology: topology, lead: topology.Inputs[0].Topic, tombstoneMs: tombstoneMs}, nil
+	return &changelogs{config: config, topic: topic, topology: topology, lead: topology.Lead(), tombstoneMs: tombstoneMs}, nil
 }
 
 // StateID implements Journals.

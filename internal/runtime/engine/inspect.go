@@ -27,36 +27,41 @@ type Inspector interface {
 	State(ctx context.Context, partition int32, apply func(piece []state.Change) error) error
 }
 
-// Processed returns, for each task, the stretches of its sources that it has committed and that are still there.
+// Processed returns the stretches of the inputs that the tasks have stepped and that are still there, in the groups
+// that are merged by time: one for each task or, with an ordered shuffle, one for the whole job.
 func (t Topology) Processed(ctx context.Context, cluster *kafka.Cluster, checkpoints []task.Checkpoint) ([][]task.Source, error) {
 	extents, err := t.extents(ctx, cluster)
 	if err != nil {
 		return nil, err
 	}
-	processed := make([][]task.Source, len(checkpoints))
+	var processed [][]task.Source
 	for number := range checkpoints {
-		processed[number] = t.sources(int32(number), extents)
-		for i, source := range processed[number] {
-			processed[number][i].End = checkpoints[number].Place(source).In(source.Extent)
+		sources := t.sources(int32(number), extents[:len(t.origins())])
+		for i, source := range sources {
+			sources[i].End = task.Stepped(checkpoints, number, source).In(source.Extent)
 		}
+		processed = append(processed, sources)
 	}
-	return processed, nil
+	if t.Owners == 0 {
+		return processed, nil
+	}
+	all, winner := slices.Concat(processed...), t.shuffle().WinsTies
+	slices.SortStableFunc(all, func(a, b task.Source) int { return cmp.Compare(uint(a.Input-winner), uint(b.Input-winner)) })
+	return [][]task.Source{all}, nil
 }
 
-// Unprocessed returns what a job's tasks have yet to commit of each partition that they read, by their checkpoints.
+// Unprocessed returns what a job's tasks have yet to step of each partition that they read, by their checkpoints.
 func Unprocessed(ctx context.Context, config *Config) (waiting []stream.Extent, _ error) {
-	inspector := config.Journals.Inspect(config)
-	for partition := int32(0); ; partition++ {
-		checkpoint, err := inspector.Checkpoint(ctx, partition)
-		switch {
-		case err != nil:
-			return nil, err
-		case checkpoint.Logic == nil && partition == 0:
-			return nil, fmt.Errorf("job %s has no state; start it, or check its name", config.Group)
-		case checkpoint.Logic == nil:
-			return waiting, nil
+	checkpoints, err := allCheckpoints(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	for number, checkpoint := range checkpoints {
+		places := checkpoint.Places
+		if checkpoint.Shuffle != nil {
+			places = places[:len(places)-1]
 		}
-		for _, place := range checkpoint.Places {
+		for _, place := range places {
 			topic, err := config.Kafka.Describe(ctx, place.Topic)
 			if err != nil {
 				return nil, err
@@ -65,8 +70,24 @@ func Unprocessed(ctx context.Context, config *Config) (waiting []stream.Extent, 
 			if err != nil {
 				return nil, err
 			}
-			extent.Start = place.In(extent)
+			extent.Start = task.Stepped(checkpoints, number, task.Source{Input: place.Input, Extent: extent}).In(extent)
 			waiting = append(waiting, extent)
+		}
+	}
+	return waiting, nil
+}
+
+func allCheckpoints(ctx context.Context, config *Config) (checkpoints []task.Checkpoint, _ error) {
+	for inspector := config.Journals.Inspect(config); ; {
+		switch checkpoint, err := inspector.Checkpoint(ctx, int32(len(checkpoints))); {
+		case err != nil:
+			return nil, err
+		case checkpoint.Logic != nil:
+			checkpoints = append(checkpoints, checkpoint)
+		case checkpoints == nil:
+			return nil, fmt.Errorf("job %s has no state; start it, or check its name", config.Group)
+		default:
+			return checkpoints, nil
 		}
 	}
 }

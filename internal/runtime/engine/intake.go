@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
 )
@@ -13,6 +14,8 @@ const (
 	// The inputs' ends are asked for at most this often, and one answer serves every batch that came before it.
 	endsInterval = 50 * time.Millisecond
 	endsTimeout  = 2 * time.Second
+	// An idle task behind an ordered shuffle asks too, to learn of records that another has yet to send.
+	idleEndsInterval = 500 * time.Millisecond
 )
 
 // intake hands a feed's batches to a task.
@@ -24,17 +27,24 @@ type intake struct {
 	*Feed
 	topology Topology
 	places   []task.Place
-	// expect is the task's Expect.
-	expect func(source int, end int64)
+	task     expecter
 
 	held    []*stream.Batch
 	ends    []int64
 	askedAt time.Time
 }
 
-func newIntake(ctx context.Context, config *Config, topology Topology, places []task.Place, expect func(int, int64)) *intake {
+// expecter is a task of any type.
+type expecter interface {
+	Places() []task.Place
+	Expect(source int, end int64)
+	ExpectOrigins(ends shuffle.Offsets)
+}
+
+func newIntake(ctx context.Context, config *Config, topology Topology, t expecter) *intake {
+	places := t.Places()
 	in := &intake{
-		Feed: NewFeed(ctx, config.Kafka, config.Group), topology: topology, places: places, expect: expect,
+		Feed: NewFeed(ctx, config.Kafka, config.Group), topology: topology, places: places, task: t,
 		held: make([]*stream.Batch, len(places)), ends: make([]int64, len(places)),
 	}
 	for _, place := range places {
@@ -45,7 +55,7 @@ func newIntake(ctx context.Context, config *Config, topology Topology, places []
 
 // take returns a source's next batch if the task may have it.
 func (in *intake) take(source int) (stream.Batch, bool) {
-	if in.topology.Unordered {
+	if in.topology.Unordered || in.topology.Inputs[in.places[source].Input].Shuffle {
 		return in.Take(source)
 	}
 	if in.held[source] == nil {
@@ -76,20 +86,33 @@ func (in *intake) askForEnds() {
 	defer func() { in.askedAt = time.Now() }()
 	ctx, cancel := context.WithTimeout(in.ctx, endsTimeout)
 	defer cancel()
-	ends := make([]map[int32]int64, len(in.topology.Inputs))
-	for i, input := range in.topology.Inputs {
-		var err error
-		if ends[i], err = in.kafka.Ends(ctx, input.Name, in.partitionsOf(i)...); err != nil {
+	origins := in.topology.origins()
+	ends := make(shuffle.Offsets, len(origins))
+	for i, input := range origins {
+		some, err := in.kafka.Ends(ctx, input.Name, in.partitionsToAsk(i)...)
+		if err != nil {
 			return
+		}
+		ends[i] = make([]int64, input.Partitions)
+		for partition, end := range some {
+			ends[i][partition] = end
 		}
 	}
 	for source, place := range in.places {
-		in.ends[source] = ends[place.Input][place.Partition]
-		in.expect(source, in.ends[source])
+		if place.Input < len(origins) {
+			in.ends[source] = ends[place.Input][place.Partition]
+			in.task.Expect(source, in.ends[source])
+		}
+	}
+	if in.topology.Owners > 0 {
+		in.task.ExpectOrigins(ends)
 	}
 }
 
-func (in *intake) partitionsOf(input int) (partitions []int32) {
+func (in *intake) partitionsToAsk(input int) (partitions []int32) {
+	if in.topology.Owners > 0 {
+		return in.topology.Inputs[input].PartitionNumbers()
+	}
 	for _, place := range in.places {
 		if place.Input == input {
 			partitions = append(partitions, place.Partition)
@@ -100,6 +123,10 @@ func (in *intake) partitionsOf(input int) (partitions []int32) {
 
 // wait returns when take may have a batch, at the deadline, or when the feed has stopped.
 func (in *intake) wait(deadline time.Time) {
+	if in.topology.Owners > 0 && time.Since(in.askedAt) >= idleEndsInterval {
+		in.askForEnds()
+		return
+	}
 	mayAskAt := in.askedAt.Add(endsInterval)
 	if mayAskAt.Before(deadline) && slices.ContainsFunc(in.held, func(batch *stream.Batch) bool { return batch != nil }) {
 		deadline = mayAskAt

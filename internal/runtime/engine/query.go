@@ -153,40 +153,55 @@ func (e *Engine) reached(ctx context.Context, sequences map[int32]int64) error {
 	return nil
 }
 
-// Query runs pure code against one commit of a task's state. Whenever the code
-// returns stream.ErrMiss, all that it has asked for is read afresh, in one go.
+// Query runs pure code against one commit of a task's state. When the code needs a key
+// that was not read, all that it has asked for is read afresh in one go, and it starts again.
 func (e *Engine) Query(ctx context.Context, partition int32, query func(saved []byte, state stream.View) error) error {
 	const maxRounds = 200
-	view := new(queryView)
+	view := &queryView{positions: map[string]int{}}
 	for range maxRounds {
 		checkpoint, values, err := e.Read(ctx, partition, view.keys...)
 		if err != nil {
 			return err
 		}
 		view.values = values
-		if err := query(checkpoint.Logic, view); !errors.Is(err, stream.ErrMiss) {
+		if err := view.run(checkpoint.Logic, query); !errors.Is(err, errUnread) {
 			return err
 		}
 	}
 	return errors.New("the state changes faster than it can be read; try again")
 }
 
+var errUnread = errors.New("the key was not read")
+
 type queryView struct {
-	keys []string
+	keys      []string
+	positions map[string]int
 	// values are those of the keys that were known at the last read.
 	values [][]byte
 }
 
-func (v *queryView) Get(key []byte, decode stream.Decoder) (stream.Value, error) {
-	switch i := slices.Index(v.keys, string(key)); {
-	case i < 0:
-		v.keys = append(v.keys, string(key))
-		return nil, stream.ErrMiss
-	case i >= len(v.values):
-		return nil, stream.ErrMiss
-	case v.values[i] == nil:
-		return nil, nil
-	default:
-		return decode(v.keys[i], v.values[i])
+func (v *queryView) run(saved []byte, query func([]byte, stream.View) error) (err error) {
+	defer stream.Recover(&err)
+	return query(saved, v)
+}
+
+func (v *queryView) Peek(key []byte, decode stream.Decoder) stream.Value {
+	i, known := v.positions[string(key)]
+	if !known {
+		v.positions[string(key)], v.keys = len(v.keys), append(v.keys, string(key))
 	}
+	if !known || i >= len(v.values) || v.values[i] == nil {
+		return nil
+	}
+	value, err := decode(v.keys[i], v.values[i])
+	stream.Abort(err)
+	return value
+}
+
+func (v *queryView) Get(key []byte, decode stream.Decoder) stream.Value {
+	value := v.Peek(key, decode)
+	if v.positions[string(key)] >= len(v.values) {
+		stream.Abort(errUnread)
+	}
+	return value
 }

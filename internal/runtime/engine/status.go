@@ -34,7 +34,7 @@ func (e *Engine) Progress(ctx context.Context, checkpoints []task.Checkpoint) ([
 		return nil, err
 	}
 	// The job learns of new partitions only after a moment, but whoever waits for it must count them now.
-	present := Topology{Inputs: slices.Clone(l.Inputs)}
+	present := Topology{Inputs: slices.Clone(l.origins()), Owners: l.Owners}
 	for i, input := range present.Inputs {
 		if present.Inputs[i].Topic, err = e.config.Kafka.Describe(ctx, input.Name); err != nil {
 			return nil, err
@@ -49,8 +49,8 @@ func (e *Engine) Progress(ctx context.Context, checkpoints []task.Checkpoint) ([
 		for _, extent := range extents[input] {
 			var readers []stream.Progress
 			for number := range checkpoints {
-				if l.Inputs[input].Whole || int32(number) == extent.Partition {
-					readers = append(readers, checkpoints[number].Place(task.Source{Input: input, Extent: extent}).ProgressIn(extent))
+				if present.reads(int32(number), input, extent.Partition) {
+					readers = append(readers, task.Stepped(checkpoints, number, task.Source{Input: input, Extent: extent}).ProgressIn(extent))
 				}
 			}
 			if readers == nil { // its task is newer than the checkpoints

@@ -1,15 +1,17 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
 )
 
-// Topology is a job's topics. The first input decides the tasks.
+// Topology is a job's topics.
 type Topology struct {
 	Inputs  []Input
 	Outputs []kafka.Topic
@@ -17,30 +19,79 @@ type Topology struct {
 	Results kafka.Topic
 	// Unordered means that no result depends on which of two records, appended to different inputs at nearly the same time, comes first.
 	Unordered bool
+	// Owners is the number of tasks of a job that has a shuffle and is not Unordered. Any other has one for each partition of its first input.
+	Owners int32
 }
 
-// Input is a topic of which each task reads the partition with its own number, if there is one.
+// Input is a topic whose partitions are dealt out to the tasks in turn.
 type Input struct {
 	kafka.Topic
 	// Whole makes each task read every partition instead.
 	Whole bool
 	// WinsTies puts its records before those of other inputs with the same time.
 	WinsTies bool
+	// Shuffle marks the topic through which the tasks forward records. It is the last input, and one of the outputs.
+	Shuffle bool
 }
 
-// Tasks is one for each partition of the first input, or just one if that is read whole.
-func (t Topology) Tasks() int32 {
-	if t.Inputs[0].Whole {
-		return 1
+// Tasks is how many the job has.
+func (t Topology) Tasks() int32 { return cmp.Or(t.Owners, t.Inputs[0].Partitions) }
+
+// Lead is the input that has a partition for each task. The group shares those out.
+func (t Topology) Lead() kafka.Topic {
+	if t.Owners > 0 {
+		return t.Inputs[len(t.Inputs)-1].Topic
 	}
-	return t.Inputs[0].Partitions
+	return t.Inputs[0].Topic
 }
 
-func (t Topology) topics() (topics []kafka.Topic) {
+// topics starts with the lead.
+func (t Topology) topics() []kafka.Topic {
+	topics := []kafka.Topic{t.Lead()}
 	for _, input := range t.Inputs {
 		topics = append(topics, input.Topic)
 	}
 	return append(topics, t.Outputs...)
+}
+
+// origins are the inputs that the task merges by time: all but the topic of an ordered shuffle.
+func (t Topology) origins() []Input {
+	if t.Owners > 0 {
+		return t.Inputs[:len(t.Inputs)-1]
+	}
+	return t.Inputs
+}
+
+// shuffle returns nil for a job without one.
+func (t Topology) shuffle() *shuffle.Config {
+	last := len(t.Inputs) - 1
+	if !t.Inputs[last].Shuffle {
+		return nil
+	}
+	config := &shuffle.Config{Topic: t.Inputs[last].Name, Tasks: t.Owners}
+	for i, input := range t.Inputs[:last] {
+		if config.Origins = append(config.Origins, input.Name); input.WinsTies {
+			config.WinsTies = i
+		}
+	}
+	return config
+}
+
+func (t Topology) reads(taskNumber int32, input int, partition int32) bool {
+	in := &t.Inputs[input]
+	return in.Whole || partition == taskNumber || !in.Shuffle && partition%t.Tasks() == taskNumber
+}
+
+// PartitionsPerTask is the most that one task reads.
+func (t Topology) PartitionsPerTask() (count int) {
+	for i, input := range t.origins() {
+		for partition := range input.Partitions {
+			if t.reads(0, i, partition) {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 // extents returns every partition of each input.
@@ -59,9 +110,9 @@ func (t Topology) sources(taskNumber int32, extents [][]stream.Extent) []task.So
 	var first, rest []task.Source
 	for i := range extents {
 		for _, extent := range extents[i] {
-			switch input := t.Inputs[i]; {
-			case !input.Whole && extent.Partition != taskNumber:
-			case input.WinsTies:
+			switch {
+			case !t.reads(taskNumber, i, extent.Partition):
+			case t.Inputs[i].WinsTies:
 				first = append(first, task.Source{Input: i, Extent: extent})
 			default:
 				rest = append(rest, task.Source{Input: i, Extent: extent})

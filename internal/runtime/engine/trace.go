@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"log/slog"
+	"math"
 	"strconv"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/rekap/rekap/internal/runtime/state"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
 	"github.com/rekap/rekap/internal/telemetry"
 )
@@ -27,8 +29,23 @@ type tracedJournal struct {
 	log       *slog.Logger
 }
 
+// Records that come out of an ordered shuffle count as a source of their own. They are stepped at once.
+const arrivalsSource = -1
+
+func (j *tracedJournal) noteArrival(r *stream.Record) {
+	if len(r.Headers) > 0 {
+		j.traces.Note(arrivalsSource, []stream.Record{*r})
+	}
+}
+
 func (j *tracedJournal) Commit(ctx context.Context, c *task.Commit) (state.Stamp, error) {
-	ctx, work := j.traces.Start(ctx, "commit "+j.group, func(source int) int64 { return c.Places[source].Offset },
+	end := func(source int) int64 {
+		if source == arrivalsSource {
+			return math.MaxInt64
+		}
+		return c.Places[source].Offset
+	}
+	ctx, work := j.traces.Start(ctx, "commit "+j.group, end,
 		semconv.MessagingSystemNameKafka, semconv.MessagingConsumerGroupName(j.group),
 		semconv.MessagingDestinationPartitionID(strconv.Itoa(int(j.partition))), attribute.Int("rekap.outputs", len(c.Outputs)))
 	work.Mark(c.Outputs)

@@ -5,14 +5,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
 )
 
 // A task that is never idle counts as recovered once it has worked this long, which takes several commits.
 const recoveryTime = 3 * time.Second
 
-func openTask[T any](ctx context.Context, config *Config, job Job[T], journal task.Journal, lease Lease) (*task.Task[T], error) {
-	logic := job.NewLogic(lease.Partition)
+func openTask[T any](ctx context.Context, config *Config, job Job[T], logic stream.Logic[T], journal task.Journal, lease Lease) (*task.Task[T], error) {
 	t, err := task.Open(ctx, task.Config{
 		Partition: lease.Partition,
 		Journal:   journal,
@@ -21,6 +21,7 @@ func openTask[T any](ctx context.Context, config *Config, job Job[T], journal ta
 			extents, err := job.extents(ctx, config.Kafka)
 			return job.sources(lease.Partition, extents), err
 		},
+		Shuffle:        job.shuffle(),
 		Results:        job.Results.Name,
 		CommitInterval: config.CommitInterval,
 		CacheBytes:     config.CacheBytes,
@@ -42,12 +43,13 @@ type worker[T any] struct {
 
 func runTask[T any](ctx context.Context, config *Config, job Job[T], journal task.Journal, lease Lease) error {
 	traced := &tracedJournal{Journal: journal, group: config.Group, partition: lease.Partition, log: lease.Log}
-	t, err := openTask(ctx, config, job, traced, lease)
+	t, err := openTask(ctx, config, job, job.NewLogic(lease.Partition), traced, lease)
 	if err != nil {
 		return err
 	}
-	w := worker[T]{task: t, intake: newIntake(ctx, config, job.Topology, t.Places(), t.Expect), traced: traced}
+	w := worker[T]{task: t, intake: newIntake(ctx, config, job.Topology, t), traced: traced}
 	defer w.intake.Close()
+	t.Arrived = traced.noteArrival
 	lease.Ready()
 
 	// A stop lets the commit under way finish, and adds a last one.

@@ -70,7 +70,11 @@ func (r *Record) ForwardedOrigin() (Origin, bool) {
 // Forward copies a record to another topic, with its origin in headers. The copy
 // is stamped with the present, because retention follows record timestamps and
 // could delete an old one before it is read.
-func Forward(r *Record, origin Origin, topic string, partition int32) Record {
+func Forward(r *Record, topic string, partition int32) Record {
+	return withOrigin(r, r.Origin(), topic, partition)
+}
+
+func withOrigin(r *Record, origin Origin, topic string, partition int32) Record {
 	headers := make([]Header, 0, len(r.Headers)+8)
 	for _, h := range r.Headers {
 		if !strings.HasPrefix(h.Key, "rekap-") || h.Key == HeaderHeldBack {
@@ -96,7 +100,7 @@ func SetAside(r *Record, origin Origin, topic, reason, detail string) Record {
 		out.Headers = append(out.Headers, Header{HeaderTruncated, strconv.AppendInt(nil, int64(size), 10)})
 		return out
 	}
-	out := Forward(r, origin, topic, ByKey)
+	out := withOrigin(r, origin, topic, ByKey)
 	out.Headers = append(out.Headers, Header{HeaderReason, []byte(reason)}, Header{HeaderDetail, []byte(detail)})
 	return out
 }

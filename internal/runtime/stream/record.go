@@ -11,10 +11,15 @@ const ByKey int32 = -1
 // MaxClockLeadMs is how far a record timestamp may be ahead of the wall clock and still be believed.
 const MaxClockLeadMs = 60 * 60 * 1000
 
+// MaxForwardBytes is the size of the largest record that Tx.Forward takes.
+const MaxForwardBytes = 3 << 20
+
 // Record is a Kafka record. Its bytes are never changed once it is made.
 type Record struct {
 	Topic     string
 	Partition int32
+	// Forwarded means that an input has come through the shuffle. Its other fields are those that it had at its origin.
+	Forwarded bool
 	Offset    int64
 	// TimeMs is the record timestamp: negative if an input has none, zero to stamp an output with the present.
 	TimeMs     int64
@@ -26,6 +31,17 @@ type Record struct {
 type Header struct {
 	Key   string
 	Value []byte
+}
+
+// SetCopy gives the record a key and a value in memory of its own, so that keeping them does not keep a whole batch.
+func (r *Record) SetCopy(key, value []byte) {
+	both := append(append(make([]byte, 0, len(key)+len(value)), key...), value...)
+	if r.Key, r.Value = nil, nil; key != nil {
+		r.Key = both[:len(key):len(key)]
+	}
+	if value != nil {
+		r.Value = both[len(key):]
+	}
 }
 
 // Text returns the value as a string that shares its memory.

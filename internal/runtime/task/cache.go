@@ -15,8 +15,7 @@ const (
 	firstRoomBytes = 2 << 20
 )
 
-// cache is the stream.Tx that logic sees: a bounded part of the state, and the
-// effects that wait for the next commit.
+// cache is a bounded part of the state, and the effects that wait for the next commit.
 type cache struct {
 	entries index
 	// all repeats the entries in an order that does not vary, so that a seeded run does not either.
@@ -28,7 +27,7 @@ type cache struct {
 	// round counts batches. It is the clock by which entries age.
 	round int
 
-	// missing are the entries that Get was asked for and that need a fetch.
+	// missing are the entries that were asked for and need a fetch.
 	missing []*entry
 
 	dirty        []*entry
@@ -42,11 +41,13 @@ type cache struct {
 
 // An entry that is fetched and has neither raw nor value is known to be absent.
 type entry struct {
-	key     string
-	hash    uint64
-	raw     []byte
-	value   stream.Value
-	bytes   int
+	key   string
+	hash  uint64
+	raw   []byte
+	value stream.Value
+	bytes int
+	// pending is the entry's share of pendingBytes.
+	pending int
 	usedIn  int
 	fetched bool
 	dirty   bool
@@ -64,34 +65,39 @@ func (c *cache) entry(key []byte) (e *entry, isNew bool) {
 	return e, isNew
 }
 
-func (c *cache) Get(key []byte, decode stream.Decoder) (stream.Value, error) {
+// want returns a key's entry, which the next fetch fills if it is new.
+func (c *cache) want(key []byte) *entry {
 	e, isNew := c.entry(key)
 	if isNew {
 		c.missing = append(c.missing, e)
 	}
-	if !e.fetched {
-		return nil, stream.ErrMiss
-	}
+	return e
+}
+
+func (c *cache) Peek(key []byte, decode stream.Decoder) stream.Value {
+	return c.valueOf(c.want(key), decode)
+}
+
+func (c *cache) valueOf(e *entry, decode stream.Decoder) stream.Value {
 	if e.raw != nil {
 		value, err := decode(e.key, e.raw)
 		if err != nil {
-			return nil, stream.Fatalf("the state under key %q is damaged (%w); "+
-				"empty the working copy, and it is rebuilt from the changelog", e.key, err)
+			stream.Abort(stream.Damaged("under key %q is damaged (%w)", e.key, err))
 		}
 		e.raw, e.value = nil, value
 	}
 	c.measure(e) // a value can grow without a Put, by building an index
-	return e.value, nil
+	return e.value
 }
 
 func (c *cache) Put(key []byte, v stream.Value) {
 	e, _ := c.entry(key)
 	e.raw, e.value, e.fetched = nil, v, true
-	encoded := c.measure(e)
+	pending := len(key) + c.measure(e)
+	c.pendingBytes, e.pending = c.pendingBytes+pending-e.pending, pending
 	if !e.dirty {
 		e.dirty = true
 		c.dirty = append(c.dirty, e)
-		c.pendingBytes += len(key) + encoded
 	}
 }
 
@@ -158,7 +164,7 @@ func (c *cache) drain() (changes []state.Change, outputs []stream.Record) {
 	buf := make([]byte, 0, size)
 	for i, e := range c.dirty {
 		changes[i] = state.Change{Key: e.key, Replaces: e.stored}
-		e.dirty, e.stored = false, true
+		e.dirty, e.stored, e.pending = false, true, 0
 		if e.value != nil {
 			start := len(buf)
 			buf = e.value.Encode(buf)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
@@ -26,6 +27,8 @@ type Checkpoint struct {
 	Notices  []Notice `json:"notices,omitempty"`
 	// Results is the topic that the job owns.
 	Results string `json:"results,omitempty"`
+	// Shuffle is set if the job has an ordered one. Its topic has the last of the Places.
+	Shuffle *shuffle.State `json:"shuffle,omitempty"`
 	// Logic is what the logic's Flush returned.
 	Logic json.RawMessage `json:"logic"`
 }
@@ -122,6 +125,7 @@ func (t *Task[T]) resume(ctx context.Context) error {
 		return err
 	}
 	t.inputs = make([]input[T], len(sources))
+	var loss string
 	for i, source := range sources {
 		was, extent := saved.Place(source), source.Extent
 		position := was.Position
@@ -131,12 +135,14 @@ func (t *Task[T]) resume(ctx context.Context) error {
 		if position.Topic == "" && extent.Start > 0 {
 			t.Log.Warn("there is no state, and the input no longer has its first records", "topic", extent.Topic, "starts_at", extent.Start)
 		}
-		position, loss := position.Resume(extent)
-		if loss != "" {
+		if position, loss = position.Resume(extent); loss != "" {
 			t.Notify(loss)
 		}
 		place := Place{Input: source.Input, Partition: source.Partition, Position: position, Unfinished: was.Unfinished && loss == ""}
 		t.inputs[i] = input[T]{place: place, next: position.Offset, atEnd: position.Offset == extent.End}
+	}
+	if t.Shuffle.Ordered() {
+		return t.openExchange(saved.Shuffle, loss != "")
 	}
 	return nil
 }
@@ -150,8 +156,12 @@ func (t *Task[T]) Notify(text string) {
 func (t *Task[T]) encodeCheckpoint(c *Commit, logic []byte) ([]byte, error) {
 	t.notices = t.notices[max(0, len(t.notices)-maxNotices):]
 	format := t.logic.Format()
-	return json.Marshal(Checkpoint{
+	checkpoint := Checkpoint{
 		Kind: format.Kind, Version: format.Version, Journal: t.stamp.Journal, Sequence: c.Sequence,
 		Places: c.Places, Notices: t.notices, Results: t.Results, Logic: logic,
-	})
+	}
+	if t.arrivals != nil {
+		checkpoint.Shuffle = t.arrivals.State()
+	}
+	return json.Marshal(checkpoint)
 }

@@ -3,6 +3,7 @@ package task
 import (
 	"time"
 
+	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
@@ -37,10 +38,19 @@ func (in *input[T]) pop() {
 }
 
 // Wants reports whether the task is ready for the next batch of a source.
-func (t *Task[T]) Wants(source int) bool { return t.inputs[source].empty() }
+func (t *Task[T]) Wants(source int) bool {
+	if source == len(t.inputs) {
+		return !t.arrivals.Ready()
+	}
+	return t.inputs[source].empty()
+}
 
-// Offer hands over the next batch of a source that the task Wants.
+// Offer hands over the next batch of a source that the task Wants. It may change the batch.
 func (t *Task[T]) Offer(source int, batch stream.Batch) {
+	if source == len(t.inputs) {
+		t.offerBlocks(batch)
+		return
+	}
 	in := &t.inputs[source]
 	if cap(in.queue) < len(batch.Records) {
 		in.queue = make([]item[T], len(batch.Records))
@@ -51,6 +61,9 @@ func (t *Task[T]) Offer(source int, batch stream.Batch) {
 	for i := range batch.Records {
 		it := &in.queue[i]
 		it.offset = batch.Records[i].Offset
+		if t.Shuffle != nil && in.place.Input == t.Shuffle.Input() {
+			shuffle.Restore(&batch.Records[i])
+		}
 		it.timeMs = t.logic.Decode(in.place.Input, &batch.Records[i], now, &it.decoded)
 	}
 	if !in.empty() {
@@ -68,11 +81,16 @@ func (t *Task[T]) Expect(source int, end int64) { t.inputs[source].end = end }
 func (t *Task[T]) Idle() bool { return !t.behind() && !t.Runnable() && !t.uncommitted() }
 
 // Runnable reports whether Advance has a record to work on.
-func (t *Task[T]) Runnable() bool { return t.oldest() != nil }
+func (t *Task[T]) Runnable() bool {
+	return t.oldest() != nil || t.arrivals != nil && t.arrivals.Ready()
+}
 
 // oldest returns the input whose next record is the oldest; the first one wins a
 // tie. It returns nil while an input has unread records that might be older.
 func (t *Task[T]) oldest() *input[T] {
+	if !t.mayStepOrigins() {
+		return nil
+	}
 	var oldest *input[T]
 	for i := range t.inputs {
 		switch in := &t.inputs[i]; {
@@ -88,11 +106,25 @@ func (t *Task[T]) oldest() *input[T] {
 	return oldest
 }
 
-func (t *Task[T]) quiet() time.Duration {
-	if t.behind() || t.Runnable() {
-		return 0
+// unfinished reports whether a crash has cut a record short that is still to be stepped again.
+func (t *Task[T]) unfinished() bool {
+	for i := range t.inputs {
+		if t.inputs[i].place.Unfinished {
+			return true
+		}
 	}
-	return t.Now().Sub(t.offeredAt)
+	return t.arrivals != nil && t.arrivals.State().Unfinished != nil
+}
+
+func (t *Task[T]) quiet() time.Duration {
+	switch a := t.arrivals; {
+	case t.behind() || t.Runnable(), a != nil && !a.Drained():
+		return 0
+	case a != nil: // since then, another task's origins may have had records that it has not sent
+		return max(0, a.expectedAt.Sub(t.offeredAt))
+	default:
+		return t.Now().Sub(t.offeredAt)
+	}
 }
 
 func (t *Task[T]) behind() bool {
@@ -101,5 +133,15 @@ func (t *Task[T]) behind() bool {
 			return true
 		}
 	}
-	return false
+	return t.arrivals != nil && !t.arrivals.caughtUp()
+}
+
+// hasReadAll reports whether the merge has stepped all that its sources hold.
+func (t *Task[T]) hasReadAll() bool {
+	for i := range t.inputs {
+		if in := &t.inputs[i]; !in.caughtUp() || !in.empty() {
+			return false
+		}
+	}
+	return true
 }

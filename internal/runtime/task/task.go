@@ -6,12 +6,13 @@
 package task
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"time"
 
+	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/runtime/stream"
 )
@@ -20,12 +21,10 @@ const (
 	// While a task is behind, it commits this many times less often.
 	behindFactor = 10
 	// A commit is made early once it holds this much.
-	maxCommitBytes   = 8 << 20
-	maxCommitRecords = 50_000
+	maxCommitBytes     = 8 << 20
+	usualCommitRecords = 50_000
 	// An idle task checks the stamp this often, to notice a store that was emptied.
 	verifyInterval = time.Second
-	// Prefetch follows this many keys that depend on one another.
-	prefetchRounds = 3
 )
 
 // Config is a task's view of the world.
@@ -35,12 +34,18 @@ type Config struct {
 	Store     state.Store
 	// Sources says what the task reads, and what each holds now. In a tie, the earlier source goes first.
 	Sources func(context.Context) ([]Source, error)
+	// Shuffle is set if the logic forwards records. The task's partition of its topic, if there is one, is the last source.
+	Shuffle *shuffle.Config
+	// Arrived, if set, is told of each record that comes out of an ordered shuffle.
+	Arrived func(*stream.Record)
 	// Results is the topic that the job owns. The checkpoint records it.
 	Results        string
 	CommitInterval time.Duration
-	CacheBytes     int
-	Now            func() time.Time
-	Log            *slog.Logger
+	// CommitRecords, if set, replaces the usual bound on a commit's changes and outputs.
+	CommitRecords int
+	CacheBytes    int
+	Now           func() time.Time
+	Log           *slog.Logger
 }
 
 // Task is the owner of one partition's state.
@@ -48,27 +53,37 @@ type Task[T any] struct {
 	Config
 	logic  stream.Logic[T]
 	inputs []input[T]
-	cache  cache
+	// arrivals is nil without an ordered shuffle.
+	arrivals *arrivals[T]
+	cache    cache
 
 	stamp    state.Stamp
 	sequence int64
 	notices  []Notice
 
 	// moved is set while a position is not committed.
-	moved                              bool
+	moved bool
+	// cold is set while records need state that is not cached. Only then is prefetching worth its time.
+	cold                               bool
 	committedAt, verifiedAt, offeredAt time.Time
 }
 
 // Open claims the journal and restores the store. Its first commit records the
 // settings, and proves that the task is still the owner.
-func Open[T any](ctx context.Context, config Config, logic stream.Logic[T]) (*Task[T], error) {
-	t := &Task[T]{Config: config, logic: logic, offeredAt: config.Now(), cache: cache{entries: newIndex(), room: firstRoomBytes}}
+func Open[T any](ctx context.Context, config Config, logic stream.Logic[T]) (_ *Task[T], err error) {
+	defer stream.Recover(&err)
+	config.CommitRecords = cmp.Or(config.CommitRecords, usualCommitRecords)
+	if config.Arrived == nil {
+		config.Arrived = func(*stream.Record) {}
+	}
+	t := &Task[T]{Config: config, logic: logic, offeredAt: config.Now(), cold: true, cache: cache{entries: newIndex(), room: firstRoomBytes}}
 	if err := t.restore(ctx); err != nil {
 		return nil, fmt.Errorf("restoring state: %w", err)
 	}
 	if err := t.resume(ctx); err != nil {
 		return nil, err
 	}
+	logic.Open(t.newTx(ctx))
 	if err := t.commit(ctx); err != nil {
 		return nil, err
 	}
@@ -81,23 +96,23 @@ func (t *Task[T]) Places() []Place {
 	for i := range t.inputs {
 		places[i] = t.inputs[i].place
 	}
+	if a := t.arrivals; a != nil {
+		places = append(places, a.place)
+		places[len(t.inputs)].Offset = a.Held(a.next)
+	}
 	return places
 }
 
 // Advance steps records until an input needs its next batch, and commits when that is due.
-func (t *Task[T]) Advance(ctx context.Context) error {
-	t.cache.nowMs = t.Now().UnixMilli()
-	if err := t.stepRecords(ctx); err != nil {
-		return err
+func (t *Task[T]) Advance(ctx context.Context) (err error) {
+	defer stream.Recover(&err)
+	tx := t.newTx(ctx)
+	if t.arrivals != nil {
+		t.stepArrivals(tx)
 	}
-	for {
-		err := t.logic.Expire(&t.cache, t.quiet())
-		if err == nil {
-			break
-		}
-		if err := t.serve(ctx, err); err != nil {
-			return err
-		}
+	t.stepRecords(tx)
+	if !t.unfinished() {
+		t.logic.Expire(tx, t.quiet())
 	}
 	if err := t.trimCache(ctx); err != nil {
 		return err
@@ -108,19 +123,15 @@ func (t *Task[T]) Advance(ctx context.Context) error {
 	if t.uncommitted() {
 		return t.commit(ctx)
 	}
-	_, err := t.read(ctx, nil)
+	_, err = t.read(ctx, nil)
 	return err
 }
 
-// Apply makes a change that no record causes. The change may return ErrMiss or ErrMore.
-func (t *Task[T]) Apply(ctx context.Context, change func(stream.Tx) error) error {
-	t.cache.nowMs = t.Now().UnixMilli()
+// Apply makes a change that no record causes.
+func (t *Task[T]) Apply(ctx context.Context, change func(stream.Tx)) (err error) {
+	defer stream.Recover(&err)
 	t.cache.round++
-	for err := change(&t.cache); err != nil; err = change(&t.cache) {
-		if err := t.serve(ctx, err); err != nil {
-			return err
-		}
-	}
+	change(t.newTx(ctx))
 	t.moved = true
 	return t.trimCache(ctx)
 }
@@ -145,72 +156,45 @@ func (t *Task[T]) Flush(ctx context.Context) error {
 	return t.commit(ctx)
 }
 
-func (t *Task[T]) uncommitted() bool { return t.moved || t.cache.pendingRecords() > 0 }
+func (t *Task[T]) uncommitted() bool {
+	return t.moved || t.cache.pendingRecords() > 0 || t.arrivals != nil && t.arrivals.HasNews(t.hasReadAll())
+}
 
-func (t *Task[T]) stepRecords(ctx context.Context) error {
+func (t *Task[T]) commitIsFull() bool {
+	return t.cache.pendingBytes >= maxCommitBytes || t.cache.pendingRecords() >= t.CommitRecords || t.arrivals != nil && t.arrivals.MustCommit()
+}
+
+func (t *Task[T]) stepRecords(tx *tx[T]) {
 	for in := t.oldest(); in != nil; in = t.oldest() {
-		for {
-			err := t.logic.Step(&in.queue[in.head].decoded, &t.cache)
-			if err == nil {
-				break
-			}
-			in.place.Offset, in.place.Unfinished = in.queue[in.head].offset, true
-			if err := t.serve(ctx, err); err != nil {
-				return err
-			}
+		if t.cold && t.arrivals == nil && in.head >= in.prefetched {
+			t.prefetchInputs(tx)
 		}
+		tx.stepping = in
+		t.logic.Step(&in.queue[in.head].decoded, tx)
+		tx.stepping = nil
 		in.pop()
 		t.moved = true
-		if t.cache.pendingBytes >= maxCommitBytes || t.cache.pendingRecords() >= maxCommitRecords {
-			if err := t.commit(ctx); err != nil {
-				return err
-			}
+		if t.commitIsFull() {
+			stream.Abort(t.commit(tx.ctx))
 		}
 		if in.empty() {
 			break
 		}
 	}
-	return nil
 }
 
-// serve does what the logic asked for before it is called again.
-func (t *Task[T]) serve(ctx context.Context, request error) error {
-	switch {
-	case errors.Is(request, stream.ErrMiss):
-		return t.fetch(ctx)
-	case errors.Is(request, stream.ErrMore):
-		if err := t.commit(ctx); err != nil {
-			return err
-		}
-		err := t.trimCache(ctx)
-		t.cache.round++
-		return err
-	default:
-		return request
-	}
-}
-
-// fetch gets what was missed and, in the same round trips, what the waiting records will need.
-func (t *Task[T]) fetch(ctx context.Context) error {
-	read := func(keys []string) ([][]byte, error) { return t.read(ctx, keys) }
-	for range prefetchRounds {
+func (t *Task[T]) prefetchInputs(tx *tx[T]) {
+	tx.prefetch(func() {
 		for i := range t.inputs {
 			in := &t.inputs[i]
 			for j := max(in.head, in.prefetched); j < len(in.queue); j++ {
 				t.logic.Prefetch(&in.queue[j].decoded, &t.cache)
 			}
 		}
-		if len(t.cache.missing) == 0 {
-			break
-		}
-		if err := t.cache.fetchMissing(read); err != nil {
-			return err
-		}
-	}
+	})
 	for i := range t.inputs {
 		t.inputs[i].prefetched = len(t.inputs[i].queue)
 	}
-	return nil
 }
 
 func (t *Task[T]) trimCache(ctx context.Context) error {
@@ -233,15 +217,21 @@ func (t *Task[T]) trimCache(ctx context.Context) error {
 }
 
 // commit writes to the journal and then to the store. A crash between the two
-// leaves the store behind, which the next owner's replay mends.
-func (t *Task[T]) commit(ctx context.Context) error {
+// leaves the store behind, which the next owner's replay repairs.
+func (t *Task[T]) commit(ctx context.Context) (err error) {
+	defer stream.Recover(&err)
 	now := t.Now()
-	t.cache.nowMs = now.UnixMilli()
-	saved, err := t.logic.Flush(&t.cache)
+	saved, err := t.logic.Flush(t.newTx(ctx))
 	if err != nil {
 		return err
 	}
 	c := &Commit{Sequence: t.sequence + 1, TimeMs: now.UnixMilli(), Places: t.Places()}
+	if a := t.arrivals; a != nil {
+		a.place = c.Places[len(t.inputs)]
+		for _, block := range a.Flush(c.Sequence, t.positions(), t.hasReadAll()) {
+			t.cache.Emit(block)
+		}
+	}
 	checkpoint, err := t.encodeCheckpoint(c, saved)
 	if err != nil {
 		return err

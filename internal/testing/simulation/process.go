@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
@@ -23,6 +24,7 @@ type runner interface {
 	Places() []task.Place
 	Wants(source int) bool
 	Offer(source int, batch stream.Batch)
+	ExpectOrigins(ends shuffle.Offsets)
 	Advance(context.Context) error
 	Flush(context.Context) error
 }
@@ -121,16 +123,21 @@ func (p *process) call(request func() error) error {
 func (p *process) run() error {
 	w, ctx := p.world, context.Background()
 	t, err := w.open(task.Config{
-		Partition: p.partition.number, Journal: &journal{process: p}, Store: &connection{process: p}, Sources: p.sources,
+		Partition: p.partition.number, Journal: &journal{process: p}, Store: &connection{process: p}, Sources: p.sources, Shuffle: w.shuffle,
 		CommitInterval: pick(w.random, []time.Duration{0, 100 * time.Millisecond, time.Second}),
-		CacheBytes:     pick(w.random, []int{0, 2 << 10, 16 << 10, 64 << 20}),
-		Now:            w.clock, Log: slog.New(slog.DiscardHandler),
+		// Small commits let crashes cut records short.
+		CommitRecords: pick(w.random, []int{0, 0, 5, 30}),
+		CacheBytes:    pick(w.random, []int{0, 2 << 10, 16 << 10, 64 << 20}),
+		Now:           w.clock, Log: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		return err
 	}
 	places, batchSize := t.Places(), 1<<w.random.IntN(8)
 	for !p.revoked {
+		if w.shuffle.Ordered() {
+			t.ExpectOrigins(w.originEnds())
+		}
 		for source, at := range places {
 			if t.Wants(source) {
 				batch := w.log(at.Topic, at.Partition).read(at.Offset, 1+w.random.IntN(batchSize))
@@ -148,10 +155,20 @@ func (p *process) run() error {
 	return t.Flush(ctx)
 }
 
+func (w *world) originEnds() shuffle.Offsets {
+	ends := make(shuffle.Offsets, w.shuffle.Input())
+	for i := range ends {
+		for number := range w.inputs[i].Partitions {
+			ends[i] = append(ends[i], w.log(w.inputs[i].Topic, number).end)
+		}
+	}
+	return ends
+}
+
 func (p *process) sources(context.Context) (sources []task.Source, _ error) {
 	for i, input := range p.world.inputs {
 		for number := range input.Partitions {
-			if input.Whole || number == p.partition.number {
+			if number%int32(len(p.world.partitions)) == p.partition.number {
 				sources = append(sources, task.Source{Input: i, Extent: p.world.log(input.Topic, number).extent()})
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
 )
@@ -23,8 +24,10 @@ const maxStepsPerWave = 500_000
 
 // Job is logic, its topics and what is sent to them.
 type Job[T any] struct {
-	Tasks    int32
-	Inputs   []Input
+	Tasks  int32
+	Inputs []Input
+	// Shuffle, if set, describes the last of the inputs.
+	Shuffle  *shuffle.Config
 	NewLogic func(partition int32) stream.Logic[T]
 	// Start is the wall clock at first. It then runs on, sometimes by days.
 	Start time.Time
@@ -36,12 +39,10 @@ type Job[T any] struct {
 	Flaw Flaw
 }
 
-// Input is a topic of which each task reads the partition with its number, or every one if Whole.
-// It may also be an output of the job.
+// Input is a topic whose partitions are dealt out to the tasks in turn. It may also be an output of the job.
 type Input struct {
 	Topic      string
 	Partitions int32
-	Whole      bool
 }
 
 // Flaw names a safeguard. A test takes it away to show that the simulation notices.
@@ -70,10 +71,11 @@ type Outcome struct {
 
 // world is everything but the logic's type.
 type world struct {
-	random *rand.Rand
-	now    time.Time
-	inputs []Input
-	flaw   Flaw
+	random  *rand.Rand
+	now     time.Time
+	inputs  []Input
+	shuffle *shuffle.Config
+	flaw    Flaw
 	// open starts a task, and is the only part that knows the logic.
 	open func(task.Config) (runner, error)
 
@@ -100,7 +102,7 @@ type partition struct {
 // good or gets stuck, or if a query could have seen a state that no commit made.
 func Run[T any](random *rand.Rand, job Job[T]) (outcome Outcome, err error) {
 	w := &world{
-		random: random, now: job.Start, inputs: job.Inputs, flaw: job.Flaw,
+		random: random, now: job.Start, inputs: job.Inputs, shuffle: job.Shuffle, flaw: job.Flaw,
 		logs: map[logName]*log{}, outputs: map[string][]stream.Record{}, faults: chooseFaults(random),
 		open: opener(job.NewLogic),
 	}

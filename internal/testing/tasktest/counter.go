@@ -28,6 +28,9 @@ func (Counter) Format() stream.Format { return stream.Format{Kind: "counter", Ve
 // Resume implements stream.Logic.
 func (Counter) Resume([]byte) error { return nil }
 
+// Open implements stream.Logic.
+func (Counter) Open(stream.Tx) {}
+
 // Decode implements stream.Logic.
 func (Counter) Decode(_ int, r *stream.Record, _ time.Time, v **stream.Record) int64 {
 	*v = r
@@ -35,28 +38,22 @@ func (Counter) Decode(_ int, r *stream.Record, _ time.Time, v **stream.Record) i
 }
 
 // Prefetch implements stream.Logic.
-func (Counter) Prefetch(v **stream.Record, state stream.View) {
-	_, _ = state.Get((*v).Key, decodeCount)
-}
+func (Counter) Prefetch(v **stream.Record, cache stream.Cache) { cache.Peek((*v).Key, decodeCount) }
 
 // Step implements stream.Logic.
-func (c Counter) Step(v **stream.Record, tx stream.Tx) error {
+func (c Counter) Step(v **stream.Record, tx stream.Tx) {
 	key := (*v).Key
 	if (*v).Value == nil {
 		tx.Delete(key)
-		return nil
+		return
 	}
-	n, err := stream.Load[count](tx, key, decodeCount)
-	if err != nil {
-		return err
-	}
-	tx.Put(key, n+1)
-	tx.Emit(stream.Record{Topic: c.Topic, Partition: stream.ByKey, Key: key, Value: fmt.Appendf(nil, "%s=%d", key, n+1)})
-	return nil
+	n := stream.Load[count](tx, key, decodeCount) + 1
+	tx.Put(key, n)
+	tx.Emit(stream.Record{Topic: c.Topic, Partition: stream.ByKey, Key: key, Value: fmt.Appendf(nil, "%s=%d", key, n)})
 }
 
 // Expire implements stream.Logic.
-func (Counter) Expire(stream.Tx, time.Duration) error { return nil }
+func (Counter) Expire(stream.Tx, time.Duration) {}
 
 // Flush implements stream.Logic.
 func (Counter) Flush(stream.Tx) ([]byte, error) { return []byte("{}"), nil }

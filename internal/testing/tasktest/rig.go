@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/rekap/rekap/internal/runtime/state"
@@ -113,7 +114,7 @@ func (r *Rig[T]) EmptyStore() { r.Config.Store = state.NewMemory().Open("test", 
 func (r *Rig[T]) Step() (worked bool, err error) {
 	for i, log := range r.Logs {
 		if end := min(r.offered[i]+int64(r.BatchSize), int64(len(log))); end > r.offered[i] && r.Task.Wants(i) {
-			r.Task.Offer(i, stream.Batch{Records: log[r.offered[i]:end], Next: end, CaughtUp: end == int64(len(log))})
+			r.Task.Offer(i, stream.Batch{Records: slices.Clone(log[r.offered[i]:end]), Next: end, CaughtUp: end == int64(len(log))})
 			r.offered[i] = end
 		}
 	}

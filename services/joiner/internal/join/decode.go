@@ -16,6 +16,8 @@ import (
 
 const (
 	maxValueBytes = 2 << 20
+	// What a header takes beside its name and value.
+	headerOverhead = 8
 	// Clocks differ, so a record may be dated this far ahead and still count as on time.
 	maxSkewMs = 60 * 1000
 	// No zone's clocks are further ahead of UTC.
@@ -41,6 +43,8 @@ type Entry struct {
 	local bool
 	// lacksKey means that only its key field keeps a table's record from being read.
 	lacksKey bool
+	// elsewhere means that the entry only tells of a row that another task owns now.
+	elsewhere bool
 }
 
 // MergeTimeMs is the time by which partitions are merged.
@@ -81,6 +85,8 @@ func (d *Decoder) Decode(side spec.Side, r *stream.Record, now time.Time) Entry 
 	switch {
 	case len(r.Value) > maxValueBytes:
 		e.Fault = fmt.Errorf("the value has %d bytes; a join's limit is %d", len(r.Value), maxValueBytes)
+	case d.join.Repartition && r.Size()+headerOverhead*len(r.Headers) > stream.MaxForwardBytes:
+		e.Fault = fmt.Errorf("the record's key and headers bring it to %d bytes; the limit for repartitioning is %d", r.Size(), stream.MaxForwardBytes)
 	case r.Value == nil: // a tombstone has no fields
 		if in.TimeField == "" {
 			_ = d.readTimestamp(&e) // it deletes its row even without a time

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/runtime/timed"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 
@@ -36,28 +37,19 @@ func (s *Settings) Explain(state stream.View, ledger *Ledger, side spec.Side, ke
 		return nil, errors.New("the join is reading its table again to migrate its state; try again shortly")
 	}
 	l := Logic{Settings: s, ledger: ledger}
-	root := keyRoot(nil, key)
-	if s.IsKeyedTable(side) {
-		root = rowsRoot(key)
-	}
-	for before := (place{side: side, timeMs: afterAll}); len(held) < limit; {
-		at, err := below(state, root, before)
-		if at == nil {
-			return held, err
-		}
-		it := at.item()
-		before = it.place
-		h := Held{Value: it.value, Time: time.UnixMilli(it.timeMs), State: [...]string{"waiting", "waiting", "matched", "expired"}[it.fate%4]}
+	below := l.itemsOf(state, side, key)
+	for it := below(placeAt(side, afterAll)); it != nil && len(held) < limit; it = below(it.Place) {
+		h := Held{Value: it.Value, Time: time.UnixMilli(it.TimeMs), State: [...]string{"waiting", "waiting", "matched", "expired"}[it.Mark%4]}
 		switch {
-		case it.fate == ended:
-			h.State, h.KeptUntil = "replaced", time.UnixMilli(it.number)
+		case it.Mark == ended:
+			h.State, h.KeptUntil = "replaced", time.UnixMilli(it.Number)
 		case s.IsTable(side) && !l.isVersioned(side):
 			h.State, h.Time = "row", time.Time{}
 		case s.IsTable(side):
 			h.State = "row"
-		case it.fate <= announced:
-			h.WaitsUntil = time.UnixMilli(it.timeMs + s.waitMs(side))
-		case it.timeMs <= l.goneUpTo(side):
+		case it.Mark <= announced:
+			h.WaitsUntil = time.UnixMilli(it.TimeMs + s.waitMs(side))
+		case it.TimeMs <= l.goneUpTo(side):
 			continue // it only awaits deletion
 		}
 		if s.Kind == spec.StreamStream {
@@ -66,4 +58,18 @@ func (s *Settings) Explain(state stream.View, ledger *Ledger, side spec.Side, ke
 		held = append(held, h)
 	}
 	return held, nil
+}
+
+// itemsOf returns a function that finds a key's last record or row before a place, or nil.
+func (l *Logic) itemsOf(state stream.View, side spec.Side, key []byte) func(timed.Place) *timed.Item {
+	if l.IsTable(side) {
+		return func(p timed.Place) *timed.Item { return timed.Below(state, l.tableRoot(side, key), p).Item() }
+	}
+	records := l.ledger.openRecords(state, side)
+	return func(p timed.Place) *timed.Item {
+		if record := records.Below(state, p.WithKey(key)); record != nil {
+			return &record.Item
+		}
+		return nil
+	}
 }

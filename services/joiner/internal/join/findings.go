@@ -15,12 +15,8 @@ func (s *Settings) Findings(ledgers []*Ledger) (findings []diagnose.Finding) {
 	if text := s.describeSetAside(ledgers); text != "" {
 		findings = append(findings, diagnose.Finding{Cause: "set-aside", Text: text})
 	}
-	if len(ledgers) == 0 {
-		return findings
-	}
-	// Each task has the whole of a table with `key`.
 	for _, side := range spec.Sides {
-		if hidden := ledgers[0].Hidden[side]; hidden.Count > 0 {
+		if hidden := s.hiddenRows(ledgers, side); hidden.Count > 0 {
 			findings = append(findings, diagnose.Finding{Cause: "shared-key-" + side.String(), Text: s.describeHidden(side, hidden)})
 		}
 	}
@@ -28,6 +24,17 @@ func (s *Settings) Findings(ledgers []*Ledger) (findings []diagnose.Finding) {
 		findings = append(findings, diagnose.Finding{Cause: "migration", Text: "it is reading its table again to migrate its state, and goes on after that"})
 	}
 	return findings
+}
+
+func (s *Settings) hiddenRows(ledgers []*Ledger, side spec.Side) (all hiddenRows) {
+	for number, ledger := range ledgers {
+		if hidden := ledger.Hidden[side]; number == 0 || s.Kind != spec.StreamGlobal { // every task has all of a global table
+			if all.Count += hidden.Count; all.Key == nil {
+				all.Key = hidden.Key
+			}
+		}
+	}
+	return all
 }
 
 func (s *Settings) describeHidden(side spec.Side, hidden hiddenRows) string {

@@ -4,18 +4,14 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"math"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/runtime/timed"
 	"github.com/rekap/rekap/services/joiner/internal/diagnose"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 
-// These lie beyond every real time, and far enough from overflow to add windows to.
-const (
-	beforeAll = math.MinInt64 / 4
-	afterAll  = math.MaxInt64 / 4
-)
+const beforeAll, afterAll = timed.BeforeAll, timed.AfterAll
 
 // Settings are the same for every task.
 type Settings struct {
@@ -23,6 +19,8 @@ type Settings struct {
 	SetAsideTopic string
 	// Partitions is the inputs' number, if the join is copartitioned.
 	Partitions int32
+	// Owners is the number of tasks among which a shuffle divides the keys. Without one, a task joins the records that it reads.
+	Owners int32
 	// PreloadEnds says, by partition, how much of the table goes before any event.
 	PreloadEnds map[int32]int64
 	// Limits returns those of an output topic, which can change while the join runs.
@@ -44,7 +42,7 @@ type Figures struct {
 	Late     int64 `json:"late"`
 }
 
-// Ledger is what a task saves with each commit, beside its trees.
+// Ledger is what a task saves with each commit, beside its records and rows.
 type Ledger struct {
 	// Shape is the settings that gave the state its form, which cannot change.
 	Shape map[string]string `json:"shape"`
@@ -75,8 +73,14 @@ type Ledger struct {
 	StreamTimeMs int64    `json:"stream_time_ms"`
 	StoreTimeMs  [2]int64 `json:"store_time_ms"`
 	LastArrival  int64    `json:"last_arrival"`
-	LastNodeID   int64    `json:"last_node_id"`
 	Progress     progress `json:"progress,omitzero"`
+
+	timed.Trees
+	Logs [2]timed.LogExtent `json:"logs,omitzero"`
+}
+
+func (l *Ledger) openRecords(state stream.View, side spec.Side) *timed.Records {
+	return timed.OpenRecords(state, &l.Trees, int(side), &l.Logs[side])
 }
 
 // timeRules are the settings by which times in the state were read. Each is empty until a record has needed it.
@@ -85,28 +89,28 @@ type timeRules struct {
 	Zone   string `json:"zone,omitempty"`
 }
 
-// progress is how far the record under way has got. It is zero between records.
+// progress is how far the record under way has got, in case a commit cuts it short. It is zero between records.
 type progress struct {
 	Side      spec.Side `json:"side"`
 	Partition int32     `json:"partition"`
 	Offset    int64     `json:"offset"`
-	Phase     phase     `json:"phase"`
-	// The next partner is at or after this time and arrival.
+	// Stored means that an event already waits for the table.
+	Stored bool `json:"stored,omitempty"`
+	// Matched means that a record has had a partner. The next is at or after this time and arrival.
+	Matched bool  `json:"matched"`
 	TimeMs  int64 `json:"time_ms"`
 	Arrival int64 `json:"arrival"`
-	Matched bool  `json:"matched"`
 	// Overtaken means that a partner had already been written out as having none.
 	Overtaken bool `json:"overtaken,omitempty"`
 }
 
-type phase int
+func (p *progress) begin(e *Entry) {
+	p.Side, p.Partition, p.Offset = e.Side, e.Record.Partition, e.Record.Offset
+}
 
-const (
-	notStarted phase = iota
-	releasing
-	matching
-	storing
-)
+func (p *progress) isOf(e *Entry) bool {
+	return p.Side == e.Side && p.Partition == e.Record.Partition && p.Offset == e.Record.Offset
+}
 
 var shapeKeys = []string{"kind", "repartition", "left.key", "left.time", "left.versioned", "right.key", "right.time", "right.versioned"}
 
@@ -138,7 +142,7 @@ func (s *Settings) ReadLedger(saved []byte) (*Ledger, error) {
 		}
 	}
 	if len(ledger.TimeRules) != len(spec.Sides) {
-		s.migrateLedger(ledger)
+		s.migrateLedger(ledger, saved)
 	}
 	if err := s.checkTimeRules(ledger); err != nil {
 		return nil, err
@@ -180,9 +184,9 @@ func (s *Settings) changedError(key, was, is string) error {
 		"or give the join a new name, under which it reads its inputs from their start", s.Name, key, was, is)
 }
 
-// books returns the figure under which a stream's record with this fate stands.
-func (f *Figures) books(fate fate) *int64 {
-	switch fate {
+// of returns the figure under which a stream's record with this mark stands.
+func (f *Figures) of(mark timed.Mark) *int64 {
+	switch mark {
 	case matched:
 		return &f.Matched
 	case expired:

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/runtime/timed"
 	"github.com/rekap/rekap/services/joiner/internal/diagnose"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
@@ -98,38 +99,38 @@ func (s *Settings) refusal(r *stream.Record) Refusal {
 }
 
 // emitResult writes two records as one. The partner may be nil.
-func (l *Logic) emitResult(tx stream.Tx, key []byte, own, partner *item) {
+func (l *Logic) emitResult(tx stream.Tx, key []byte, own, partner *timed.Item) {
 	var pair Pair
-	pair[own.side] = own.value
+	pair[own.Lane] = own.Value
 	if partner != nil {
-		pair[partner.side] = partner.value
+		pair[partner.Lane] = partner.Value
 	}
 	r, refusal := l.Result(key, pair)
 	r.TimeMs = outputTimeMs(tx.NowMs(), own, partner)
 	l.emit(tx, r, refusal)
 }
 
-func (l *Logic) emitTombstone(tx stream.Tx, key []byte, own, partner *item) {
+func (l *Logic) emitTombstone(tx stream.Tx, key []byte, own, partner *timed.Item) {
 	r := stream.Record{Topic: l.OutTopic, Partition: stream.ByKey, Key: key, TimeMs: outputTimeMs(tx.NowMs(), own, partner)}
 	l.emit(tx, r, l.refusal(&r))
 }
 
-func (l *Logic) emitUnmatched(tx stream.Tx, key []byte, it *item) {
+func (l *Logic) emitUnmatched(tx stream.Tx, key []byte, it *timed.Item) {
 	if l.UnmatchedTopic == "" {
 		return
 	}
 	r := stream.Record{
-		Topic: l.UnmatchedTopic, Partition: stream.ByKey, Key: key, Value: it.value, TimeMs: outputTimeMs(tx.NowMs(), it, nil),
-		Headers: []stream.Header{{Key: headerSide, Value: []byte(it.side.String())}},
+		Topic: l.UnmatchedTopic, Partition: stream.ByKey, Key: key, Value: it.Value, TimeMs: outputTimeMs(tx.NowMs(), it, nil),
+		Headers: []stream.Header{{Key: headerSide, Value: []byte(sideOf(it).String())}},
 	}
 	l.emit(tx, r, l.refusal(&r))
 }
 
 // outputTimeMs is the larger record timestamp, if the broker will take that.
-func outputTimeMs(nowMs int64, own, partner *item) int64 {
-	timeMs := own.number
+func outputTimeMs(nowMs int64, own, partner *timed.Item) int64 {
+	timeMs := own.Number
 	if partner != nil {
-		timeMs = max(timeMs, partner.number)
+		timeMs = max(timeMs, partner.Number)
 	}
 	if timeMs < 0 || timeMs > nowMs+stream.MaxClockLeadMs {
 		return nowMs

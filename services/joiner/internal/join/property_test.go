@@ -50,6 +50,7 @@ func feed(h *harness, random *rand.Rand, events []event) []string {
 		h.Append(int(e.side), r)
 	}
 	h.BatchSize, h.Config.CacheBytes = 1+random.IntN(100), 1<<(8+random.IntN(14))
+	h.Config.CommitRecords = []int{0, 7, 100}[random.IntN(3)]
 	testenv.Must(h.t, h.Open())
 	for range random.IntN(30) {
 		_, err := h.Step()
@@ -114,7 +115,7 @@ func TestStreamStreamEqualsANestedLoop(t *testing.T) {
 		got := feed(h, random, append(events, event{spec.Left, "end", "v", 9_000_000}, event{spec.Right, "end", "v", 9_000_000}))
 		expectSame(t, seed, yaml, slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(append(want, result("end", "v", "v", 9_000_000)))))
 
-		// All that is left is the last key, and the two queues that name it.
+		// All that is left is the last key's two records, and the timers or the blocks that name them.
 		if ledger, keys := h.ledger(), len(h.Journal.State()); ledger.StateItems != 2 || ledger.StateBytes != 8 || keys > 5 {
 			t.Fatalf("seed %d: the state has %d values, for %d records of %d bytes", seed, keys, ledger.StateItems, ledger.StateBytes)
 		}
@@ -239,8 +240,15 @@ func (j *crashingJournal) Commit(ctx context.Context, c *task.Commit) (state.Sta
 }
 
 func TestAFanOutIsSpreadOverCommitsAndSurvivesACrash(t *testing.T) {
-	const partners = 30_000
+	for name, cacheBytes := range map[string]int{"in memory": 64 << 20, "spilled": 1 << 20} {
+		t.Run(name, func(t *testing.T) { testFanOut(t, cacheBytes) })
+	}
+}
+
+func testFanOut(t *testing.T, cacheBytes int) {
+	const partners, commitRecords, valueBytes = 30_000, 5000, 66 << 10
 	h := newHarness(t, "kind: stream-stream\nwindow: 1h")
+	h.Config.CommitRecords, h.Config.CacheBytes = commitRecords, cacheBytes
 	var want []string
 	for i := range partners {
 		h.Append(0, stream.Record{Key: []byte("hot"), Value: fmt.Append(nil, i), TimeMs: 1000 + int64(i/7)})
@@ -261,7 +269,7 @@ func TestAFanOutIsSpreadOverCommitsAndSurvivesACrash(t *testing.T) {
 	expectSame(t, 0, "", testenv.DescribeResults(append(got, h.run()...)), append(want, result("hot", "old", "x", 100_000)))
 
 	for _, c := range h.Journal.Commits[commitsBefore:] {
-		if len(c.Outputs) > maxSteps || slices.ContainsFunc(c.Changes, func(c state.Change) bool { return len(c.Value) > 2*maxLeafBytes }) {
+		if len(c.Outputs) > commitRecords || slices.ContainsFunc(c.Changes, func(c state.Change) bool { return len(c.Value) > valueBytes }) {
 			t.Fatalf("commit %d has %d outputs, or a value that grew with the key", c.Sequence, len(c.Outputs))
 		}
 	}

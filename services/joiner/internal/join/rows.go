@@ -5,14 +5,13 @@ import (
 	"crypto/sha256"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/runtime/timed"
 	"github.com/rekap/rekap/internal/serde"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 
 // A table with `key` has one row for each record key, and two kinds of tree. A join key's tree has the rows that
 // hold that key, in order of time. A row's index says where its item is, or in a versioned table where each version is.
-//
-// One record changes several trees, and may miss between them. So every write but the last, to the index, can be repeated.
 
 // hiddenRows are those that do not join because a newer row has their join key.
 type hiddenRows struct {
@@ -52,23 +51,25 @@ func rowOf(e *Entry) rowID {
 }
 
 // location returns the join key and the place that an item of an index points to. The key is nil for no item, and for a deletion.
-func location(entry *item) (key []byte, p place) {
+func location(entry *timed.Item) (key []byte, p timed.Place) {
 	if live(entry) == nil {
 		return nil, p
 	}
-	u := stream.Unpacker{Data: entry.value}
-	p = place{side: entry.side, timeMs: u.Int(), arrival: u.Int()}
+	u := stream.Unpacker{Data: entry.Value}
+	p = timed.Place{Lane: entry.Lane, TimeMs: u.Int(), Seq: u.Int()}
 	return u.Bytes(), p
 }
 
-func (l *Logic) stepKeyedTable(e *Entry, tx stream.Tx) error {
-	changes, applied, err := l.applyRow(e, tx)
-	if err != nil {
-		return err
-	}
+func (l *Logic) applyAndJoinRow(e *Entry, tx stream.Tx) (applied bool) {
+	changes, applied := l.applyRow(e, tx)
 	for _, change := range changes {
 		l.joinRows(tx, change.key, change.row, change.row, change.partner)
 	}
+	return applied
+}
+
+func (l *Logic) stepKeyedTable(e *Entry, tx stream.Tx) {
+	applied := l.applyAndJoinRow(e, tx)
 	switch {
 	case e.Fault != nil:
 		l.setAside(tx, e, e.Fault)
@@ -79,37 +80,31 @@ func (l *Logic) stepKeyedTable(e *Entry, tx stream.Tx) error {
 	default:
 		l.noteApplied(e)
 	}
-	return nil
 }
 
 // applyRow makes a record its row's latest state. One without a join key only takes the row away from the key that it had.
 // A version from before the history is not applied.
-func (l *Logic) applyRow(e *Entry, tx stream.Tx) (changes []keyChange, applied bool, err error) {
+func (l *Logic) applyRow(e *Entry, tx stream.Tx) (changes []keyChange, applied bool) {
 	id := rowOf(e)
 	if id == nil {
-		return nil, false, nil
+		return nil, false
 	}
-	row := item{place: place{side: e.Side, timeMs: e.TimeMs}, number: e.Record.TimeMs, value: e.Record.Value}
+	row := timed.Item{Place: placeAt(e.Side, e.TimeMs), Number: e.Record.TimeMs, Value: e.Record.Value}
 	if l.isVersioned(e.Side) {
-		latest, err := newest(tx, indexRoot(e.Side, id), e.Side, afterAll)
-		if err != nil {
-			return nil, false, err
-		}
-		if row.timeMs = l.versionTimeMs(e, latest); row.timeMs < l.historyStartMs(e.Side) {
-			return nil, false, nil
+		latest := newest(tx, indexRoot(e.Side, id), e.Side, afterAll)
+		if row.TimeMs = l.versionTimeMs(e, latest); row.TimeMs < l.historyStartMs(e.Side) {
+			return nil, false
 		}
 	}
-	if changes, err = l.putRow(tx, id, e.Key, row); err != nil {
-		return nil, false, err
-	}
+	changes = l.putRow(tx, id, e.Key, row)
 	l.ledger.StoreTimeMs[e.Side] = max(l.ledger.StoreTimeMs[e.Side], e.clockMs)
-	return changes, true, nil
+	return changes, true
 }
 
 // keyChange is what a table-table join now has for a join key. The row has no value if none is left.
 type keyChange struct {
 	key          []byte
-	row, partner *item
+	row, partner *timed.Item
 }
 
 // move is a record's effect on the join key of its row. Either key is nil where the row does not exist.
@@ -124,62 +119,33 @@ func (m move) leaves() bool  { return m.current && m.from != nil && !m.stays() }
 func (m move) arrives() bool { return m.current && m.to != nil && !m.stays() }
 
 // putRow gives a row a join key and a value from the item's time on, or deletes it if the key is nil.
-func (l *Logic) putRow(tx stream.Tx, id rowID, key []byte, row item) ([]keyChange, error) {
-	entry := item{place: place{side: row.side}}
-	if l.isVersioned(row.side) {
-		entry.timeMs = row.timeMs
+func (l *Logic) putRow(tx stream.Tx, id rowID, key []byte, row timed.Item) []keyChange {
+	side := sideOf(&row)
+	index, entry := indexRoot(side, id), timed.Item{Place: placeAt(side, 0)}
+	if l.isVersioned(side) {
+		entry.TimeMs = row.TimeMs
 	}
-	previous, err := newest(tx, indexRoot(row.side, id), row.side, entry.timeMs)
-	if err != nil {
-		return nil, err
-	}
-	next, err := ceiling(tx, indexRoot(row.side, id), place{side: row.side, timeMs: entry.timeMs + 1})
-	if err != nil {
-		return nil, err
-	}
+	previous, next := newest(tx, index, side, entry.TimeMs), timed.Ceiling(tx, index, placeAt(side, entry.TimeMs+1))
 	m := move{to: key, current: next == nil}
 	m.from, _ = location(previous)
-	row.arrival = l.ledger.LastArrival + 1
 	if !m.current {
-		row.fate, row.number = ended, next.item().timeMs
+		row.Mark, row.Number = ended, next.Item().TimeMs
 	} else if id.isAnonymous() {
-		row.fate = anonymous
+		row.Mark = anonymous
 	}
 
-	var rival, heir *item
-	if m.arrives() {
-		if rival, err = l.findRival(tx, key, row); err != nil {
-			return nil, err
-		}
-	}
-	if err := l.endRow(tx, previous, entry.timeMs); err != nil {
-		return nil, err
-	}
-	if m.leaves() {
-		if heir, err = l.rowAt(tx, row.side, m.from, afterAll, 0); err != nil {
-			return nil, err
-		}
-	}
-	if key != nil {
-		at, err := seek(tx, rowsRoot(key), row.place)
-		if err != nil {
-			return nil, err
-		}
-		l.store(tx, at, key, row)
-		entry.value = stream.PackBytes(stream.PackInts(nil, row.timeMs, row.arrival), key)
-	}
-	changes, err := l.keyChanges(tx, m, &row)
-	if err != nil {
-		return nil, err
-	}
-	if err := l.writeIndex(tx, id, entry); err != nil {
-		return nil, err
-	}
+	metAnother := m.arrives() && l.findRival(tx, key, row) != nil
+	l.endRow(tx, previous, entry.TimeMs)
+	leftAnother := m.leaves() && rowAt(tx, side, m.from, afterAll) != nil
+	l.ledger.Hidden[side].follow(m, leftAnother, metAnother)
 	if key != nil {
 		l.ledger.LastArrival++
+		row.Seq = l.ledger.LastArrival
+		l.store(tx, rowsRoot(key), key, row)
+		entry.Value = stream.PackBytes(stream.PackInts(nil, row.TimeMs, row.Seq), key)
 	}
-	l.ledger.Hidden[row.side].follow(m, heir != nil, rival != nil)
-	return changes, nil
+	l.writeIndex(tx, id, entry)
+	return l.keyChanges(tx, m, &row)
 }
 
 func (h *hiddenRows) follow(m move, leftAnother, metAnother bool) {
@@ -195,59 +161,49 @@ func (h *hiddenRows) follow(m move, leftAnother, metAnother bool) {
 }
 
 // findRival returns another row with the join key at which a row arrives, after it has deleted an anonymous one.
-func (l *Logic) findRival(tx stream.Tx, key []byte, row item) (*item, error) {
-	rival, err := l.rowAt(tx, row.side, key, afterAll, row.arrival)
-	if rival == nil || rival.fate != anonymous || l.isVersioned(row.side) && rival.timeMs > row.timeMs {
-		return rival, err
+func (l *Logic) findRival(tx stream.Tx, key []byte, row timed.Item) *timed.Item {
+	side := sideOf(&row)
+	rival := rowAt(tx, side, key, afterAll)
+	if rival == nil || rival.Mark != anonymous || l.isVersioned(side) && rival.TimeMs > row.TimeMs {
+		return rival
 	}
-	if _, err := l.putRow(tx, anonymousRow(key), nil, item{place: row.place}); err != nil {
-		return nil, err
-	}
-	return l.rowAt(tx, row.side, key, afterAll, row.arrival)
+	l.putRow(tx, anonymousRow(key), nil, timed.Item{Place: row.Place})
+	return rowAt(tx, side, key, afterAll)
 }
 
 // endRow ends, at a time, the row that an item of an index points to. It deletes one that then holds for no time at all.
-func (l *Logic) endRow(tx stream.Tx, entry *item, timeMs int64) error {
+func (l *Logic) endRow(tx stream.Tx, entry *timed.Item, timeMs int64) {
 	key, p := location(entry)
 	if key == nil {
-		return nil
+		return
 	}
-	at, err := find(tx, rowsRoot(key), p)
-	switch {
-	case !at.isAt(p):
-	case timeMs == entry.timeMs:
+	switch at := timed.At(tx, rowsRoot(key), p); {
+	case at == nil:
+	case timeMs == entry.TimeMs:
 		l.drop(tx, at, key)
 	default:
-		at.item().fate, at.item().number = ended, timeMs
-		at.save(tx)
+		at.Item().Mark, at.Item().Number = ended, timeMs
+		at.Save(tx)
 	}
-	return err
 }
 
-func (l *Logic) writeIndex(tx stream.Tx, id rowID, entry item) error {
-	at, err := seek(tx, indexRoot(entry.side, id), entry.place)
-	switch {
-	case err != nil:
-		return err
-	case l.isVersioned(entry.side):
-		queued, err := l.kept[entry.side].seek(tx, id, entry.place)
-		if err != nil {
-			return err
-		}
-		at.put(tx, entry, &l.ledger.LastNodeID)
-		l.kept[entry.side].push(tx, queued, id, entry.place, &l.ledger.LastNodeID)
-	case entry.value != nil:
-		at.put(tx, entry, &l.ledger.LastNodeID)
-	case at.isAt(entry.place):
-		at.remove(tx)
+func (l *Logic) writeIndex(tx stream.Tx, id rowID, entry timed.Item) {
+	side := sideOf(&entry)
+	switch at := timed.Seek(tx, indexRoot(side, id), entry.Place); {
+	case l.isVersioned(side):
+		l.ledger.Put(tx, at, entry)
+		l.versions[side].Set(tx, entry.WithKey(id))
+	case entry.Value != nil:
+		l.ledger.Put(tx, at, entry)
+	case at.IsAt(entry.Place):
+		at.Remove(tx)
 	}
-	return nil
 }
 
 // keyChanges returns the join keys whose result a table-table join must write again.
-func (l *Logic) keyChanges(state stream.View, m move, cause *item) (changes []keyChange, err error) {
+func (l *Logic) keyChanges(state stream.View, m move, cause *timed.Item) (changes []keyChange) {
 	if l.Kind != spec.TableTable || !m.current {
-		return nil, nil
+		return nil
 	}
 	if m.leaves() {
 		changes = append(changes, keyChange{key: m.from})
@@ -257,62 +213,40 @@ func (l *Logic) keyChanges(state stream.View, m move, cause *item) (changes []ke
 	}
 	for i := range changes {
 		c := &changes[i]
-		c.row = &item{place: cause.place, number: cause.number}
-		if row, err := l.version(state, cause.side, c.key, afterAll); err != nil {
-			return nil, err
-		} else if row != nil {
-			c.row.value = row.value
+		c.row = &timed.Item{Place: cause.Place, Number: cause.Number}
+		if row := l.version(state, sideOf(cause), c.key, afterAll); row != nil {
+			c.row.Value = row.Value
 		}
-		if c.partner, err = l.version(state, cause.side.Other(), c.key, afterAll); err != nil {
-			return nil, err
-		}
-		c.partner = live(c.partner)
+		c.partner = live(l.version(state, sideOf(cause).Other(), c.key, afterAll))
 	}
-	return changes, nil
+	return changes
 }
 
-// rowAt returns a copy of the newest row that has a join key at a time, or nil. It passes over the one with the given arrival.
-func (l *Logic) rowAt(state stream.View, side spec.Side, key []byte, timeMs, except int64) (*item, error) {
-	at, err := below(state, rowsRoot(key), place{side: side, timeMs: timeMs + 1})
-	for at != nil {
-		if row := at.item(); row.arrival != except && (row.fate != ended || row.number > timeMs) {
-			return new(*row), nil
+// rowAt returns a copy of the newest row that has a join key at a time, or nil.
+func rowAt(state stream.View, side spec.Side, key []byte, timeMs int64) *timed.Item {
+	for at := timed.Below(state, rowsRoot(key), placeAt(side, timeMs+1)); at != nil; at = at.Previous(state) {
+		if row := at.Item(); row.Mark != ended || row.Number > timeMs {
+			return new(*row)
 		}
-		at, err = at.step(state, -1)
-		at = at.onSide(side)
 	}
-	return nil, err
-}
-
-// prefetchRow gets a row's index and, once that is there, the item that the row had before a place.
-func (l *Logic) prefetchRow(state stream.View, before place, id rowID) {
-	entry, _ := below(state, indexRoot(before.side, id), before)
-	if key, p := location(entry.item()); key != nil {
-		_, _ = find(state, rowsRoot(key), p)
-	}
-}
-
-// sweepRow is sweepOne for a table with `key`, whose queue names rows.
-func (l *Logic) sweepRow(tx stream.Tx, first cursor) error {
-	p := first.item().withKey(nil)
-	root := indexRoot(p.side, first.item().key)
-	older, err := below(tx, root, p)
-	if err != nil {
-		return err
-	}
-	if older != nil {
-		if err = l.endRow(tx, older.item(), older.item().timeMs); err == nil {
-			older.remove(tx)
-		}
-		return err
-	}
-	at, err := find(tx, root, p)
-	if err != nil {
-		return err
-	}
-	if at.isAt(p) && at.item().value == nil {
-		at.remove(tx)
-	}
-	l.kept[p.side].pop(tx, first)
 	return nil
+}
+
+// prefetchRow peeks at a row's index and, once that is there, at the item that the row had before a place.
+func prefetchRow(cache stream.Cache, before timed.Place, id rowID) {
+	if key, p := location(timed.Peek(cache, indexRoot(spec.Side(before.Lane), id), before)); key != nil {
+		timed.Peek(cache, rowsRoot(key), p)
+	}
+}
+
+// sweepRow is sweepVersion for a table with `key`, whose timers name rows.
+func (l *Logic) sweepRow(tx stream.Tx, id rowID, p timed.Place) {
+	index := indexRoot(spec.Side(p.Lane), id)
+	for older := timed.Below(tx, index, p); older != nil; older = timed.Below(tx, index, p) {
+		l.endRow(tx, older.Item(), older.Item().TimeMs)
+		older.Remove(tx)
+	}
+	if at := timed.At(tx, index, p); at != nil && at.Item().Value == nil {
+		at.Remove(tx)
+	}
 }

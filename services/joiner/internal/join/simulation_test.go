@@ -8,7 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/runtime/timed"
 	"github.com/rekap/rekap/internal/testing/simulation"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
@@ -19,22 +21,11 @@ func TestSimulation(t *testing.T) { trial("").Pass(t) }
 func TestSimulationNoticesAMissingSafeguard(t *testing.T) {
 	for flaw, harm := range map[simulation.Flaw]string{
 		simulation.NoStampCheckOnWrite: simulation.WrongStore,
-		simulation.NoStampCheckOnRead:  `^\d+ results, want \d+`,
-		simulation.NoFencing:           simulation.WrongStore,
+		simulation.NoStampCheckOnRead:  `^\d+ results, want \d+|the state lacks block`,
+		simulation.NoFencing:           simulation.WrongStore + `|^\d+ results, want \d+`,
 	} {
 		t.Run(string(flaw), func(t *testing.T) { trial(flaw).Fail(t, harm) })
 	}
-}
-
-// hasty asks for a commit after a few steps instead of thousands, so that crashes cut records short.
-type hasty struct {
-	*Logic
-	allowance int
-}
-
-func (l hasty) Step(e *Entry, tx stream.Tx) error {
-	l.steps = max(l.steps, maxSteps-l.allowance)
-	return l.Logic.Step(e, tx)
 }
 
 func trial(flaw simulation.Flaw) simulation.Trial {
@@ -44,22 +35,24 @@ func trial(flaw simulation.Flaw) simulation.Trial {
 		if err != nil {
 			return simulation.Outcome{}, err
 		}
-		partitions, allowance := 1+random.Int32N(3), []int{3, 20, maxSteps}[random.IntN(3)]
+		partitions := 1 + random.Int32N(3)
 		settings := &Settings{Join: j, SetAsideTopic: "aside", Partitions: partitions, Limits: ordinaryTopic}
 		job := simulation.Job[Entry]{
 			Tasks: partitions, Start: wallClock, Backlog: random.IntN(3) == 0, Flaw: flaw,
-			Inputs:   []simulation.Input{{Topic: "l", Partitions: partitions, Whole: j.Repartition}, {Topic: "r", Partitions: partitions, Whole: j.Repartition}},
-			NewLogic: func(int32) stream.Logic[Entry] { return hasty{New(settings), allowance} },
+			Inputs:   []simulation.Input{{Topic: "l", Partitions: partitions}, {Topic: "r", Partitions: partitions}},
+			NewLogic: func(int32) stream.Logic[Entry] { return New(settings) },
 		}
 		if j.Repartition {
-			job.Tasks = 1
+			job.Tasks, job.Inputs[spec.Right].Partitions = 1+random.Int32N(3), 1+random.Int32N(4)
+			job.Inputs, settings.Owners = append(job.Inputs, simulation.Input{Topic: "shuffle", Partitions: job.Tasks}), job.Tasks
+			job.Shuffle = &shuffle.Config{Origins: []string{"l", "r"}, Topic: "shuffle", Tasks: job.Tasks, WindowBytes: []int{0, 60, 600}[random.IntN(3)]}
 		}
 		events := simulatedEvents(random, j, jitterMs)
 		records := make([]stream.Record, len(events))
 		for i, e := range events {
 			records[i] = stream.Record{Topic: j.Inputs[e.side].Topic, Partition: stream.PartitionFor(e.key, partitions), Key: []byte(e.key), TimeMs: e.timeMs}
 			if j.Repartition {
-				records[i].Partition = random.Int32N(partitions)
+				records[i].Partition = random.Int32N(job.Inputs[e.side].Partitions)
 			}
 			if e.value != "" {
 				records[i].Value = []byte(e.value)
@@ -79,7 +72,7 @@ func trial(flaw simulation.Flaw) simulation.Trial {
 
 // randomJoin allows disorder only where the results cannot depend on how partitions are interleaved.
 func randomJoin(random *rand.Rand) (yaml string, jitterMs int64) {
-	yaml = fmt.Sprintf("name: j\nleft: {topic: l}\nout: {topic: out}\nrepartition: %t\n", random.IntN(4) == 0)
+	yaml = fmt.Sprintf("name: j\nleft: {topic: l}\nout: {topic: out}\nrepartition: %t\n", random.IntN(3) == 0)
 	joinType := []string{"inner", "left", "outer"}[random.IntN(3)]
 	switch random.IntN(5) {
 	case 0:
@@ -103,7 +96,7 @@ func simulatedEvents(random *rand.Rand, j *spec.Join, jitterMs int64) (events []
 		e := event{side: spec.Side(random.IntN(2)), key: fmt.Sprint("k", random.IntN(1+random.IntN(keys))), value: fmt.Sprint("v", i), timeMs: nowMs - random.Int64N(jitterMs+1)}
 		switch random.IntN(100) {
 		case 0:
-			e.value += strings.Repeat("x", maxLeafBytes/2)
+			e.value += strings.Repeat("x", timed.MaxLeafBytes/2)
 		case 1, 2, 3, 4, 5, 6, 7, 8:
 			e.value = ""
 		}

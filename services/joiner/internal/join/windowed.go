@@ -2,30 +2,18 @@ package join
 
 import (
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/runtime/timed"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 
-// stepWindowed takes a record of a stream-stream join through its phases. Each
-// can be cut short by a miss or a commit, and goes on from the ledger's Progress.
-func (l *Logic) stepWindowed(e *Entry, tx stream.Tx) error {
-	p := &l.ledger.Progress
-	if p.Phase <= releasing {
-		// As in Kafka Streams, only a record that sets the time releases others, and it does so before it matches.
-		p.Phase = releasing
-		if e.Timed && e.TimeMs >= l.ledger.StreamTimeMs {
-			if err := l.release(tx, e.TimeMs); err != nil {
-				return err
-			}
-		}
-		p.Phase, p.TimeMs = matching, e.TimeMs-l.Reach(e.Side.Other()).Milliseconds()
+// stepWindowed joins a record of a stream-stream join.
+func (l *Logic) stepWindowed(e *Entry, tx stream.Tx) {
+	// As in Kafka Streams, only a record that sets the time releases others, and it does so before it matches.
+	if e.Timed && e.TimeMs >= l.ledger.StreamTimeMs {
+		l.release(tx, e.TimeMs)
 	}
-	if p.Phase == matching {
-		if err := l.match(e, tx); err != nil {
-			return err
-		}
-		p.Phase = storing
-	}
-	return l.keep(e, tx)
+	l.match(e, tx)
+	l.keep(e, tx)
 }
 
 // goneUpTo is the latest time at which a side's records can no longer be joined, whether or not they are deleted yet.
@@ -33,53 +21,36 @@ func (l *Logic) goneUpTo(side spec.Side) int64 {
 	return l.ledger.StoreTimeMs[side] - l.Retention().Milliseconds()
 }
 
-// match emits a result for each partner, oldest first.
-func (l *Logic) match(e *Entry, tx stream.Tx) error {
+// match emits a result for each partner, oldest first. After a crash it goes on from the last that it committed.
+func (l *Logic) match(e *Entry, tx stream.Tx) {
 	p, other := &l.ledger.Progress, e.Side.Other()
-	own := item{place: place{side: e.Side}, number: e.Record.TimeMs, value: e.Record.Value}
-	if gone := l.goneUpTo(other); p.TimeMs <= gone {
-		p.TimeMs, p.Arrival = gone+1, 0
-	}
+	own := timed.Item{Place: placeAt(e.Side, e.TimeMs), Number: e.Record.TimeMs, Value: e.Record.Value}
+	from := placeAt(other, max(e.TimeMs-l.Reach(other).Milliseconds(), l.goneUpTo(other)+1)).WithKey(e.Key)
 	for {
-		at, err := ceiling(tx, l.keyRoot(e.Key), place{side: other, timeMs: p.TimeMs, arrival: p.Arrival})
-		if at == nil {
-			return err
+		if p.Matched && p.TimeMs >= from.TimeMs {
+			from.TimeMs, from.Seq = p.TimeMs, p.Arrival
 		}
-		for i := range at.rest() {
-			partner := &at.rest()[i]
-			if partner.side != other || partner.timeMs > e.TimeMs+l.Reach(e.Side).Milliseconds() {
-				return nil
-			}
-			l.emitResult(tx, e.Key, &own, partner)
-			p.Overtaken = p.Overtaken || partner.fate == expired && l.Awaits(other)
-			if partner.fate != matched {
-				l.decide(partner, matched)
-				at.save(tx)
-			}
-			p.TimeMs, p.Arrival, p.Matched = partner.timeMs, partner.arrival+1, true
-			if err := l.spend(len(own.value) + len(partner.value)); err != nil {
-				return err
-			}
+		partner := l.records[other].Ceiling(tx, from)
+		if partner == nil || partner.TimeMs > e.TimeMs+l.Reach(e.Side).Milliseconds() {
+			return
 		}
-		if at.inLastLeaf() {
-			return nil
+		l.emitResult(tx, e.Key, &own, &partner.Item)
+		p.begin(e)
+		p.TimeMs, p.Arrival, p.Matched = partner.TimeMs, partner.Seq+1, true
+		p.Overtaken = p.Overtaken || partner.Mark == expired && l.Awaits(other)
+		if partner.Mark != matched {
+			l.decide(&partner.Item, matched)
+			l.records[other].Save(tx, partner)
 		}
+		tx.MayCommit()
 	}
 }
 
-// keep stores the record for later partners, and queues it for its verdict or its deletion.
-func (l *Logic) keep(e *Entry, tx stream.Tx) error {
+// keep stores the record for later partners. One without a partner waits for its verdict.
+func (l *Logic) keep(e *Entry, tx stream.Tx) {
 	hasPartner := l.ledger.Progress.Matched
 	lastPartnerMs := e.TimeMs + l.Reach(e.Side).Milliseconds()
 	waits := !hasPartner && lastPartnerMs+l.Grace.Milliseconds() >= l.ledger.StreamTimeMs
-	q := &l.kept[e.Side]
-	if waits {
-		q = &l.waiting[e.Side]
-	}
-	at, queued, err := l.seekBoth(tx, e.Key, l.nextPlace(e, 1), q)
-	if err != nil {
-		return err
-	}
 	it := l.newItem(e)
 	switch {
 	case hasPartner:
@@ -98,10 +69,8 @@ func (l *Logic) keep(e *Entry, tx stream.Tx) error {
 	}
 	l.ledger.StoreTimeMs[e.Side] = max(l.ledger.StoreTimeMs[e.Side], e.clockMs)
 	if waits || e.TimeMs > l.goneUpTo(e.Side) {
-		l.store(tx, at, e.Key, it)
-		q.push(tx, queued, e.Key, it.place, &l.ledger.LastNodeID)
+		l.addRecord(tx, it, waits)
 	}
-	return nil
 }
 
 // checkLateness copies a record that is later than the grace, if that can have changed a result. One that has found

@@ -8,8 +8,8 @@ import (
 	"github.com/rekap/rekap/pkg/event"
 )
 
-// WindowPrefix starts the keys of windows.
-const WindowPrefix = string(windowPrefix)
+// These start the keys of windows and of devices.
+const WindowPrefix, DevicePrefix = string(windowPrefix), string(devicePrefix)
 
 // IsAudited reports whether an Audit reads a key of the live state. No two tasks have such a key in common.
 func IsAudited(key string) bool {
@@ -39,6 +39,7 @@ func decodeAs[V stream.Value](key string, data []byte, decode stream.Decoder) (v
 // Audit compares the windows of a Recount with those of the live state, and says which of them the log can speak for.
 type Audit struct {
 	*Settings
+	// Both must also have each EmbeddedWindow under its own key.
 	Live, Recounted Reader
 	// Starts is the first offset of each partition of the log.
 	Starts []int64
@@ -143,7 +144,7 @@ func (a *Audit) readRetired(deviceID string, number int64) (reopened *window, re
 		return nil, false, err
 	}
 	d, err := read[*device](a.Live, appendKey(nil, devicePrefix, deviceID), decodeDevice)
-	reopened = d.reopen(deviceID, number)
+	reopened = d.reopen(number)
 	return reopened, reopened == nil, err
 }
 
@@ -178,7 +179,7 @@ func (a *Audit) lacksCountedEvent(recounted, live *window) (bool, error) {
 // mayRightlyDiffer looks for something that the live job knew and the log no longer tells.
 func (a *Audit) mayRightlyDiffer(deviceID string, number int64, recounted, live *window) (bool, error) {
 	// After a topic was created again, a window's first offsets may be those of the old one.
-	if a.LossMs > 0 && (a.startMs(number) < a.LossMs || live != nil && live.queuedMs <= a.LossMs) {
+	if a.LossMs > 0 && (a.startMs(number) < a.LossMs || live != nil && live.timerMs <= a.LossMs) {
 		return true, nil
 	}
 	if recounted.totalsOrNone().count < live.totalsOrNone().count {

@@ -1,6 +1,7 @@
 package window
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -50,7 +51,24 @@ func feedUnruly(f *fleet, random *rand.Rand, count int) {
 func (f *fleet) state() map[string][]byte {
 	all := map[string][]byte{}
 	for _, rig := range f.rigs {
-		maps.Copy(all, rig.Journal.State())
+		maps.Copy(all, f.unembedded(rig.Journal.State()))
+	}
+	return all
+}
+
+// unembedded also checks that no window is stored twice.
+func (f *fleet) unembedded(state map[string][]byte) map[string][]byte {
+	all := maps.Clone(state)
+	for deviceKey, data := range state {
+		if !strings.HasPrefix(deviceKey, DevicePrefix) {
+			continue
+		}
+		key, value, err := EmbeddedWindow(deviceKey, data)
+		if must(f.t, err); state[key] != nil {
+			f.t.Fatal(fmt.Sprintf("window %q is both in its device and under its own key", key))
+		} else if key != "" {
+			all[key] = value
+		}
 	}
 	return all
 }
@@ -75,7 +93,7 @@ func (f *fleet) audit(starts []int64) (findings []Finding, recounted map[string]
 	}
 	_, err := rig.Run()
 	must(f.t, err)
-	live, recounted := f.state(), rig.Journal.State()
+	live, recounted := f.state(), f.unembedded(rig.Journal.State())
 	audit := &Audit{Settings: f.settings, Live: readerOf(live), Recounted: readerOf(recounted), Starts: starts}
 	keys := slices.Concat(slices.Collect(maps.Keys(live)), slices.Collect(maps.Keys(recounted)))
 	keys = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(keys))), func(key string) bool { return !strings.HasPrefix(key, WindowPrefix) })
@@ -108,14 +126,14 @@ func (f *fleet) mend(findings []Finding, recounted map[string][]byte) {
 		}
 	}
 	for partition, rig := range f.rigs {
-		waiting, usual := slices.Clone(findings), rig.NewLogic
-		rig.NewLogic = func() stream.Logic[Reading] {
-			return NewMender(f.settings, int32(partition), readerOf(recounted), func() (next []Finding, _ error) {
-				next, waiting = waiting, nil
-				return next, nil
-			})
-		}
+		usual, logic := rig.NewLogic, New(f.settings, int32(partition))
+		rig.NewLogic = func() stream.Logic[Reading] { return logic }
 		must(f.t, rig.Open())
+		must(f.t, rig.Task.Apply(context.Background(), func(tx stream.Tx) {
+			for _, finding := range findings {
+				logic.Mend(tx, finding, readerOf(recounted))
+			}
+		}))
 		_, err := rig.Run()
 		must(f.t, err)
 		rig.NewLogic, rig.Task = usual, nil

@@ -4,6 +4,11 @@ import "github.com/rekap/rekap/internal/runtime/stream"
 
 // device is the state that outlives a device's windows.
 type device struct {
+	// id is in the key.
+	id string
+	// unsaved means that the state has nothing of the device yet.
+	unsaved bool
+
 	// clocks is the highest occurred_at of live events, for each partition of origin.
 	clocks byPartition
 
@@ -20,7 +25,12 @@ type device struct {
 	// With anyRetired, no window after lastRetired is retired, which spares most events a look at the bitmap.
 	anyRetired  bool
 	lastRetired int64
+
+	// embedded is the window that is stored in this value, or nil.
+	embedded *window
 }
+
+func (d *device) mayHaveRetired(number int64) bool { return d.anyRetired && number <= d.lastRetired }
 
 func (d *device) clock(origin int32) (int64, bool) { return d.clocks.get(origin) }
 
@@ -58,8 +68,10 @@ const (
 	flagLatestAhead = 1 << iota
 	flagAnyRetired
 	flagLatestRecounted
-	// With flagHighest, the value ends with highest. Otherwise that is latestNumber.
+	// With flagHighest, highest follows the clocks. Otherwise it is latestNumber.
 	flagHighest
+	// With flagEmbedded, the value ends with a window's number and its value.
+	flagEmbedded
 )
 
 func flagIf(set bool, flag int64) int64 {
@@ -71,20 +83,29 @@ func flagIf(set bool, flag int64) int64 {
 
 func (d *device) Encode(buf []byte) []byte {
 	flags := flagIf(d.latestAhead, flagLatestAhead) | flagIf(d.anyRetired, flagAnyRetired) |
-		flagIf(d.latestRecounted, flagLatestRecounted) | flagIf(d.highest != d.latestNumber, flagHighest)
+		flagIf(d.latestRecounted, flagLatestRecounted) | flagIf(d.highest != d.latestNumber, flagHighest) | flagIf(d.embedded != nil, flagEmbedded)
 	buf = d.clocks.pack(d.latest.pack(stream.PackInts(buf, flags, d.latestNumber, d.lastRetired)))
 	if flags&flagHighest != 0 {
 		buf = stream.PackInts(buf, d.highest)
 	}
+	if d.embedded != nil {
+		buf = d.embedded.Encode(stream.PackInts(buf, d.embedded.number))
+	}
 	return buf
 }
 
-func (d *device) Size() (encoded, memory int) { return 40 + 8*len(d.clocks), 144 + 16*cap(d.clocks) }
+func (d *device) Size() (encoded, memory int) {
+	if d.embedded != nil {
+		encoded, memory = d.embedded.Size()
+	}
+	return encoded + 48 + 8*len(d.clocks), memory + 176 + 16*cap(d.clocks)
+}
 
-func decodeDevice(_ string, data []byte) (stream.Value, error) {
+func decodeDevice(key string, data []byte) (_ stream.Value, err error) {
 	u := stream.Unpacker{Data: data}
 	flags := u.Int()
 	d := &device{
+		id:          DeviceOf(key),
 		latestAhead: flags&flagLatestAhead != 0, anyRetired: flags&flagAnyRetired != 0, latestRecounted: flags&flagLatestRecounted != 0,
 		latestNumber: u.Int(), lastRetired: u.Int(), latest: unpackTotals(&u), clocks: unpackByPartition(&u),
 	}
@@ -92,5 +113,10 @@ func decodeDevice(_ string, data []byte) (stream.Value, error) {
 	if flags&flagHighest != 0 {
 		d.highest = u.Int()
 	}
-	return d, u.Done()
+	if flags&flagEmbedded == 0 {
+		return d, u.Done()
+	}
+	number := u.Int()
+	d.embedded, err = unpackWindow(d.id, number, u.Data)
+	return d, err
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/testing/tasktest"
 	"github.com/rekap/rekap/pkg/event"
@@ -38,6 +39,7 @@ func newFleet(t failer, owners, partitions int32) *fleet {
 	}}
 	for partition := range partitions {
 		f.rigs = append(f.rigs, tasktest.New(partition, 2, day, func() stream.Logic[Reading] { return New(f.settings, partition) }))
+		f.rigs[partition].Config.Shuffle = &shuffle.Config{Origins: []string{"events"}, Topic: f.settings.RepartitionTopic}
 	}
 	return f
 }

@@ -1,9 +1,9 @@
 package window
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
+	"iter"
 	"slices"
 
 	"github.com/zeebo/xxh3"
@@ -94,45 +94,55 @@ func unpackIDs(data []byte, count int) (idChunk, error) {
 
 func (w *window) sealedChunks() int64 { return (w.count - w.forgotten) / idsPerChunk }
 
-// loadIDs builds the index that find needs. Its first pass asks for every chunk, so one fetch brings them all.
-func (l *Logic) loadIDs(state stream.View, w *window) (err error) {
-	if w.sealed.count > 0 || w.sealedChunks() == 0 {
-		return nil
+// prefetchIDs peeks at the chunks that indexIDs will need, unless there are more than so many.
+func (l *Logic) prefetchIDs(cache stream.Cache, w *window, mostChunks int64) {
+	if w.sealed.count > 0 || w.sealedChunks() > mostChunks {
+		return
 	}
-	chunks := make([]idChunk, w.sealedChunks())
-	for i := range chunks {
-		var chunkErr error
-		chunks[i], chunkErr = stream.Load[idChunk](state, l.chunkKey(w, int64(i)), decodeChunk)
-		if chunkErr == nil && chunks[i] == nil {
-			return stream.Fatalf("the state lacks some ids of device %q; empty the working copy, and it is rebuilt from the changelog", w.device)
-		}
-		if err == nil {
-			err = chunkErr
-		}
+	for i := range w.sealedChunks() {
+		cache.Peek(l.chunkKey(w, i), decodeChunk)
 	}
-	if err != nil {
-		return err
-	}
-	for _, chunk := range chunks {
-		w.sealed.addAll(chunk)
-	}
-	return nil
 }
 
-// allIDs asks for every chunk before it gives up, so that one fetch brings them all. The window may be nil.
-func (w *window) allIDs(load func(key []byte) (idChunk, error)) (ids idChunk, err error) {
+// indexIDs builds the index that find needs.
+func (l *Logic) indexIDs(state stream.View, w *window) {
+	if w.sealed.count > 0 {
+		return
+	}
+	for chunk := range l.sealedIDs(state, w) {
+		w.sealed.addAll(chunk)
+	}
+}
+
+// sealedIDs yields a window's sealed chunks, which one fetch brings.
+func (l *Logic) sealedIDs(state stream.View, w *window) iter.Seq[idChunk] {
+	return func(yield func(idChunk) bool) {
+		l.prefetchIDs(state, w, w.sealedChunks())
+		for i := range w.sealedChunks() {
+			chunk := stream.Load[idChunk](state, l.chunkKey(w, i), decodeChunk)
+			if chunk == nil {
+				stream.Abort(stream.Damaged("lacks some ids of device %q", w.device))
+			}
+			if !yield(chunk) {
+				return
+			}
+		}
+	}
+}
+
+// readIDs returns all ids of a window, which may be nil.
+func (w *window) readIDs(from Reader) (ids idChunk, _ error) {
 	if w == nil {
 		return nil, nil
 	}
 	for i := range w.sealedChunks() {
-		chunk, chunkErr := load(appendKey(nil, chunkPrefix, w.device, w.number, i))
-		ids, err = append(ids, chunk...), cmp.Or(err, chunkErr)
+		chunk, err := read[idChunk](from, appendKey(nil, chunkPrefix, w.device, w.number, i), decodeChunk)
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, chunk...)
 	}
-	return append(ids, w.newest...), err
-}
-
-func (w *window) readIDs(from Reader) (idChunk, error) {
-	return w.allIDs(func(key []byte) (idChunk, error) { return read[idChunk](from, key, decodeChunk) })
+	return append(ids, w.newest...), nil
 }
 
 // find returns the counted copy of an id. The window may be nil.

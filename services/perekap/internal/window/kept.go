@@ -1,10 +1,6 @@
 package window
 
-import (
-	"strings"
-
-	"github.com/rekap/rekap/internal/runtime/stream"
-)
+import "github.com/rekap/rekap/internal/runtime/stream"
 
 // A device keeps its newest window whole, however old that gets, so that an export
 // may go on where the last one ended. A date in the future may be a stray row or the
@@ -17,7 +13,7 @@ func (d *device) keeps(number int64) bool {
 
 // superseded returns the windows that the device keeps now, and would not after counting an event.
 func (d *device) superseded(number int64, ahead bool) (numbers [2]int64, count int) {
-	if d == nil || d.latest.count == 0 || number == d.latestNumber {
+	if d.latest.count == 0 || number == d.latestNumber {
 		return numbers, 0
 	}
 	latest, highest := d.latestNumber, max(d.highest, number)
@@ -35,12 +31,12 @@ func (d *device) superseded(number int64, ahead bool) (numbers [2]int64, count i
 
 // reopen makes the window of the latest summary from its totals, or returns nil for another.
 // State of version 1 retired that window like any other, and so lacks its ids.
-func (d *device) reopen(deviceID string, number int64) *window {
+func (d *device) reopen(number int64) *window {
 	if !d.keeps(number) || number != d.latestNumber || d.latestRecounted {
 		return nil
 	}
 	return &window{
-		device: strings.Clone(deviceID), number: number, totals: d.latest,
+		device: d.id, number: number, totals: d.latest,
 		forgotten: d.latest.count, forgottenUntil: d.latest.lastEventAt,
 	}
 }
@@ -50,40 +46,18 @@ func (s *Settings) isLongAfter(timeMs, nowMs int64) bool {
 	return nowMs-timeMs > s.Horizon.Milliseconds()/4
 }
 
-// loadSuperseded returns the windows that an event supersedes long after their end and their last event.
-func (l *Logic) loadSuperseded(state stream.View, d *device, v *Reading, ahead bool, nowMs int64) (stale []*window, _ error) {
-	numbers, count := d.superseded(v.window, ahead)
+// renewSuperseded gives a fresh horizon to the windows that an event supersedes long after their end
+// and their last event: the rest of their events may be further on in the same export.
+func (l *Logic) renewSuperseded(tx stream.Tx, d *device, eventWindow int64, ahead bool, nowMs int64) {
+	numbers, count := d.superseded(eventWindow, ahead)
 	for _, number := range numbers[:count] {
 		if !l.isLongAfter(l.endMs(number), nowMs) {
 			continue
 		}
-		w, err := stream.Load[*window](state, l.windowKey(v.event.Device, number), decodeWindow)
-		if err != nil {
-			return nil, err
-		}
-		if w == nil {
-			w = d.reopen(v.event.Device, number)
-		}
-		if w != nil && l.isLongAfter(w.arrivalMs, nowMs) {
-			stale = append(stale, w)
+		if w := l.loadOrReopen(tx, d, number); w != nil && l.isLongAfter(w.arrivalMs, nowMs) {
+			w.arrivalMs = nowMs
+			l.setTimer(tx, w, nowMs)
+			l.saveWindow(tx, d, w)
 		}
 	}
-	return stale, nil
-}
-
-// renewSuperseded gives such windows a fresh horizon: the rest of their events may be further on in
-// the same export. It can be repeated after a miss.
-func (l *Logic) renewSuperseded(tx stream.Tx, d *device, v *Reading, ahead bool, nowMs int64) error {
-	stale, err := l.loadSuperseded(tx, d, v, ahead, nowMs)
-	if err != nil {
-		return err
-	}
-	for _, w := range stale {
-		if err := l.enqueue(tx, w, nowMs); err != nil {
-			return err
-		}
-		w.arrivalMs = nowMs
-		tx.Put(l.windowKey(w.device, w.number), w)
-	}
-	return nil
 }

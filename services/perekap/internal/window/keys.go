@@ -8,11 +8,11 @@ import (
 
 // The keys of the state. Numbers are big-endian, and the device comes last, so no key is ambiguous.
 //
-//	# device               a device
+//	# device               a device, mostly with its latest window
 //	w window device        a window's totals and its newest ids
 //	i window chunk device  a sealed chunk of a window's ids
 //	r page device          a bit for each retired window
-//	q page                 a page of the retirement queue
+//	t, n id                the root and the other nodes of the timers
 //
 // A recount, whose state is temporary, has these too:
 //
@@ -27,7 +27,7 @@ const (
 	windowPrefix  = 'w'
 	chunkPrefix   = 'i'
 	retiredPrefix = 'r'
-	queuePrefix   = 'q'
+	timersRoot    = "t"
 
 	asidePrefix      = 'a'
 	wasAsidePrefix   = 'b'
@@ -68,8 +68,4 @@ func (l *Logic) chunkKey(w *window, chunk int64) []byte {
 
 func (l *Logic) retiredKey(device string, number int64) []byte {
 	return l.buildKey(retiredPrefix, device, floorDiv(number, windowsPerBitmap))
-}
-
-func (l *Logic) queueKey(entry int64) []byte {
-	return l.buildKey(queuePrefix, "", entry/entriesPerPage)
 }

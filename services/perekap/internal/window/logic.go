@@ -3,10 +3,10 @@ package window
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/runtime/timed"
 	"github.com/rekap/rekap/pkg/event"
 )
 
@@ -18,9 +18,9 @@ type Logic struct {
 
 	// changed are the windows whose summaries go out with the next commit.
 	changed []*window
-	// swept is the work done in this call of Expire, over all its misses.
-	swept int
-	key   []byte
+	// timers has one for each window, by which its state is freed.
+	timers *timed.Timers
+	key    []byte
 }
 
 // Reading is a decoded record.
@@ -31,7 +31,6 @@ type Reading struct {
 	// parsed means that the event has all its fields, so that other rules might count it.
 	parsed   bool
 	event    event.Event
-	origin   stream.Origin
 	window   int64
 	id       eventID
 	owner    int32
@@ -40,10 +39,12 @@ type Reading struct {
 
 // New returns the logic of one task.
 func New(settings *Settings, partition int32) *Logic {
-	return &Logic{Settings: settings, partition: partition}
+	l := &Logic{Settings: settings, partition: partition}
+	l.timers = timed.NewTimers(&l.ledger.Trees, timersRoot, 0, l.prefetchSweep)
+	return l
 }
 
-// Format is that of a summary's state. Version 2 only adds to the values of version 1, which it reads as they are.
+// Format is that of a summary's state. Devices and windows of version 1 are valid in version 2; Open migrates the rest.
 func Format() stream.Format { return stream.Format{Kind: "summary", Version: 2} }
 
 // Format implements stream.Logic.
@@ -57,13 +58,8 @@ func (l *Logic) Resume(saved []byte) (err error) {
 }
 
 // Decode implements stream.Logic.
-func (l *Logic) Decode(input int, r *stream.Record, now time.Time, v *Reading) int64 {
-	*v = Reading{record: r, origin: r.Origin(), heldBack: isHeldBack(r)}
-	if input == InputRepartition {
-		if origin, ok := r.ForwardedOrigin(); ok {
-			v.origin = origin
-		}
-	}
+func (l *Logic) Decode(_ int, r *stream.Record, now time.Time, v *Reading) int64 {
+	*v = Reading{record: r, heldBack: isHeldBack(r)}
 	v.event, v.fault = event.Parse(r.Text())
 	v.parsed = v.fault == nil
 	if v.parsed {
@@ -75,7 +71,7 @@ func (l *Logic) Decode(input int, r *stream.Record, now time.Time, v *Reading) i
 	if v.fault == nil {
 		l.place(v)
 	}
-	return v.origin.TimeMs
+	return v.record.TimeMs
 }
 
 func (s *Settings) place(v *Reading) {
@@ -86,10 +82,10 @@ func (s *Settings) place(v *Reading) {
 
 // arrival is the record's timestamp or, if that cannot be believed, the present.
 func (v *Reading) arrival(nowMs int64) (timeMs int64, believed bool) {
-	if v.origin.TimeMs < 0 || v.origin.TimeMs > nowMs+stream.MaxClockLeadMs {
+	if v.record.TimeMs < 0 || v.record.TimeMs > nowMs+stream.MaxClockLeadMs {
 		return nowMs, false
 	}
-	return v.origin.TimeMs, true
+	return v.record.TimeMs, true
 }
 
 func (s *Settings) isAhead(v *Reading, arrivedMs int64) bool {
@@ -102,28 +98,30 @@ func isHeldBack(r *stream.Record) bool {
 }
 
 // Prefetch implements stream.Logic.
-func (l *Logic) Prefetch(v *Reading, state stream.View) {
+func (l *Logic) Prefetch(v *Reading, cache stream.Cache) {
 	if v.fault != nil || v.owner != l.partition {
 		return
 	}
-	d, w, err := l.load(state, v.event.Device, v.window)
-	switch {
-	case err != nil:
-	case w == nil:
-		_, _ = l.wasRetired(state, d, v.event.Device, v.window)
-		_, _ = l.loadSuperseded(state, d, v, l.isAhead(v, v.origin.TimeMs), max(v.origin.TimeMs, l.ledger.TimeMs))
-	case w.sealedChunks() <= maxPrefetchedChunks:
-		_ = l.loadIDs(state, w)
+	d := stream.Peek[*device](cache, l.deviceKey(v.event.Device), decodeDevice)
+	if d == nil {
+		return
+	}
+	if w := l.peekWindow(cache, d, v.window); w != nil {
+		l.prefetchIDs(cache, w, maxPrefetchedChunks)
+		return
+	}
+	if d.mayHaveRetired(v.window) {
+		cache.Peek(l.retiredKey(d.id, v.window), decodeBitmap)
 	}
 }
 
 // Step implements stream.Logic.
-func (l *Logic) Step(v *Reading, tx stream.Tx) error {
+func (l *Logic) Step(v *Reading, tx stream.Tx) {
 	arrivedMs, believed := v.arrival(tx.NowMs())
 	if believed {
 		l.ledger.TimeMs = max(l.ledger.TimeMs, arrivedMs)
 	}
-	if l.ledger.AwaitsFirst && v.record.Topic != l.RepartitionTopic {
+	if l.ledger.AwaitsFirst && !v.record.Forwarded {
 		if l.ledger.AwaitsFirst = false; v.record.Offset > 0 {
 			l.ledger.FirstSeenMs = arrivedMs
 		}
@@ -132,28 +130,20 @@ func (l *Logic) Step(v *Reading, tx stream.Tx) error {
 	case v.fault != nil:
 		l.setAside(tx, v, stream.ReasonInvalid, v.fault.Error())
 	case v.owner != l.partition:
-		tx.Emit(stream.Forward(v.record, v.origin, l.RepartitionTopic, v.owner))
-		return nil // only the owner books it
+		tx.Forward(v.owner, v.record, arrivedMs)
+		return // only the owner books it
 	default:
-		if err := l.judge(tx, v, arrivedMs); err != nil {
-			return err
-		}
+		l.judge(tx, v, arrivedMs)
 	}
 	l.ledger.Books.Read++
-	return nil
 }
 
 // judge decides what becomes of a valid event of one of this task's devices.
-func (l *Logic) judge(tx stream.Tx, v *Reading, arrivedMs int64) error {
-	d, w, retired, err := l.loadWithIDs(tx, v)
-	if err != nil {
-		return err
-	}
-	if d == nil {
-		d = new(device)
-	}
+func (l *Logic) judge(tx stream.Tx, v *Reading, arrivedMs int64) {
+	d := l.loadDevice(tx, v.event.Device)
+	w, retired := l.loadWithIDs(tx, d, v)
 	occurredMs, ahead := v.event.OccurredAt.UnixMilli(), l.isAhead(v, arrivedMs)
-	clockMs, hasClock := d.clock(v.origin.Partition)
+	clockMs, hasClock := d.clock(v.record.Partition)
 	late := !v.heldBack && hasClock && l.endMs(v.window)+l.Grace.Milliseconds() <= clockMs
 	first, repeated := w.find(v.id.digest)
 
@@ -171,13 +161,18 @@ func (l *Logic) judge(tx stream.Tx, v *Reading, arrivedMs int64) error {
 		l.setAside(tx, v, stream.ReasonLate, l.lateDetail(v, clockMs))
 	default:
 		nowMs := max(arrivedMs, l.ledger.TimeMs)
-		if err := l.renewSuperseded(tx, d, v, ahead, nowMs); err != nil {
-			return err
+		l.renewSuperseded(tx, d, v.window, ahead, nowMs)
+		isNew := w == nil
+		if isNew {
+			w = &window{device: d.id, number: v.window}
 		}
-		if w, err = l.count(tx, v, w, nowMs); err != nil {
-			return err
-		}
+		l.count(tx, v, w, nowMs)
 		deviceChanged = d.offer(w, ahead)
+		if w.number == d.latestNumber {
+			l.embed(tx, d, w, isNew)
+		} else {
+			l.saveWindow(tx, d, w)
+		}
 		switch {
 		case ahead:
 			l.ledger.FastClocks.note(w.device, occurredMs-arrivedMs, arrivedMs)
@@ -190,72 +185,47 @@ func (l *Logic) judge(tx stream.Tx, v *Reading, arrivedMs int64) error {
 	}
 	// A repeat moves the clock too. Otherwise the clock would depend on which partition's copy came first.
 	if !v.heldBack && !ahead && (!hasClock || occurredMs > clockMs) {
-		d.setClock(v.origin.Partition, occurredMs)
+		d.setClock(v.record.Partition, occurredMs)
 		deviceChanged = true
 	}
 	if deviceChanged {
-		tx.Put(l.deviceKey(v.event.Device), d)
+		l.saveDevice(tx, d)
 	}
-	return nil
 }
 
-// loadWithIDs returns an event's device and window, which may be nil. Retired means that no ids are left to test it against.
-func (l *Logic) loadWithIDs(state stream.View, v *Reading) (d *device, w *window, retired bool, err error) {
-	if d, w, err = l.load(state, v.event.Device, v.window); err != nil {
-		return nil, nil, false, err
-	}
-	if w == nil {
-		w = d.reopen(v.event.Device, v.window)
-	}
-	switch {
+// loadWithIDs returns an event's window, which may be nil. Retired means that no ids are left to test it against.
+func (l *Logic) loadWithIDs(state stream.View, d *device, v *Reading) (w *window, retired bool) {
+	switch w = l.loadOrReopen(state, d, v.window); {
 	case w == nil:
-		retired, err = l.wasRetired(state, d, v.event.Device, v.window)
+		return nil, l.wasRetired(state, d, v.window)
 	case l.isRetired(d, w, l.ledger.TimeMs), w.forgotten > 0 && !v.event.OccurredAt.After(w.forgottenUntil):
-		retired = true
+		return w, true
 	default:
-		err = l.loadIDs(state, w)
+		l.indexIDs(state, w)
+		return w, false
 	}
-	return d, w, retired, err
 }
 
-// count adds the event to its window, which is nil if the event is the first.
-func (l *Logic) count(tx stream.Tx, v *Reading, w *window, nowMs int64) (*window, error) {
-	isNew := w == nil
-	if isNew {
-		w = &window{device: strings.Clone(v.event.Device), number: v.window}
-	}
-	if isNew || nowMs > w.queuedMs+l.sweepSlackMs() {
-		if err := l.enqueue(tx, w, nowMs); err != nil {
-			return nil, err
-		}
+// count adds the event to its window, which the caller saves.
+func (l *Logic) count(tx stream.Tx, v *Reading, w *window, nowMs int64) {
+	if w.count == 0 || nowMs > w.timerMs+l.sweepSlackMs() {
+		l.setTimer(tx, w, nowMs)
 	}
 	w.arrivalMs = max(w.arrivalMs, nowMs)
 	w.add(&v.event)
-	w.noteOrigin(v.origin)
+	w.noteOrigin(v.record.Origin())
 	if full := w.remember(v.id); full != nil {
 		tx.Put(l.chunkKey(w, w.sealedChunks()-1), full)
 	}
 	if !w.changed {
 		w.changed = true
 		l.changed = append(l.changed, w)
-		tx.Put(l.windowKey(w.device, w.number), w)
 	}
 	l.ledger.Books.Counted++
-	return w, nil
-}
-
-// load asks for both before it gives up, so that one fetch brings both.
-func (l *Logic) load(state stream.View, deviceID string, number int64) (*device, *window, error) {
-	d, deviceErr := stream.Load[*device](state, l.deviceKey(deviceID), decodeDevice)
-	w, err := stream.Load[*window](state, l.windowKey(deviceID, number), decodeWindow)
-	if deviceErr != nil {
-		err = deviceErr
-	}
-	return d, w, err
 }
 
 func (l *Logic) setAside(tx stream.Tx, v *Reading, reason, detail string) {
-	out := stream.SetAside(v.record, v.origin, l.SetAsideTopic, reason, detail)
+	out := stream.SetAside(v.record, v.record.Origin(), l.SetAsideTopic, reason, detail)
 	if event.ValidateDevice(v.event.Device) == nil {
 		out.Headers = append(out.Headers, stream.Header{Key: stream.HeaderDevice, Value: []byte(v.event.Device)})
 	}

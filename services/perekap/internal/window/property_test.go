@@ -1,6 +1,7 @@
 package window
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"math/big"
@@ -158,17 +159,17 @@ func TestExportsThatGoOnCountInFullInAnyOrder(t *testing.T) {
 	}
 }
 
-func TestALiveDeviceWritesNoWindowAfterItsLastEvent(t *testing.T) {
+func TestALiveDeviceChangesNoWindowAfterItsLastEvent(t *testing.T) {
 	for _, interval := range []time.Duration{time.Minute, 24 * time.Hour} {
 		f := newFleet(t, 1, 1)
 		for n := range 150 {
-			now := day.Add(time.Duration(n) * interval)
+			now, before := day.Add(time.Duration(n)*interval), f.state()
 			f.setNow(now)
 			f.rigs[0].Append(InputEvents, heldBackRecord(event.Event{ID: fmt.Sprint(n), Device: "a", OccurredAt: now}, now))
 			f.run()
-			for _, change := range f.rigs[0].Journal.Commits[len(f.rigs[0].Journal.Commits)-1].Changes {
-				if change.Key[0] == windowPrefix && change.Value != nil && change.Key != f.settings.WindowKey("a", now) {
-					t.Fatalf("with an event every %s, that of %s wrote an earlier window", interval, now)
+			for key, value := range f.state() {
+				if key[0] == windowPrefix && key != f.settings.WindowKey("a", now) && !bytes.Equal(value, before[key]) {
+					t.Fatalf("with an event every %s, that of %s changed an earlier window", interval, now)
 				}
 			}
 		}
@@ -219,7 +220,7 @@ func TestStateLevelsOffPastTheHorizon(t *testing.T) {
 			keysAtDay = append(keysAtDay, len(f.rigs[0].Journal.State()))
 		}
 	}
-	// A device may start a second bitmap, and the queue may straddle one more page.
+	// A device may start a second bitmap, and the timers may straddle one more leaf.
 	if keysAtDay[9] > keysAtDay[2]+devices+1 {
 		t.Errorf("keys at the end of each day: %v", keysAtDay)
 	}

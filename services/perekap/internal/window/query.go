@@ -17,6 +17,12 @@ func (s *Settings) WindowKey(device string, within time.Time) string {
 	return string(appendKey(nil, windowPrefix, device, s.number(within.UnixMilli())))
 }
 
+// DeviceKeyOf returns the key of the device in whose value a window may be embedded.
+func DeviceKeyOf(windowKey string) string {
+	device, _ := splitWindowKey(windowKey)
+	return DeviceKey(device)
+}
+
 // ReadLatest decodes the value under a DeviceKey.
 func (s *Settings) ReadLatest(key string, data []byte) (event.Summary, error) {
 	value, err := decodeDevice(key, data)

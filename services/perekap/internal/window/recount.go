@@ -19,16 +19,15 @@ type Recount struct {
 	timesMs map[int32]int64
 	// Ends has, for each route, the offset up to which the live state reflects it.
 	Ends map[Route]int64
-	// KeepSetAside stores the events that are set aside, which a Mender needs, and not just their ids.
+	// KeepSetAside stores the events that are set aside, which Mend needs, and not just their ids.
 	KeepSetAside bool
-	// Records is how many the log has given. lastOffsets, by partition, keeps a repeated step from counting twice.
-	Records     int64
-	lastOffsets map[int32]int64
+	// Records is how many the log has given.
+	Records int64
 }
 
 // NewRecount returns logic whose one input is every partition of the events topic.
 func NewRecount(settings *Settings) *Recount {
-	return &Recount{logic: New(settings, 0), timesMs: map[int32]int64{}, lastOffsets: map[int32]int64{}}
+	return &Recount{logic: New(settings, 0), timesMs: map[int32]int64{}}
 }
 
 // Format implements stream.Logic.
@@ -37,30 +36,30 @@ func (*Recount) Format() stream.Format { return Format() }
 // Resume implements stream.Logic.
 func (r *Recount) Resume([]byte) error { return r.logic.Resume(nil) }
 
+// Open implements stream.Logic.
+func (*Recount) Open(stream.Tx) {}
+
 // Decode implements stream.Logic.
 func (r *Recount) Decode(_ int, record *stream.Record, now time.Time, v *Reading) int64 {
 	return r.logic.Decode(InputEvents, record, now, v)
 }
 
 // Prefetch implements stream.Logic.
-func (r *Recount) Prefetch(v *Reading, state stream.View) {
+func (r *Recount) Prefetch(v *Reading, cache stream.Cache) {
 	r.logic.partition = v.owner
-	r.logic.Prefetch(v, state)
+	r.logic.Prefetch(v, cache)
 }
 
 // Step implements stream.Logic.
-func (r *Recount) Step(v *Reading, tx stream.Tx) error {
+func (r *Recount) Step(v *Reading, tx stream.Tx) {
 	reader := v.record.Partition
-	if last, ok := r.lastOffsets[reader]; !ok || v.record.Offset > last {
-		r.Records++
-		r.lastOffsets[reader] = v.record.Offset
-	}
+	r.Records++
 	if arrivedMs, believed := v.arrival(tx.NowMs()); believed {
 		r.timesMs[reader] = max(r.timesMs[reader], arrivedMs)
 	}
 	if v.fault != nil {
 		if !v.parsed || event.ValidateDevice(v.event.Device) != nil {
-			return nil // it belongs to no window, under any rules
+			return // it belongs to no window, under any rules
 		}
 		r.logic.place(v)
 		if event.IsUnsetClock(v.event.OccurredAt) {
@@ -68,14 +67,13 @@ func (r *Recount) Step(v *Reading, tx stream.Tx) error {
 		}
 	}
 	if v.record.Offset >= r.Ends[Route{reader, v.owner}] {
-		return nil
+		return
 	}
 	r.logic.partition, r.logic.ledger.TimeMs = v.owner, r.timesMs[v.owner]
-	err := r.logic.Step(v, asideKeeper{tx, r, v})
+	r.logic.Step(v, asideKeeper{tx, r, v})
 	if v.fault == nil {
 		r.timesMs[v.owner] = r.logic.ledger.TimeMs
 	}
-	return err
 }
 
 // asideKeeper takes what a step emits, which can only be its record, set aside.
@@ -102,7 +100,7 @@ func (k asideKeeper) Emit(r stream.Record) {
 }
 
 // Expire implements stream.Logic. A window is retired at its instant whether or not its state is freed.
-func (r *Recount) Expire(stream.Tx, time.Duration) error { return nil }
+func (r *Recount) Expire(stream.Tx, time.Duration) {}
 
 // Flush implements stream.Logic.
 func (r *Recount) Flush(stream.Tx) ([]byte, error) {
@@ -113,7 +111,7 @@ func (r *Recount) Flush(stream.Tx) ([]byte, error) {
 	return []byte("{}"), nil
 }
 
-// WasAside returns the entry by which a Mender knows why the live job set a record aside.
+// WasAside returns the entry by which Mend knows why the live job set a record aside.
 func (s *Settings) WasAside(r *stream.Record) (key string, reason []byte, ok bool) {
 	var v Reading
 	var err error
@@ -125,7 +123,7 @@ func (s *Settings) WasAside(r *stream.Record) (key string, reason []byte, ok boo
 	return string(eventKey(wasAsidePrefix, v.event.Device, v.window, v.id)), reason, len(reason) > 0
 }
 
-// rawValue is a value that is stored as it is, and never read back through the cache.
+// rawValue is a value that is stored as it is.
 type rawValue []byte
 
 func (v rawValue) Encode(buf []byte) []byte    { return append(buf, v...) }

@@ -4,122 +4,68 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/runtime/timed"
 )
 
 // A window is retired at the exact instant that isRetired gives, whether or not its
-// state is still there. The sweep in this file only frees that state, a little
-// later. Since the horizon is constant and the task's time never goes back, a
-// plain queue is in order of deadline.
+// state is still there. The sweep in this file only frees that state, a little later.
 
 const (
-	entriesPerPage   = 128
 	windowsPerBitmap = 1024
-	// One call of Expire frees about this many keys, which is more than a batch can add.
+	// One call of Expire frees about this many keys, which is more than a batch can add, and delays the next batch little.
 	sweepBudget = 4096
 )
 
-// sweepSlackMs is how long past the horizon an entry waits. It lets one entry
+// sweepSlackMs is how long past the horizon a timer waits. It lets one timer
 // serve a window from its first event to its last.
 func (s *Settings) sweepSlackMs() int64 { return min(s.Window+s.Grace, s.Horizon/4).Milliseconds() }
 
-func (l *Logic) isDue(e queueEntry) bool {
-	return e.queuedMs+l.Horizon.Milliseconds()+l.sweepSlackMs() <= l.ledger.TimeMs
-}
-
-// enqueue changes nothing if it misses. The caller saves the window.
-func (l *Logic) enqueue(tx stream.Tx, w *window, nowMs int64) error {
-	page := new(queuePage)
-	if l.ledger.QueueTail%entriesPerPage != 0 {
-		var err error
-		if page, err = l.loadPage(tx, l.ledger.QueueTail); err != nil {
-			return err
-		}
-	}
-	w.queuedMs = nowMs
-	page.entries = append(page.entries, queueEntry{device: w.device, number: w.number, queuedMs: nowMs})
-	tx.Put(l.queueKey(l.ledger.QueueTail), page)
-	l.ledger.QueueTail++
-	return nil
-}
-
-func (l *Logic) loadPage(state stream.View, entry int64) (*queuePage, error) {
-	page, err := stream.Load[*queuePage](state, l.queueKey(entry), decodeQueuePage)
-	if err == nil && page == nil {
-		err = stream.Fatalf("the state lacks part of its retirement queue; empty the working copy, and it is rebuilt from the changelog")
-	}
-	return page, err
+// setTimer has the window swept a horizon after the given time. The caller saves the window.
+func (l *Logic) setTimer(tx stream.Tx, w *window, nowMs int64) {
+	w.timerMs = nowMs
+	l.timers.Set(tx, timed.Place{TimeMs: nowMs, Key: []byte(w.device), Seq: w.number})
 }
 
 // Expire implements stream.Logic.
-func (l *Logic) Expire(tx stream.Tx, _ time.Duration) error {
-	for l.swept < sweepBudget && l.ledger.QueueHead < l.ledger.QueueTail {
-		page, err := l.loadPage(tx, l.ledger.QueueHead)
-		if err != nil {
-			return err
+func (l *Logic) Expire(tx stream.Tx, _ time.Duration) {
+	var keys int64
+	for timer := range l.timers.Due(tx, l.ledger.TimeMs-l.Horizon.Milliseconds()-l.sweepSlackMs()+1) {
+		d := l.loadDevice(tx, string(timer.Key))
+		if w := l.loadWindow(tx, d, timer.Seq); w != nil && w.timerMs == timer.TimeMs {
+			l.sweep(tx, d, w)
+			keys += w.sealedChunks()
 		}
-		waiting := page.entries[l.ledger.QueueHead%entriesPerPage:]
-		if !l.isDue(waiting[0]) {
-			break
+		if keys++; keys >= sweepBudget {
+			return
 		}
-		if err := l.sweep(tx, waiting[0]); err != nil {
-			for _, e := range waiting[1:] {
-				if l.isDue(e) {
-					_, _, _, _ = l.loadForSweep(tx, e) // joins the same fetch
-				}
-			}
-			return err
-		}
-		if (l.ledger.QueueHead+1)%entriesPerPage == 0 {
-			tx.Delete(l.queueKey(l.ledger.QueueHead))
-		}
-		l.ledger.QueueHead++
-		l.swept++
 	}
-	l.swept = 0
-	return nil
 }
 
-func (l *Logic) loadForSweep(state stream.View, e queueEntry) (*device, *window, bitmap, error) {
-	retired, bitmapErr := stream.Load[bitmap](state, l.retiredKey(e.device, e.number), decodeBitmap)
-	d, w, err := l.load(state, e.device, e.number)
-	if err == nil {
-		err = bitmapErr
-	}
-	return d, w, retired, err
+func (l *Logic) prefetchSweep(cache stream.Cache, timer timed.Place) {
+	deviceID := string(timer.Key)
+	cache.Peek(l.deviceKey(deviceID), decodeDevice)
+	cache.Peek(l.windowKey(deviceID, timer.Seq), decodeWindow)
+	cache.Peek(l.retiredKey(deviceID, timer.Seq), decodeBitmap)
 }
 
-func (l *Logic) sweep(tx stream.Tx, e queueEntry) error {
-	d, w, retired, err := l.loadForSweep(tx, e)
-	if err != nil || w == nil || w.queuedMs != e.queuedMs {
-		return err
-	}
+func (l *Logic) sweep(tx stream.Tx, d *device, w *window) {
 	if !l.isRetired(d, w, l.ledger.TimeMs) { // its device keeps it, or it is dated in the future
-		if err := l.enqueue(tx, w, l.ledger.TimeMs); err != nil {
-			return err
-		}
-		tx.Put(l.windowKey(w.device, w.number), w)
-		return nil
+		l.setTimer(tx, w, l.ledger.TimeMs)
+		l.saveWindow(tx, d, w)
+		return
 	}
-	tx.Delete(l.windowKey(w.device, w.number))
-	for chunk := range w.sealedChunks() {
-		tx.Delete(l.chunkKey(w, chunk))
-		l.swept++
-	}
-	tx.Put(l.retiredKey(w.device, w.number), retired.with(w.number))
-	if !d.anyRetired || w.number > d.lastRetired {
+	l.deleteWindow(tx, d, w)
+	key := l.retiredKey(d.id, w.number)
+	tx.Put(key, stream.Load[bitmap](tx, key, decodeBitmap).with(w.number))
+	if !d.mayHaveRetired(w.number) {
 		d.anyRetired, d.lastRetired = true, w.number
-		tx.Put(l.deviceKey(w.device), d)
+		l.saveDevice(tx, d)
 	}
-	return nil
 }
 
 // wasRetired answers for a window that has no state.
-func (l *Logic) wasRetired(state stream.View, d *device, deviceID string, number int64) (bool, error) {
-	if d == nil || !d.anyRetired || number > d.lastRetired {
-		return false, nil
-	}
-	retired, err := stream.Load[bitmap](state, l.retiredKey(deviceID, number), decodeBitmap)
-	return retired.has(number), err
+func (l *Logic) wasRetired(state stream.View, d *device, number int64) bool {
+	return d.mayHaveRetired(number) && stream.Load[bitmap](state, l.retiredKey(d.id, number), decodeBitmap).has(number)
 }
 
 // bitmap has a bit for each of windowsPerBitmap windows, without its trailing zero bytes.
@@ -147,30 +93,3 @@ func (b bitmap) Encode(buf []byte) []byte    { return append(buf, b...) }
 func (b bitmap) Size() (encoded, memory int) { return len(b), 24 + len(b) }
 
 func decodeBitmap(_ string, data []byte) (stream.Value, error) { return bitmap(data), nil }
-
-type queuePage struct{ entries []queueEntry }
-
-type queueEntry struct {
-	device   string
-	number   int64
-	queuedMs int64
-}
-
-func (p *queuePage) Encode(buf []byte) []byte {
-	buf = stream.PackInts(buf, int64(len(p.entries)))
-	for _, e := range p.entries {
-		buf = stream.PackInts(stream.PackString(buf, e.device), e.number, e.queuedMs)
-	}
-	return buf
-}
-
-func (p *queuePage) Size() (encoded, memory int) { return 24 * len(p.entries), 48 * cap(p.entries) }
-
-func decodeQueuePage(_ string, data []byte) (stream.Value, error) {
-	u := stream.Unpacker{Data: data}
-	p := new(queuePage)
-	for range u.Count() {
-		p.entries = append(p.entries, queueEntry{device: string(u.Bytes()), number: u.Int(), queuedMs: u.Int()})
-	}
-	return p, u.Done()
-}

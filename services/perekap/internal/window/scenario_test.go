@@ -102,7 +102,7 @@ func (s *scenario) do(words []string) (effects []string) {
 		}
 	case "keys":
 		kinds := map[byte]int{}
-		for key := range s.rigs[0].Journal.State() {
+		for key := range s.unembedded(s.rigs[0].Journal.State()) {
 			kinds[key[0]]++
 		}
 		effects = append(effects, fmt.Sprintf("%d devices, %d windows, %d bitmaps", kinds[devicePrefix], kinds[windowPrefix], kinds[retiredPrefix]))

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/runtime/timed"
 	"github.com/rekap/rekap/pkg/event"
 )
 
@@ -89,9 +90,9 @@ type Ledger struct {
 	// FirstSeenMs is set if the task's input had lost records before the task began: the timestamp of the first one left.
 	FirstSeenMs int64 `json:"first_seen_ms,omitempty"`
 	AwaitsFirst bool  `json:"awaits_first,omitempty"`
-	// The retirement queue holds the entries numbered from QueueHead up to QueueTail.
-	QueueHead int64 `json:"queue_head"`
-	QueueTail int64 `json:"queue_tail"`
+
+	timed.Trees
+	queueExtent
 }
 
 // ReadLedger decodes a saved ledger, or makes a new one from nil. It refuses one that other settings shaped.

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/testing/simulation"
 	"github.com/rekap/rekap/pkg/event"
@@ -20,8 +21,8 @@ func TestSimulation(t *testing.T) { trial(func(*simulation.Job[Reading]) {}).Pas
 func TestSimulationNoticesAMissingSafeguard(t *testing.T) {
 	for flaw, harm := range map[simulation.Flaw]string{
 		simulation.NoStampCheckOnWrite: simulation.WrongStore,
-		simulation.NoStampCheckOnRead:  "has lost its checkpoint, so its input would count twice",
-		simulation.NoFencing:           "^what is set aside differs",
+		simulation.NoStampCheckOnRead:  "has lost its checkpoint, so its input would count twice|^the count of .* went from",
+		simulation.NoFencing:           "^what is set aside differs|^the books are",
 		simulation.NoTombstoneCheck:    simulation.WrongStore,
 	} {
 		t.Run(string(flaw), func(t *testing.T) { trial(func(job *simulation.Job[Reading]) { job.Flaw = flaw }).Fail(t, harm) })
@@ -37,9 +38,9 @@ func TestSimulationNoticesAMissingSafeguard(t *testing.T) {
 // withoutDedupe takes each record for a new event.
 type withoutDedupe struct{ stream.Logic[Reading] }
 
-func (l withoutDedupe) Step(v *Reading, tx stream.Tx) error {
-	v.id.digest = digestOf(fmt.Sprint(v.origin))
-	return l.Logic.Step(v, tx)
+func (l withoutDedupe) Step(v *Reading, tx stream.Tx) {
+	v.id.digest = digestOf(fmt.Sprint(v.record.Origin()))
+	l.Logic.Step(v, tx)
 }
 
 func trial(change func(*simulation.Job[Reading])) simulation.Trial {
@@ -54,6 +55,7 @@ func trial(change func(*simulation.Job[Reading])) simulation.Trial {
 			NewLogic: func(partition int32) stream.Logic[Reading] { return New(settings, partition) },
 		}
 		job.Inputs = []simulation.Input{{Topic: "events", Partitions: job.Tasks}, {Topic: "repartition", Partitions: owners}}
+		job.Shuffle = &shuffle.Config{Origins: []string{"events"}, Topic: "repartition"}
 		var all []sending
 		for _, wave := range randomWaves(random, settings, job.Tasks) {
 			var records []stream.Record

@@ -17,8 +17,8 @@ type window struct {
 	totals
 	// arrivalMs is the task's time at the last counted event, or when renewSuperseded gave the window a fresh horizon.
 	arrivalMs int64
-	// queuedMs tells the window's live entry in the retirement queue from older ones.
-	queuedMs int64
+	// timerMs tells the window's live timer from older ones.
+	timerMs int64
 	// firstOffsets says whether the log still holds the whole window.
 	firstOffsets byPartition
 	// newest are the ids since the last sealed chunk.
@@ -43,7 +43,7 @@ func (w *window) Encode(buf []byte) []byte {
 	if w.forgotten > 0 {
 		buf = packTime(stream.PackInts(buf, -w.forgotten), w.forgottenUntil)
 	}
-	buf = stream.PackInts(w.pack(buf), w.arrivalMs, w.queuedMs)
+	buf = stream.PackInts(w.pack(buf), w.arrivalMs, w.timerMs)
 	return w.newest.Encode(w.firstOffsets.pack(buf))
 }
 
@@ -51,16 +51,20 @@ func (w *window) Size() (encoded, memory int) {
 	return 64 + idBytes*len(w.newest), 256 + idBytes*(cap(w.newest)+len(w.sealed.slots))
 }
 
-func decodeWindow(key string, data []byte) (_ stream.Value, err error) {
-	w, u := new(window), stream.Unpacker{Data: data}
+func decodeWindow(key string, data []byte) (stream.Value, error) {
+	deviceID, number := splitWindowKey(key)
+	return unpackWindow(deviceID, number, data)
+}
+
+func unpackWindow(deviceID string, number int64, data []byte) (_ *window, err error) {
+	w, u := &window{device: deviceID, number: number}, stream.Unpacker{Data: data}
 	if first, _ := binary.Varint(data); first < 0 {
 		w.forgotten, w.forgottenUntil = -u.Int(), unpackTime(&u)
 	}
-	w.totals, w.arrivalMs, w.queuedMs, w.firstOffsets = unpackTotals(&u), u.Int(), u.Int(), unpackByPartition(&u)
+	w.totals, w.arrivalMs, w.timerMs, w.firstOffsets = unpackTotals(&u), u.Int(), u.Int(), unpackByPartition(&u)
 	if w.count <= 0 || w.forgotten < 0 || w.forgotten > w.count {
 		return nil, errors.New("the window's count is not possible")
 	}
-	w.device, w.number = splitWindowKey(key)
 	w.newest, err = unpackIDs(u.Data, int((w.count-w.forgotten)%idsPerChunk))
 	return w, err
 }

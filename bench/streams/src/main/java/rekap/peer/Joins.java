@@ -17,6 +17,7 @@ import org.apache.kafka.streams.kstream.KTable;
 import org.apache.kafka.streams.kstream.KeyValueMapper;
 import org.apache.kafka.streams.kstream.Materialized;
 import org.apache.kafka.streams.kstream.Produced;
+import org.apache.kafka.streams.kstream.Repartitioned;
 import org.apache.kafka.streams.kstream.StreamJoined;
 import org.apache.kafka.streams.kstream.ValueJoiner;
 import org.apache.kafka.streams.state.Stores;
@@ -88,7 +89,12 @@ final class Joins {
   }
 
   private KStream<String, String> stream(String side) {
-    return builder.stream(job.get(side), Consumed.with(TEXT, TEXT));
+    KStream<String, String> stream = builder.stream(job.get(side), Consumed.with(TEXT, TEXT));
+    if (!job.has("key")) {
+      return stream;
+    }
+    String field = job.get("key");
+    return stream.selectKey((key, value) -> textOf(field, value)).repartition(Repartitioned.with(TEXT, TEXT).withName(side));
   }
 
   private KTable<String, String> table(String side) {

@@ -1,0 +1,39 @@
+// Package shuffle sends a record to the task that owns its key, through a topic with a partition for each owner.
+// It is pure: a task commits what it sends together with the offsets of its origins, which makes that exactly once.
+//
+// Where results do not depend on the order between origins, a record travels alone, and is stepped when it arrives.
+// Where they do, an Exchange carries it, with the progress of every origin.
+package shuffle
+
+import "github.com/rekap/rekap/internal/runtime/stream"
+
+// Config describes a job's shuffle.
+type Config struct {
+	// Origins are the topics of the job's other inputs, by number. Topic is the input after them.
+	Origins []string
+	Topic   string
+	// Tasks, if set, makes the shuffle ordered. Each of that many tasks is an owner, and
+	// reads the origins' partitions whose numbers leave its own as the remainder.
+	Tasks int32
+	// WinsTies is the origin whose records go before others with the same time.
+	WinsTies int
+	// WindowBytes, if set, replaces the usual bound on what a task sends ahead of the others.
+	WindowBytes int
+}
+
+// Input returns the number of the shuffle's topic among the job's inputs.
+func (c *Config) Input() int { return len(c.Origins) }
+
+// Ordered reports whether the job needs an Exchange. The config may be nil.
+func (c *Config) Ordered() bool { return c != nil && c.Tasks > 0 }
+
+// Topic names the shuffle of a group.
+func Topic(group string) string { return group + "-rekap-repartition" }
+
+// Restore turns a record that travelled alone back into the one that was read at its origin.
+func Restore(r *stream.Record) {
+	if origin, ok := r.ForwardedOrigin(); ok {
+		r.Topic, r.Partition, r.Offset, r.TimeMs = origin.Topic, origin.Partition, origin.Offset, origin.TimeMs
+	}
+	r.Forwarded = true
+}
