@@ -86,6 +86,7 @@ linters:
             - github.com/rekap/rekap/services/joiner/internal
             - github.com/rekap/rekap/internal/runtime/stream
             - github.com/rekap/rekap/internal/runtime/timed
+            - github.com/rekap/rekap/internal/runtime/hashindex
             - github.com/rekap/rekap/pkg/event
         tasks-see-only-interfaces:
           files: ["**/internal/runtime/task/*.go", "!$test"]
@@ -93,6 +94,7 @@ linters:
           allow:
             - $gostd
             - github.com/rekap/rekap/internal/runtime/stream
+            - github.com/rekap/rekap/internal/runtime/hashindex
             - github.com/rekap/rekap/internal/runtime/shuffle
             - github.com/rekap/rekap/internal/runtime/state$
         the-runtime-needs-no-server:

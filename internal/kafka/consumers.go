@@ -8,7 +8,7 @@ import (
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/rekap/rekap/internal/kafka/fetched"
+	"github.com/rekap/rekap/internal/kafka/bulk"
 )
 
 const (
@@ -67,7 +67,7 @@ func (c *Cluster) newConsumer(group string, fetchBytes int, queue ck.ConfigMap) 
 
 // pollErrors serves the client's own queue, which has what concerns no partition.
 func (k *consumer) pollErrors() {
-	signal := fetched.SignalOf(k.Consumer)
+	signal := bulk.SignalOf(k.Consumer)
 	defer signal.Close()
 	for k.life.Err() == nil {
 		if err, ok := k.Poll(0).(ck.Error); ok && !isOutage(err) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -135,19 +134,6 @@ func (p *Producer) Send(records []stream.Record) *Delivery {
 		d.awaited++
 	}
 	return d
-}
-
-// queue is Send without receipts.
-func (p *Producer) queue(records iter.Seq[stream.Record]) error {
-	var message ck.Message
-	var record stream.Record
-	for record = range records {
-		fillMessage(&message, &record)
-		if err := p.client.Produce(&message, nil); err != nil {
-			return writeError(record.Topic, err)
-		}
-	}
-	return nil
 }
 
 // fillMessage reuses a message, as Produce copies it.

@@ -8,7 +8,7 @@ import (
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/rekap/rekap/internal/kafka/fetched"
+	"github.com/rekap/rekap/internal/kafka/bulk"
 	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
@@ -67,7 +67,7 @@ type reader struct {
 	calmSince     time.Time
 
 	client *consumer
-	queue  *fetched.Queue
+	queue  *bulk.Queue
 	timer  *time.Timer
 }
 
@@ -105,7 +105,7 @@ func (r *reader) read(ctx context.Context, deliver func(stream.Batch) bool) (err
 		return err
 	}
 	defer func() { r.client.release(err != nil && !errors.Is(err, errMoved) && ctx.Err() == nil) }()
-	if r.queue, err = fetched.QueueOf(r.client.Consumer, *r.partition.Topic, r.partition.Partition); err != nil {
+	if r.queue, err = bulk.QueueOf(r.client.Consumer, *r.partition.Topic, r.partition.Partition); err != nil {
 		return err
 	}
 	defer r.queue.Close()

@@ -9,6 +9,7 @@ import (
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/rekap/rekap/internal/kafka/bulk"
 	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
@@ -23,6 +24,7 @@ const (
 // Transactor commits records and group offsets atomically. After an error it must be closed.
 type Transactor struct {
 	producer   *Producer
+	run        *bulk.Run
 	membership *ck.ConsumerGroupMetadata
 	// abandoned is closed once a call that was left behind has returned. It is nil if there is none.
 	abandoned <-chan struct{}
@@ -58,7 +60,7 @@ func (c *Cluster) NewTransactor(ctx context.Context, id string, assignment Assig
 		producer.Close()
 		return nil, fmt.Errorf("claiming transactional id %s: %w", id, err)
 	}
-	return &Transactor{producer: producer, membership: assignment.membership}, nil
+	return &Transactor{producer: producer, run: bulk.NewRun(producer.client), membership: assignment.membership}, nil
 }
 
 // Commit may give up while the broker goes on, and then the id's next holder settles which it was.
@@ -79,7 +81,7 @@ func (t *Transactor) commit(ctx context.Context, records iter.Seq[stream.Record]
 		return err
 	}
 	// A record that was never queued is unknown to the transaction, which would commit without it.
-	if err := t.producer.queue(records); err != nil {
+	if err := t.queue(records); err != nil {
 		return err
 	}
 	var err error
@@ -96,6 +98,34 @@ func (t *Transactor) commit(ctx context.Context, records iter.Seq[stream.Record]
 		return err
 	}
 	return repeatIfRetriable(ctx, client.CommitTransaction)
+}
+
+func (t *Transactor) queue(records iter.Seq[stream.Record]) error {
+	var message ck.Message
+	var record stream.Record
+	for record = range records {
+		if t.run.Add(&record) {
+			continue
+		}
+		if err := t.sendRun(); err != nil {
+			return err
+		}
+		if t.run.Add(&record) {
+			continue
+		}
+		fillMessage(&message, &record)
+		if err := t.producer.client.Produce(&message, nil); err != nil {
+			return writeError(record.Topic, err)
+		}
+	}
+	return t.sendRun()
+}
+
+func (t *Transactor) sendRun() error {
+	if err := t.run.Send(); err != nil {
+		return writeError(t.run.Topic, err)
+	}
+	return nil
 }
 
 // abort frees readers sooner. If it fails, the id's next holder aborts instead.

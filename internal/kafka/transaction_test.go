@@ -5,10 +5,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -81,5 +83,31 @@ func TestARecordThatIsRefusedFailsItsCommit(t *testing.T) {
 	}
 	if records := cluster.ReadAll(topic.Name); len(records) > 0 {
 		t.Errorf("part of the commit can be read: %v", records)
+	}
+}
+
+func TestACommitWritesRecordsAsTheyAreAndInOrder(t *testing.T) {
+	t.Parallel()
+	cluster := kafkatest.Connect(t, kafkatest.Kafka(t))
+	topics, startMs := []kafka.Topic{cluster.NewTopic(1), cluster.NewTopic(1)}, time.Now().UnixMilli()
+	texts := [][]byte{nil, {}, []byte("text"), {0, 0xff}}
+	var all []stream.Record
+	want := map[string][]stream.Record{}
+	for n := range 4000 {
+		topic := topics[n/1500%2].Name
+		r := stream.Record{Topic: topic, Offset: int64(len(want[topic])), TimeMs: startMs - int64(n), Key: texts[n%4], Value: texts[n/4%4]}
+		switch n % 1300 {
+		case 1:
+			r.Headers = []stream.Header{{Key: "header", Value: texts[2]}}
+		case 2, 3, 4:
+			r.Value = make([]byte, n%1300*20_000)
+		}
+		all, want[topic] = append(all, r), append(want[topic], r)
+	}
+	testenv.Must(t, commitAsMember(t, cluster, testenv.Name(), topics[0], func() {}, all...))
+	for topic, records := range want {
+		if got := cluster.ReadAll(topic); !reflect.DeepEqual(got, records) {
+			t.Errorf("of %d records, %d arrive, and some differ", len(records), len(got))
+		}
 	}
 }

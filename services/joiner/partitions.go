@@ -39,10 +39,8 @@ func (r *runner) addShuffle(ctx context.Context, topology *engine.Topology) erro
 	}
 	topic, err := cluster.Describe(ctx, shuffle.Topic(r.Name))
 	if kafka.IsMissingTopic(err) {
-		topic, err = cluster.EnsureTopic(ctx, kafka.TopicSpec{
-			Name: shuffle.Topic(r.Name), Retention: r.config.Topics.Retention, Settings: kafka.RoomForAnyRecord(),
-			Partitions: cmp.Or(owners, min(max(topology.Inputs[spec.Left].Partitions, topology.Inputs[spec.Right].Partitions), maxOwners)),
-		})
+		widest := max(topology.Inputs[spec.Left].Partitions, topology.Inputs[spec.Right].Partitions)
+		topic, err = cluster.EnsureTopic(ctx, cluster.PurgedTopic(shuffle.Topic(r.Name), cmp.Or(owners, min(widest, maxOwners))))
 	}
 	if err == nil && topic.Partitions < owners {
 		topic, err = cluster.AddPartitions(ctx, topic, owners)

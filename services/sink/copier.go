@@ -96,8 +96,8 @@ func (c *copier) prepare(ctx context.Context) (engine.Plan, error) {
 		return engine.Plan{}, err
 	}
 	return engine.Plan{
-		Topics: []kafka.Topic{topic},
-		Watch:  func(ctx context.Context) error { return c.watchRivals(ctx, t, topic) },
+		Topics:   []kafka.Topic{topic},
+		Watchers: []func(context.Context) error{func(ctx context.Context) error { return c.watchRivals(ctx, t, topic) }},
 		Work: func(ctx context.Context, lease engine.Lease) error {
 			return c.explain(ctx, c.write(ctx, topic, lease, inherits))
 		},

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/testing/testenv"
 )
@@ -20,12 +22,16 @@ func (j *joins) scattered(records []stream.Record, orders, payments int) []strea
 	return records
 }
 
-func (j *joins) awaitOwning(role string, partitions int) {
+func (j *joins) awaitTwoTasksEach() {
 	j.t.Helper()
-	c := j.client(role)
+	c := j.client()
 	testenv.Eventually(j.t, func() error {
-		answer := c.Status(j.t.Context())[0]
-		return testenv.Unless(answer.Err == nil && answer.Services[0].GetServing() && len(answer.Services[0].GetOwnedPartitions()) == partitions, "%s: %v", role, answer)
+		for _, answer := range c.Status(j.t.Context()) {
+			if answer.Err != nil || !answer.Services[0].GetServing() || len(answer.Services[0].GetOwnedPartitions()) != 2 {
+				return fmt.Errorf("an instance says %v", answer)
+			}
+		}
+		return nil
 	})
 }
 
@@ -36,8 +42,7 @@ func TestTwoInstancesShareAShuffleAndOneThatWasPausedWritesNothing(t *testing.T)
 	j.createTopics(4, "j-tt")
 	j.runJoins(j.ordersJoin("shared", "kind: stream-stream; window: 5s; repartition: true"))
 	j.start("joiner-2")
-	j.awaitOwning("joiner", 2)
-	j.awaitOwning("joiner-2", 2)
+	j.awaitTwoTasksEach()
 
 	// Half an hour of history: the instance that runs must not go ahead of the partitions of the one that does not.
 	const count = 6000
@@ -51,17 +56,41 @@ func TestTwoInstancesShareAShuffleAndOneThatWasPausedWritesNothing(t *testing.T)
 	j.expectOrdersJoined("shared", count)
 
 	j.processes["joiner-2"].Signal(syscall.SIGCONT)
-	j.awaitOwning("joiner", 2)
-	j.awaitOwning("joiner-2", 2)
+	j.awaitTwoTasksEach()
 	j.send("shared", j.orders(count, 20, 300*time.Millisecond, time.Second)...)
 	j.expectOrdersJoined("shared", count+20)
 
-	var bytes [2]int
-	for _, block := range cluster.ReadAll(j.prefix + "shared-rekap-repartition") {
-		bytes[block.Partition/2] += len(block.Value)
+	var results [4]int64
+	for _, change := range cluster.ReadAll(j.prefix + "shared-rekap-changelog") {
+		if string(change.Key) == "!checkpoint" {
+			results[change.Partition] = gjson.GetBytes(change.Value, "logic.results").Int()
+		}
 	}
-	if share := 100 * bytes[0] / (bytes[0] + bytes[1]); share < 40 || share > 60 {
-		t.Errorf("the tasks of one instance got %d %% of the records", share)
+	if share := 100 * (results[0] + results[1]) / count; share < 45 || share > 55 {
+		t.Errorf("the tasks gave %v results", results)
+	}
+}
+
+func TestAShuffleKeepsItsRecordsUntilTheyAreJoinedAndNoLonger(t *testing.T) {
+	t.Parallel()
+	j := &joins{system: newDeployed(t), role: "joiner", prefix: testenv.Name() + "-", origin: time.Now().Add(-time.Hour)}
+	j.runJoins(j.ordersJoin("out", "kind: stream-stream; window: 5s; repartition: true"))
+	j.send("out", j.orders(0, 5, time.Second, time.Second)...)
+	cluster, shuffle := j.kafka(), j.prefix+"out-rekap-repartition"
+	if settings, err := cluster.TopicSettings(t.Context(), shuffle); settings["retention.ms"] != "-1" {
+		t.Errorf("a join that is stopped for long would lose records: %v, %v", settings, err)
+	}
+	topic, err := cluster.Describe(t.Context(), shuffle)
+	testenv.Must(t, err)
+	testenv.Eventually(t, func() error {
+		extents, err := cluster.Extents(t.Context(), topic)
+		holdsAny := func(e stream.Extent) bool { return e.Start < e.End }
+		return testenv.Unless(err == nil && !slices.ContainsFunc(extents, holdsAny), "it still holds %v: %v", extents, err)
+	})
+	j.restart()
+	j.send("out", j.orders(5, 5, time.Second, time.Second)...)
+	if j.expectOrdersJoined("out", 10); len(j.status().Warnings) > 0 {
+		t.Errorf("status says %q", j.status().Warnings)
 	}
 }
 

@@ -23,6 +23,8 @@ type backlog struct {
 	// streamsTopics are the ends of the names of the repartition topics that Streams must also work off.
 	streamsTopics []string
 	usualTuning   tuning
+	// streamsLoses is set if Streams is known to give fewer results. It is spared the check, and the log says how many it gave.
+	streamsLoses bool
 	// results reads an output topic, and fails if it cannot be right.
 	results func(context.Context, kafka.Topic) (digest, error)
 	// afterRound, if set, runs a third contender.
@@ -89,6 +91,10 @@ func (l *lab) race(ctx context.Context, b *backlog) (duel, error) {
 	for round := 1; round <= l.Rounds; round++ {
 		for _, c := range contenders {
 			results, err := l.runContender(ctx, b, c)
+			if c.efforts == d.theirs && b.streamsLoses && results.count > 0 && results.count < first.count {
+				l.say("Streams has lost %d of %d results", first.count-results.count, first.count)
+				continue
+			}
 			if err == nil {
 				err = first.settle(results)
 			}
@@ -102,7 +108,7 @@ func (l *lab) race(ctx context.Context, b *backlog) (duel, error) {
 			}
 		}
 	}
-	l.say("all runs have the same %s", first)
+	l.say("all complete runs have the same %s", first)
 	return d, nil
 }
 

@@ -85,7 +85,7 @@ func (l *lab) raceJoin(ctx context.Context, onField bool) (d duel, _ error) {
 		},
 		streamsJob: fmt.Sprintf("kind=stream-stream type=inner before=%d after=%[1]d grace=%d left=%s right=%s",
 			joinWindow.Milliseconds(), joinGrace.Milliseconds(), orders.Name, payments.Name) + streamsKey,
-		streamsTopics: repartitioned,
+		streamsTopics: repartitioned, streamsLoses: onField,
 		// The window store in memory visits every timestamp in the window for each lookup.
 		usualTuning: tuning{"rocksdb", 1},
 		results:     func(ctx context.Context, output kafka.Topic) (digest, error) { return l.joined(ctx, output, pairs) },

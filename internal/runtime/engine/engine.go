@@ -133,9 +133,13 @@ func Run[T any](ctx context.Context, e *Engine, prepare func(context.Context) (J
 		takeOver = false
 		commits := newLastCommits(journals)
 		e.layout.Store(&layout{Topology: job.Topology, journals: journals, commits: commits, format: job.NewLogic(0).Format()})
+		watchers := []func(context.Context) error{results.awaitLoss}
+		if job.Owners > 0 {
+			watchers = append(watchers, e.purgeShuffle)
+		}
 		return Plan{
 			Topics:   append(job.topics(), journals.Topics()...),
-			Watch:    results.awaitLoss,
+			Watchers: watchers,
 			Workers:  job.Tasks(),
 			Assigned: func(owned []int32) { e.releaseStores(job.Tasks(), owned) },
 			Work: func(ctx context.Context, lease Lease) error {

@@ -33,8 +33,8 @@ type Group struct {
 type Plan struct {
 	// Topics are watched for changes. The first one's partitions are shared out.
 	Topics []kafka.Topic
-	// Watch, if set, runs beside the workers until its context ends. An error from it ends the plan.
-	Watch func(context.Context) error
+	// Watchers run beside the workers until their context ends. An error from one ends the plan.
+	Watchers []func(context.Context) error
 	// Workers, if set, leaves the partitions from that number on without one.
 	Workers int32
 	// Assigned, if set, is called before the workers of each assignment start.
@@ -73,8 +73,8 @@ func (g *Group) Run(ctx context.Context, prepare func(context.Context) (Plan, er
 		g.problem.Set(fmt.Errorf("%w: joining group %s", ErrStarting, g.name))
 		session, ctx := errgroup.WithContext(ctx)
 		session.Go(func() error { return g.kafka.AwaitChange(ctx, plan.Topics...) })
-		if plan.Watch != nil {
-			session.Go(func() error { return plan.Watch(ctx) })
+		for _, watch := range plan.Watchers {
+			session.Go(func() error { return watch(ctx) })
 		}
 		session.Go(func() error {
 			return g.kafka.Join(ctx, g.name, plan.Topics[0], func(ctx context.Context, a kafka.Assignment) error {

@@ -17,6 +17,7 @@ func openTask[T any](ctx context.Context, config *Config, job Job[T], logic stre
 		Partition: lease.Partition,
 		Journal:   journal,
 		Store:     config.Stores.Open(config.StoreName(), lease.Partition),
+		OwnStore:  !config.Stores.Shared(),
 		Sources: func(ctx context.Context) ([]task.Source, error) {
 			extents, err := job.extents(ctx, config.Kafka)
 			return job.sources(lease.Partition, extents), err

@@ -1,10 +1,10 @@
 package task
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
+	"github.com/rekap/rekap/internal/runtime/hashindex"
 	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/runtime/stream"
 )
@@ -13,17 +13,25 @@ const (
 	// What an entry costs beside its key and value: the struct, its slots in the index and a slice element.
 	entryOverhead  = 150
 	firstRoomBytes = 2 << 20
+	// A full cache is of no use if it turns over twice while less than this share of it is used again.
+	uselessBelowOneIn = 20
+	// It then starts small again, and does not grow until it has fetched this many times its size.
+	restFactor = 32
 )
 
 // cache is a bounded part of the state, and the effects that wait for the next commit.
 type cache struct {
-	entries index
-	// all repeats the entries in an order that does not vary, so that a seeded run does not either.
+	entries hashindex.Index[*entry]
+	// latest spares a search, as logic often asks for one key several times running.
+	latest *entry
+	// all repeats the entries in the order in which evict looks at them.
 	all   []*entry
 	bytes int
 	// room is the size that the cache has shown a need for: it grows by what has to be fetched, and by
 	// what cannot be evicted. So the cache does not fill up with windows that nobody returns to.
 	room int
+	// These bytes are counted while room is at its limit. Room does not grow by the next restBytes.
+	reusedBytes, evictedBytes, restBytes int
 	// round counts batches. It is the clock by which entries age.
 	round int
 
@@ -33,8 +41,6 @@ type cache struct {
 	dirty        []*entry
 	outputs      []stream.Record
 	pendingBytes int
-	// lastOutputs sizes the next commit.
-	lastOutputs int
 
 	nowMs int64
 }
@@ -42,26 +48,39 @@ type cache struct {
 // An entry that is fetched and has neither raw nor value is known to be absent.
 type entry struct {
 	key   string
-	hash  uint64
 	raw   []byte
 	value stream.Value
 	bytes int
 	// pending is the entry's share of pendingBytes.
 	pending int
-	usedIn  int
-	fetched bool
-	dirty   bool
+	// usedIn and queuedIn are the rounds of its last use, and in which it went to the end of all.
+	usedIn, queuedIn int
+	hash             uint32
+	fetched          bool
+	dirty            bool
 	// stored means that the store is known to have the key.
 	stored bool
 	// forgotten entries are no longer in the index.
 	forgotten bool
 }
 
+func newCache() cache { return cache{entries: hashindex.New[*entry](), room: firstRoomBytes} }
+
 func (c *cache) entry(key []byte) (e *entry, isNew bool) {
-	if e, isNew = c.entries.findOrAdd(key); isNew {
-		c.all = append(c.all, e)
+	if e = c.latest; e == nil || e.key != string(key) {
+		hash := c.entries.Hash(key)
+		if slot := c.entries.Find(hash, func(e *entry) bool { return e.key == string(key) }); slot >= 0 {
+			e = *c.entries.At(slot)
+		} else {
+			e, isNew = &entry{key: string(key), hash: hash, queuedIn: c.round}, true
+			c.entries.Add(hash, e)
+			c.all = append(c.all, e)
+		}
 	}
-	e.usedIn = c.round
+	if e.usedIn != c.round && !e.dirty {
+		c.reusedBytes += e.bytes
+	}
+	e.usedIn, c.latest = c.round, e
 	return e, isNew
 }
 
@@ -104,9 +123,6 @@ func (c *cache) Put(key []byte, v stream.Value) {
 func (c *cache) Delete(key []byte) { c.Put(key, nil) }
 
 func (c *cache) Emit(r stream.Record) {
-	if c.outputs == nil {
-		c.outputs = make([]stream.Record, 0, c.lastOutputs/8*9)
-	}
 	c.outputs = append(c.outputs, r)
 	c.pendingBytes += r.Size()
 }
@@ -140,7 +156,9 @@ func (c *cache) fetchMissing(read func(keys []string) ([][]byte, error)) error {
 		for i, e := range wanted {
 			if !e.fetched { // a Put since the miss is newer than the store
 				e.raw, e.fetched, e.stored = values[i], true, values[i] != nil
-				if c.measure(e); e.raw != nil {
+				if c.measure(e); e.raw != nil && c.restBytes > 0 {
+					c.restBytes -= e.bytes
+				} else if e.raw != nil {
 					c.room += e.bytes
 				}
 			}
@@ -154,7 +172,7 @@ func (c *cache) fetchMissing(read func(keys []string) ([][]byte, error)) error {
 func (c *cache) pendingRecords() int { return len(c.dirty) + len(c.outputs) }
 
 // drain hands over the pending effects and counts the entries as clean. That is
-// safe before they are committed, because a failed commit ends the task.
+// safe before they are committed, because a failed commit ends the task. The next Emit overwrites the outputs.
 func (c *cache) drain() (changes []state.Change, outputs []stream.Record) {
 	changes = make([]state.Change, len(c.dirty), len(c.dirty)+1)
 	size := 0
@@ -173,30 +191,49 @@ func (c *cache) drain() (changes []state.Change, outputs []stream.Record) {
 			c.forget(e) // a deleted key rarely comes back, and would sit here until the cache is full
 		}
 	}
-	if len(c.all) > 2*c.entries.count {
+	if len(c.all) > 2*c.entries.Len() {
 		c.all = slices.DeleteFunc(c.all, func(e *entry) bool { return e.forgotten })
 	}
 	clear(c.dirty)
 	outputs = c.outputs
-	c.dirty, c.outputs, c.lastOutputs, c.pendingBytes = c.dirty[:0], nil, len(outputs), 0
+	c.dirty, c.outputs, c.pendingBytes = c.dirty[:0], c.outputs[:0], 0
 	return changes, outputs
 }
 
-// evict drops the least recently used clean entries until the cache is well under
-// its room. It spares what this round used, whatever that takes: dropping a
+// evict drops clean entries until the cache is well under its room, and gives those that were used
+// again a second chance. It spares what this round used, whatever that takes: dropping a
 // large window that every batch needs would fetch it again for each of them.
 func (c *cache) evict() {
-	slices.SortFunc(c.all, func(a, b *entry) int { return cmp.Compare(a.usedIn, b.usedIn) })
-	c.all = slices.DeleteFunc(c.all, func(e *entry) bool {
-		if c.bytes > c.room/4*3 && e.usedIn != c.round && e.fetched && !e.dirty && !e.forgotten {
+	for turns := 2 * len(c.all); turns > 0 && len(c.all) > 0 && c.bytes > c.room/4*3; turns-- {
+		e := c.all[0]
+		switch c.all[0], c.all = nil, c.all[1:]; {
+		case e.forgotten:
+		case e.usedIn > e.queuedIn || e.usedIn == c.round || !e.fetched || e.dirty:
+			e.queuedIn, c.all = c.round, append(c.all, e)
+		default:
+			c.evictedBytes += e.bytes
 			c.forget(e)
 		}
-		return e.forgotten
-	})
+	}
+}
+
+// fit keeps the room within a limit, and gives it up if keys come back too seldom, as those of a large fleet that reports in turn do.
+func (c *cache) fit(limit int) {
+	switch {
+	case c.room < limit:
+	case c.evictedBytes < 2*limit:
+		c.room = limit
+		return
+	case c.reusedBytes < c.evictedBytes/uselessBelowOneIn:
+		c.room, c.restBytes = min(firstRoomBytes, limit), restFactor*limit
+	default:
+		c.room = limit
+	}
+	c.reusedBytes, c.evictedBytes = 0, 0
 }
 
 func (c *cache) forget(e *entry) {
-	c.entries.remove(e)
+	c.entries.Remove(c.entries.Find(e.hash, func(other *entry) bool { return other == e }))
 	c.bytes -= e.bytes
-	e.forgotten = true
+	e.forgotten, c.latest = true, nil
 }

@@ -37,6 +37,7 @@ type Commit struct {
 	TimeMs   int64
 	// Changes ends with the checkpoint.
 	Changes []state.Change
+	// Outputs is overwritten once the commit has returned.
 	Outputs []stream.Record
 	// Places repeats what the checkpoint says, for the consumer group.
 	Places []Place

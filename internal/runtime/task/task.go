@@ -23,6 +23,8 @@ const (
 	// A commit is made early once it holds this much.
 	maxCommitBytes     = 8 << 20
 	usualCommitRecords = 50_000
+	// While keys come back too seldom for the cache, a large commit would merge no updates and only take memory.
+	restingCommitDivisor = 8
 	// An idle task checks the stamp this often, to notice a store that was emptied.
 	verifyInterval = time.Second
 )
@@ -32,6 +34,8 @@ type Config struct {
 	Partition int32
 	Journal   Journal
 	Store     state.Store
+	// OwnStore means that only this process writes to the store, so an idle task need not look at it.
+	OwnStore bool
 	// Sources says what the task reads, and what each holds now. In a tie, the earlier source goes first.
 	Sources func(context.Context) ([]Source, error)
 	// Shuffle is set if the logic forwards records. The task's partition of its topic, if there is one, is the last source.
@@ -76,7 +80,7 @@ func Open[T any](ctx context.Context, config Config, logic stream.Logic[T]) (_ *
 	if config.Arrived == nil {
 		config.Arrived = func(*stream.Record) {}
 	}
-	t := &Task[T]{Config: config, logic: logic, offeredAt: config.Now(), cold: true, cache: cache{entries: newIndex(), room: firstRoomBytes}}
+	t := &Task[T]{Config: config, logic: logic, offeredAt: config.Now(), cold: true, cache: newCache()}
 	if err := t.restore(ctx); err != nil {
 		return nil, fmt.Errorf("restoring state: %w", err)
 	}
@@ -123,7 +127,10 @@ func (t *Task[T]) Advance(ctx context.Context) (err error) {
 	if t.uncommitted() {
 		return t.commit(ctx)
 	}
-	_, err = t.read(ctx, nil)
+	t.cache.outputs, t.cache.dirty = nil, nil // an idle task keeps no room for a large commit
+	if t.verifiedAt = t.Now(); !t.OwnStore {
+		_, err = t.read(ctx, nil)
+	}
 	return err
 }
 
@@ -161,7 +168,11 @@ func (t *Task[T]) uncommitted() bool {
 }
 
 func (t *Task[T]) commitIsFull() bool {
-	return t.cache.pendingBytes >= maxCommitBytes || t.cache.pendingRecords() >= t.CommitRecords || t.arrivals != nil && t.arrivals.MustCommit()
+	records := t.cache.pendingRecords()
+	if t.cache.restBytes > 0 {
+		records *= restingCommitDivisor
+	}
+	return t.cache.pendingBytes >= maxCommitBytes || records >= t.CommitRecords || t.arrivals != nil && t.arrivals.MustCommit()
 }
 
 func (t *Task[T]) stepRecords(tx *tx[T]) {
@@ -199,7 +210,7 @@ func (t *Task[T]) prefetchInputs(tx *tx[T]) {
 
 func (t *Task[T]) trimCache(ctx context.Context) error {
 	c := &t.cache
-	if c.room = min(c.room, t.CacheBytes); c.bytes <= c.room {
+	if c.fit(t.CacheBytes); c.bytes <= c.room {
 		return nil
 	}
 	if c.evict(); c.bytes > t.CacheBytes/8*7 {
@@ -246,6 +257,7 @@ func (t *Task[T]) commit(ctx context.Context) (err error) {
 	if err := t.apply(ctx, stamp, c.Changes); err != nil {
 		return fmt.Errorf("writing state: %w", err)
 	}
+	clear(c.Outputs)
 	t.sequence, t.moved, t.committedAt, t.verifiedAt = c.Sequence, false, now, now
 	return nil
 }

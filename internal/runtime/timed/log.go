@@ -37,8 +37,9 @@ type log struct {
 	// tail is the content of the last block while that takes more entries, and tailKey is its key.
 	tail    *blockData
 	tailKey []byte
-	// tailIn is the commit that last changed the tail.
-	tailIn int64
+	// tailIn is the commit that last changed the tail, and putBytes its size when it was last Put.
+	tailIn   int64
+	putBytes int
 	// bytes is the cost of all entries, and liveBytes that of the records that are not gone.
 	bytes, liveBytes int
 }
@@ -121,7 +122,7 @@ func (l *log) appendRecord(tx stream.Tx, r *Record) {
 	l.openTail(tx)
 	data := stream.PackInts(l.tail.bytes, 1, r.Seq, int64(r.status), int64(r.Mark), r.TimeMs, r.Number-r.TimeMs)
 	l.tail.bytes = stream.PackBytes(stream.PackBytes(data, r.Key), r.Value)
-	tx.Put(l.tailKey, l.tail)
+	l.putTail(tx)
 	l.countRecord(r)
 }
 
@@ -129,7 +130,7 @@ func (l *log) appendChange(tx stream.Tx, r *Record) {
 	l.openTail(tx)
 	before := len(l.tail.bytes)
 	l.tail.bytes = stream.PackInts(l.tail.bytes, 0, r.Seq, int64(r.status), int64(r.Mark))
-	tx.Put(l.tailKey, l.tail)
+	l.putTail(tx)
 	l.countBytes(len(l.tail.bytes) - before)
 }
 
@@ -143,12 +144,19 @@ func (l *log) openTail(tx stream.Tx) {
 	full := l.tail != nil && len(l.tail.bytes) >= maxBlockBytes
 	if l.tail == nil || full || sequence != l.tailIn && len(l.tail.bytes) >= minBlockBytes {
 		l.tail, l.tailKey, l.blocks = new(blockData), l.key(l.extent.Tail), append(l.blocks, new(block))
-		l.extent.Tail++
+		l.extent.Tail, l.putBytes = l.extent.Tail+1, 0
 		if full { // the next will probably fill up too
 			l.tail.bytes = make([]byte, 0, maxBlockBytes+minBlockBytes)
 		}
 	}
-	l.tailIn = sequence
+}
+
+// putTail tells the commit of the tail's size only now and then. It saves the tail as it is by then.
+func (l *log) putTail(tx stream.Tx) {
+	if sequence, size := tx.Sequence(), len(l.tail.bytes); sequence != l.tailIn || l.putBytes == 0 || size >= l.putBytes+minBlockBytes {
+		l.tailIn, l.putBytes = sequence, size
+		tx.Put(l.tailKey, l.tail)
+	}
 }
 
 func (l *log) countRecord(r *Record) {

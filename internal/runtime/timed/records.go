@@ -45,9 +45,12 @@ type Records struct {
 // Record is an item with its key. The logic may change only its Mark, and may use it only until its next call to the store.
 type Record struct {
 	Item
-	status status
 	// block is the one in the log that holds the record, or nil if it has spilled.
-	block *block
+	block  *block
+	hash   uint32
+	status status
+	// alone is the list of its key's records while it is the only one, which spares an allocation.
+	alone [1]*Record
 }
 
 // status is stored in the log.
@@ -194,7 +197,7 @@ func (r *Records) FirstWaiting(tx stream.Tx, beforeMs int64) (timeMs int64, foun
 	if first := r.waiting.first(tx, beforeMs); first != nil {
 		return first.Item().TimeMs, true
 	}
-	timeMs = r.memory.queues[waiting].firstMs()
+	timeMs = r.memory.queues[waiting].first().timeMs
 	return timeMs, timeMs < beforeMs
 }
 
@@ -229,7 +232,7 @@ func (r *Records) Expire(tx stream.Tx, beforeMs int64, deleted func(*Record)) {
 		deleted(r.copyOf(at, p.Key))
 		at.Remove(tx)
 	}
-	for queue := &r.memory.queues[kept]; queue.firstMs() < beforeMs; tx.MayCommit() {
+	for queue := &r.memory.queues[kept]; queue.first().timeMs < beforeMs; tx.MayCommit() {
 		record := queue.pop()
 		deleted(record)
 		r.memory.remove(tx, record)

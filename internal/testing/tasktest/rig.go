@@ -33,7 +33,9 @@ func (j *Journal) Replay(_ context.Context, from state.Stamp, apply func([]state
 
 // Commit implements task.Journal.
 func (j *Journal) Commit(_ context.Context, c *task.Commit) (state.Stamp, error) {
-	j.Commits = append(j.Commits, c)
+	kept := *c
+	kept.Outputs = slices.Clone(c.Outputs)
+	j.Commits = append(j.Commits, &kept)
 	return state.Stamp{Journal: journalID, Offset: int64(len(j.Commits)), TimeMs: c.TimeMs}, nil
 }
 

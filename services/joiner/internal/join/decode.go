@@ -91,7 +91,7 @@ func (d *Decoder) Decode(side spec.Side, r *stream.Record, now time.Time) Entry 
 		if in.TimeField == "" {
 			_ = d.readTimestamp(&e) // it deletes its row even without a time
 		}
-	case (in.TimeField != "" || in.KeyField != "") && !json.Valid(r.Value):
+	case (in.TimeField != "" || in.KeyField != "") && !r.Forwarded && !json.Valid(r.Value): // its sender has checked
 		e.Fault = errors.New("the value is not JSON, so its fields cannot be read")
 	default:
 		e.Fault = cmp.Or(d.readKey(&e), d.readTime(&e))

@@ -71,7 +71,7 @@ func (m *Migration) Start(tx stream.Tx) {
 	for _, side := range spec.Sides {
 		if l.IsKeyedTable(side) && !m.progress.Started {
 			l.ledger.StoreTimeMs[side] = beforeAll
-			for range l.versions[side].Due(tx, afterAll) { //nolint:revive // taking them deletes them
+			for range l.versions[side].Due(tx, afterAll) { // taking them deletes them
 			}
 		}
 	}

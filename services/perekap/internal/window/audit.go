@@ -9,7 +9,10 @@ import (
 )
 
 // These start the keys of windows and of devices.
-const WindowPrefix, DevicePrefix = string(windowPrefix), string(devicePrefix)
+const (
+	WindowPrefix = string(windowPrefix)
+	DevicePrefix = string(devicePrefix)
+)
 
 // IsAudited reports whether an Audit reads a key of the live state. No two tasks have such a key in common.
 func IsAudited(key string) bool {

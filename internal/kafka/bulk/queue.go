@@ -1,8 +1,8 @@
-// Package fetched takes a consumer's fetched records in bulk. Poll crosses into C five times and
-// allocates seven times for each record, which costs more than all else that rekap does with it.
-package fetched
+// Package bulk moves records out of a consumer and into a producer in runs. Poll and Produce cross into C and
+// allocate several times for each record, which costs more than all else that rekap does with it.
+package bulk
 
-// #include "fetched.h"
+// #include "bulk.h"
 import "C"
 
 import (

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 typedef struct rd_kafka_s rd_kafka_t;
+typedef struct rd_kafka_topic_s rd_kafka_topic_t;
 typedef struct rd_kafka_queue_s rd_kafka_queue_t;
 typedef struct rd_kafka_headers_s rd_kafka_headers_t;
 
@@ -31,6 +32,14 @@ int rd_kafka_message_headers(const rd_kafka_message_t *message, rd_kafka_headers
 void rd_kafka_message_destroy(rd_kafka_message_t *message);
 size_t rd_kafka_header_cnt(const rd_kafka_headers_t *headers);
 int rd_kafka_header_get_all(const rd_kafka_headers_t *headers, size_t index, const char **name, const void **value, size_t *size);
+rd_kafka_topic_t *rd_kafka_topic_new(rd_kafka_t *client, const char *name, void *settings);
+void rd_kafka_topic_destroy(rd_kafka_topic_t *topic);
+int rd_kafka_last_error(void);
+int rd_kafka_producev(rd_kafka_t *client, ...);
+
+// The tags of its arguments, and its flag for copying a value.
+enum { V_END = 0, V_TOPIC = 2, V_PARTITION = 3, V_VALUE = 4, V_KEY = 5, V_FLAGS = 7, V_TIMESTAMP = 8 };
+enum { COPY_VALUE = 2 };
 
 void rekapQueueFilled(uintptr_t handle);
 
@@ -82,4 +91,27 @@ static inline void release_run(run_t *run) {
     run->headers[i] = NULL;
   }
   run->count = 0;
+}
+
+// A size of -1 is null, and a time of 0 the present.
+typedef struct {
+  int64_t time_ms;
+  int32_t partition, key_size, value_size;
+} outgoing_t;
+
+static inline int produce_run(rd_kafka_t *client, const char *name, const outgoing_t *records, size_t count, char *data) {
+  rd_kafka_topic_t *topic = rd_kafka_topic_new(client, name, NULL);
+  if (!topic) {
+    return rd_kafka_last_error();
+  }
+  int err = 0;
+  for (const outgoing_t *r = records; r < records + count && !err; r++) {
+    size_t key_size = r->key_size > 0 ? r->key_size : 0, value_size = r->value_size > 0 ? r->value_size : 0;
+    void *key = r->key_size < 0 ? NULL : data, *value = r->value_size < 0 ? NULL : data + key_size;
+    err = rd_kafka_producev(client, V_TOPIC, topic, V_PARTITION, r->partition, V_FLAGS, COPY_VALUE,
+                            V_KEY, key, key_size, V_VALUE, value, value_size, V_TIMESTAMP, r->time_ms, V_END);
+    data += key_size + value_size;
+  }
+  rd_kafka_topic_destroy(topic);
+  return err;
 }

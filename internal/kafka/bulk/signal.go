@@ -1,6 +1,6 @@
-package fetched
+package bulk
 
-// #include "fetched.h"
+// #include "bulk.h"
 import "C"
 
 import (
@@ -26,8 +26,8 @@ func SignalOf(consumer *ck.Consumer) *Signal {
 }
 
 // The client has no accessors. If a new version renames a field, every test that reads will say so.
-func privateField(consumer *ck.Consumer, name string) unsafe.Pointer {
-	return reflect.ValueOf(consumer).Elem().FieldByName("handle").FieldByName(name).UnsafePointer()
+func privateField(client any, name string) unsafe.Pointer {
+	return reflect.ValueOf(client).Elem().FieldByName("handle").FieldByName(name).UnsafePointer()
 }
 
 func newSignal(queue *C.rd_kafka_queue_t) *Signal {
