@@ -26,9 +26,9 @@ type backlog struct {
 // Unless it is unruly, the grace and the history cover its disorder.
 func randomBacklog(random *rand.Rand, unruly bool) (b backlog) {
 	const count = 150
-	disorder, covered := 10, "2s"
+	disorder, covered, grace := 10, "2s", "100ms"
 	if unruly {
-		disorder, covered = 60, "50ms"
+		disorder, covered, grace = 60, "50ms", "40ms"
 	}
 	joinType := []string{"inner", "left", "outer"}[random.IntN(3)]
 	lookup := "kind: stream-table\ntype: " + strings.Replace(joinType, "outer", "left", 1) + "\nleft: {topic: l, key: k}\n"
@@ -38,7 +38,7 @@ func randomBacklog(random *rand.Rand, unruly bool) (b backlog) {
 		"kind: table-table\ntype: " + joinType + "\nleft: {topic: l}\nright: {topic: r, key: k, versioned: " + covered + "}",
 		lookup + "right: {topic: r}",
 		lookup + "right: {topic: r, key: k}",
-		lookup + "right: {topic: r, key: k, versioned: " + covered + "}\ngrace: 40ms",
+		lookup + "right: {topic: r, key: k, versioned: " + covered + "}\ngrace: " + grace,
 	}[random.IntN(6)]
 	b.partitions = [2]int32{1 + random.Int32N(4), 1 + random.Int32N(4)}
 	slots := make([]int, count)
