@@ -139,8 +139,9 @@ func TestAStoppedServiceFailsItsCheck(t *testing.T) {
 	s.expectChecks("", "--only", "backlog,replay")
 	waiting := s.keyless(2, reading("6", "c", "08:00", 6))
 	waiting.TimeMs = time.Now().Add(-11 * time.Minute).UnixMilli()
-	waiting.Topic, waiting.Partition, waiting.Offset = s.events, 0, 1000
-	s.kafka().Produce(stream.Forward(&waiting, s.group+"-rekap-repartition", stream.PartitionFor("c", 3)))
+	forwarded := waiting
+	forwarded.Partition, forwarded.Offset = 0, 1000
+	s.kafka().Produce(stream.Forward(&forwarded, s.group+"-rekap-repartition", stream.PartitionFor("c", 3)))
 	expectContains(t, s.expectChecks("backlog fail", "--only", "backlog,replay"), "-rekap-repartition partition")
 	waiting.TimeMs -= time.Hour.Milliseconds()
 	s.kafka().Produce(waiting)

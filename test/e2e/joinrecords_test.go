@@ -147,13 +147,14 @@ func TestAJoinFollowsItsOutputsSettingsWhileItRuns(t *testing.T) {
 	j.configure(j.prefix+"out", "max.message.bytes=1500", "cleanup.policy=compact")
 	keyless := j.record("out-l", "", "nameless", 0)
 	keyless.Key, keyless.Partition = nil, 0
-	records, want := []stream.Record{keyless, j.record("out-l", "large", noise, 0)}, []string{"before " + noise + "|null"}
+	// The large one goes first. The fake broker takes a record without a key, which the join would not yet know to set aside.
+	records, want := []stream.Record{j.record("out-l", "large", noise, 0), keyless}, []string{"before " + noise + "|null"}
 	for n := range 100 { // together, these are too large for one batch
 		records, want = append(records, j.record("out-l", fmt.Sprint(n), noise[n*40:][:200], 0)), append(want, fmt.Sprint(n, " ", noise[n*40:][:200], "|null"))
 	}
 	j.send("out", records...)
 	j.expectJoined("out", want...)
-	j.expectSetAside("out", "keyless  nameless|null", "too-large large")
+	j.expectSetAside("out", "too-large large", "keyless  nameless|null")
 
 	j.configure(j.prefix+"out", "max.message.bytes=100000")
 	testenv.Eventually(t, func() error {
