@@ -84,6 +84,8 @@ declare namespace Api {
   interface WatchResponse {
     summaries: Summary[];
     live: boolean;
+    resume_token: string;
+    complete_time?: string;
   }
 
   /** The paged responses, by their path under /v1/. */

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/rekap/rekap/internal/remote"
@@ -138,28 +137,5 @@ func (cmd *watchCommand) Run(ctx context.Context, c *console) error {
 	}
 	defer r.Close()
 	out := newSummaryWriter(c.out, cmd.Output.Format)
-	for {
-		var watch grpc.ServerStreamingClient[rekapv1.WatchSummariesResponse]
-		var response *rekapv1.WatchSummariesResponse
-		// The watch outlives the attempt that opens it, so it takes the command's context.
-		err := r.Call(ctx, func(context.Context) (err error) {
-			if watch, err = r.Summaries.WatchSummaries(ctx, &rekapv1.WatchSummariesRequest{DeviceIds: cmd.Devices.Device}); err == nil {
-				response, err = watch.Recv()
-			}
-			return err
-		})
-		opened := err == nil
-		for ; err == nil; response, err = watch.Recv() {
-			if err := writeSummaries(out, response.GetSummaries()); err != nil {
-				return err
-			}
-		}
-		if ctx.Err() != nil {
-			return nil
-		}
-		if !opened || !remote.IsTransient(err) {
-			return err
-		}
-		c.say("the watch was cut (%s); starting again from the latest values", remote.Message(err))
-	}
+	return r.Watch(ctx, cmd.Devices.Device, func(summaries []*rekapv1.Summary) error { return writeSummaries(out, summaries) })
 }

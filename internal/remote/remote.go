@@ -45,9 +45,7 @@ func (c *Client) Call(ctx context.Context, call func(context.Context) error) err
 		attempt, cancel := context.WithTimeout(ctx, c.Timeout)
 		defer cancel()
 		err := call(attempt)
-		if err == nil || len(status.Convert(err).Details()) > 0 { // only rekap itself adds details
-			c.answered = true
-		}
+		c.noteAnswer(err)
 		return err
 	}, func(err error) bool {
 		retries := ctx.Err() == nil && c.retries(err, time.Since(started))
@@ -58,6 +56,12 @@ func (c *Client) Call(ctx context.Context, call func(context.Context) error) err
 		return retries
 	})
 	return cmp.Or(ctx.Err(), err)
+}
+
+func (c *Client) noteAnswer(err error) {
+	if err == nil || len(status.Convert(err).Details()) > 0 { // only rekap itself adds details
+		c.answered = true
+	}
 }
 
 func (c *Client) retries(err error, waited time.Duration) bool {

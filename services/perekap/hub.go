@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/server/api"
@@ -31,8 +31,12 @@ type hub struct {
 	kafka           *kafka.Cluster
 	group, topic    string
 	maxWaitingBytes int
+	// catchUpJob waits until the topic has the results of every event that is on Kafka now.
+	catchUpJob func(context.Context) error
 	// subscribing admits one new watcher at a time, so that only the first starts a tail.
 	subscribing chan struct{}
+	// resuming bounds the readers of missed updates.
+	resuming *semaphore.Weighted
 
 	mu   sync.Mutex
 	tail *tail
@@ -50,18 +54,6 @@ type update struct {
 	places int
 }
 
-// watcher is guarded by the hub's mutex.
-type watcher struct {
-	tail *tail
-	slot int
-	// devices is sorted, and empty to watch all.
-	devices []string
-	// queue may also have updates that are no longer unsent.
-	queue []*update
-	wake  chan struct{}
-	err   error
-}
-
 // mark sets whether the watcher has yet to get the update, and returns how that was before.
 func (u *update) mark(w *watcher, unsent bool) (was bool) {
 	word, bit := &u.unsent[w.slot/64], uint64(1)<<(w.slot%64)
@@ -73,7 +65,7 @@ func (u *update) mark(w *watcher, unsent bool) (was bool) {
 	return was
 }
 
-func (u *update) size() int { return updateBytes + len(u.summary.GetDeviceId()) }
+func sizeOfUpdate(s *rekapv1.Summary) int { return updateBytes + len(s.GetDeviceId()) }
 
 type windowID struct {
 	device string
@@ -84,10 +76,10 @@ func idOf(s *rekapv1.Summary) windowID {
 	return windowID{s.GetDeviceId(), s.GetWindowStart().GetSeconds()}
 }
 
-func newHub(cluster *kafka.Cluster, group, topic string) *hub {
+func newHub(cluster *kafka.Cluster, group, topic string, catchUpJob func(context.Context) error) *hub {
 	return &hub{
-		kafka: cluster, group: group, topic: topic, maxWaitingBytes: maxWaitingBytes,
-		subscribing: make(chan struct{}, 1), updates: map[windowID]*update{},
+		kafka: cluster, group: group, topic: topic, catchUpJob: catchUpJob, maxWaitingBytes: maxWaitingBytes,
+		subscribing: make(chan struct{}, 1), resuming: semaphore.NewWeighted(maxReadsAtOnce), updates: map[windowID]*update{},
 	}
 }
 
@@ -103,13 +95,13 @@ func (h *hub) subscribe(ctx context.Context, devices []string) (*watcher, error)
 	defer h.mu.Unlock()
 	if h.tail == nil {
 		h.mu.Unlock() // watchers that were dropped still need it, and nobody else can set a tail
-		fresh, err := newTail(ctx, h.kafka, h.group, h.topic)
+		fresh, err := newTail(ctx, h.kafka, h.group, h.topic, &h.mu)
 		h.mu.Lock()
 		if err != nil {
 			return nil, api.Unavailable(err)
 		}
 		h.tail = fresh
-		fresh.start(h.publish, h.dropAll)
+		fresh.start(h)
 	}
 	if len(h.watchers) == maxWatchers && !slices.Contains(h.watchers, nil) {
 		return nil, errTooManyWatchers
@@ -122,7 +114,7 @@ func (h *hub) add(devices []string) *watcher {
 	if slot < 0 {
 		slot, h.watchers = len(h.watchers), append(h.watchers, nil)
 	}
-	h.watchers[slot] = &watcher{tail: h.tail, slot: slot, devices: devices, wake: make(chan struct{}, 1)}
+	h.watchers[slot] = &watcher{tail: h.tail, slot: slot, chosen: devices, delivered: h.tail.published, wake: make(chan struct{}, 1)}
 	return h.watchers[slot]
 }
 
@@ -147,7 +139,10 @@ func (h *hub) drop(w *watcher, cause error) {
 	for len(w.queue) > 0 {
 		h.pop(w)
 	}
-	w.queue, w.err, h.watchers[w.slot] = nil, cause, nil
+	for len(w.missed) > 0 {
+		h.popMissed(w)
+	}
+	w.queue, w.missed, w.err, h.watchers[w.slot] = nil, nil, cause, nil
 	w.signal()
 	if h.slowest() == nil && h.tail != nil {
 		h.tail.stop()
@@ -166,7 +161,8 @@ func (h *hub) dropAll(from *tail, cause error) {
 	}
 }
 
-func (h *hub) publish(from *tail, summaries []*rekapv1.Summary) {
+// publish takes a batch of a partition, and the offset after it.
+func (h *hub) publish(from *tail, partition int32, summaries []*rekapv1.Summary, next int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if from != h.tail { // it was stopped, and its last batch is older than its successor's
@@ -175,14 +171,21 @@ func (h *hub) publish(from *tail, summaries []*rekapv1.Summary) {
 	for _, summary := range summaries {
 		h.offer(summary)
 	}
-	for h.waitingBytes > h.maxWaitingBytes {
-		h.drop(h.slowest(), api.Error(codes.ResourceExhausted, "WATCHER_TOO_SLOW",
-			"too many windows are waiting for this watcher; watch again, with fewer devices or a quicker reader"))
-	}
+	from.published.offsets = slices.Clone(from.published.offsets)
+	from.published.offsets[partition] = next
+	h.dropSlowest()
 	for w := range h.eachWatcher {
 		if len(w.queue) > 0 {
 			w.signal()
 		}
+	}
+}
+
+// dropSlowest cuts off watchers until what waits is within its bound.
+func (h *hub) dropSlowest() {
+	for h.waitingBytes > h.maxWaitingBytes {
+		h.drop(h.slowest(), api.Error(codes.ResourceExhausted, "WATCHER_TOO_SLOW",
+			"too many windows are waiting for this watcher; resume, with a quicker reader, or watch fewer devices"))
 	}
 }
 
@@ -193,7 +196,7 @@ func (h *hub) offer(summary *rekapv1.Summary) {
 	}
 	u.summary = summary
 	for w := range h.eachWatcher {
-		if _, isChosen := slices.BinarySearch(w.devices, summary.GetDeviceId()); (isChosen || len(w.devices) == 0) && !u.mark(w, true) {
+		if w.watches(summary.GetDeviceId()) && !u.mark(w, true) {
 			w.queue = append(w.queue, u)
 			u.places++
 			h.waitingBytes += placeBytes
@@ -201,75 +204,15 @@ func (h *hub) offer(summary *rekapv1.Summary) {
 	}
 	if !isKnown && u.places > 0 {
 		h.updates[idOf(summary)] = u
-		h.waitingBytes += u.size()
+		h.waitingBytes += sizeOfUpdate(summary)
 	}
-}
-
-// pop returns nil if the first of the watcher's queue needs no sending.
-func (h *hub) pop(w *watcher) *rekapv1.Summary {
-	u := w.queue[0]
-	w.queue[0], w.queue = nil, w.queue[1:]
-	u.places--
-	h.waitingBytes -= placeBytes
-	if u.places == 0 {
-		delete(h.updates, idOf(u.summary))
-		h.waitingBytes -= u.size()
-	}
-	if u.mark(w, false) {
-		return u.summary
-	}
-	return nil
 }
 
 func (h *hub) slowest() (slowest *watcher) {
 	for w := range h.eachWatcher {
-		if slowest == nil || len(w.queue) > len(slowest.queue) {
+		if slowest == nil || len(w.queue)+len(w.missed) > len(slowest.queue)+len(slowest.missed) {
 			slowest = w
 		}
 	}
 	return slowest
-}
-
-func (w *watcher) signal() {
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
-}
-
-// dropCovered forgets the waiting updates that are no newer than what the watcher is being sent.
-func (h *hub) dropCovered(w *watcher, sent []*rekapv1.Summary) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, s := range sent {
-		// The slot of a watcher that was dropped may be another's by now.
-		if u := h.updates[idOf(s)]; u != nil && w.err == nil && u.summary.GetCount() <= s.GetCount() {
-			u.mark(w, false)
-		}
-	}
-}
-
-// next waits for at least one update, and returns as many as make one message.
-func (h *hub) next(ctx context.Context, w *watcher) ([]*rekapv1.Summary, error) {
-	for {
-		if summaries, err := h.take(w); len(summaries) > 0 || err != nil {
-			return summaries, err
-		}
-		select {
-		case <-w.wake:
-		case <-ctx.Done():
-			return nil, status.FromContextError(ctx.Err()).Err()
-		}
-	}
-}
-
-func (h *hub) take(w *watcher) (summaries []*rekapv1.Summary, err error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for size := 0; len(w.queue) > 0 && size < messageBytes; {
-		if summary := h.pop(w); summary != nil {
-			summaries, size = append(summaries, summary), size+sizeInMessage(summary.GetDeviceId())
-		}
-	}
-	return summaries, w.err
 }

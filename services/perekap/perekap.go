@@ -52,7 +52,7 @@ func New(config Config) server.Service {
 		Group: config.Engine.Group, Default: true, Reasons: window.Reasons(), Retention: config.SetAsideRetention,
 		NewExceptions: func() setaside.Exceptions { return new(ClockJumps) },
 	})
-	s.hub = newHub(config.Engine.Kafka, config.Engine.Group, config.Summaries.Name)
+	s.hub = newHub(config.Engine.Kafka, config.Engine.Group, config.Summaries.Name, s.engine.CatchUp)
 	return server.Service{
 		Name: "perekap", Group: config.Engine.Group, API: &rekapv1.SummaryService_ServiceDesc, Handler: s,
 		Run: func(ctx context.Context) error {

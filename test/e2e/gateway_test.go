@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"testing"
 
 	"github.com/rekap/rekap/internal/testing/testenv"
@@ -46,12 +47,18 @@ func TestWebAnswersForServicesThatRunApart(t *testing.T) {
 	expectContains(t, get("/v1/joins", token, http.StatusNotImplemented), "add the address of the service that has it")
 
 	watch := bufio.NewScanner(open("/v1/summaries/watch", token, http.StatusOK))
-	next := func() string { watch.Scan(); return watch.Text() }
-	expectText(t, next(), `{"result":{"summaries":[],"live":true}}`)
+	const heartbeat = `{"result":{"summaries":[],"live":true}}`
+	progress := regexp.MustCompile(`,"resume_token":"[\w-]+"(,"complete_time":"[^"]+")?`)
+	next := func() string { watch.Scan(); return progress.ReplaceAllString(watch.Text(), "") }
+	expectText(t, next(), heartbeat)
 	spawn(t, "time,temp_c\n2026-11-07T08:05:00Z,0\n", append(s.settings, s.addrSetting(), "import", "-", "--wait", "--device", device)...).expectExit(0)
 	const summary = `{"device_id":"a/b?c=d&é","window_start":"2026-11-07T08:00:00Z","count":"1","mean_c":0,"min_c":0,"max_c":0,` +
 		`"last_event_time":"2026-11-07T08:05:00Z"}`
-	expectText(t, next(), `{"result":{"summaries":[`+summary+`],"live":true}}`)
+	update := next()
+	for update == heartbeat {
+		update = next()
+	}
+	expectText(t, update, `{"result":{"summaries":[`+summary+`],"live":true}}`)
 	expectText(t, get("/v1/summary?device_id="+url.QueryEscape(device), token, http.StatusOK), `{"summary":`+summary+`}`)
 	expectText(t, get("/v1/summaries?device_ids=other&device_ids="+url.QueryEscape(device), token, http.StatusOK),
 		`{"summaries":[`+summary+`],"next_page_token":""}`)

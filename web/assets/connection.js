@@ -13,14 +13,15 @@ export function showConnection(feed) {
   const light = byId("connection");
   light.className = `connection ${tone}`;
   setText(light, word);
-  const since = feed.liveAt ? ` What you see is from ${time(feed.liveAt, "second", isUtc())}.` : "";
+  const since = feed.completeAt ? ` What you see is from ${time(feed.completeAt, "second", isUtc())}.` : "";
   showText(byId("outage"), problem && `${problem}.${since} Trying again…`);
   document.body.classList.toggle("stale", problem !== "");
 }
 
 /** @param {Feed} feed @returns {[tone: string, word: string, problem: string]} */
-function describe({ isLive, isStalled, failure, needsToken }) {
+function describe({ isLive, isStalled, isHeldUp, failure, needsToken }) {
   if (isLive && isStalled) return ["bad", "Not live", "No live values: perekap is not serving, and Pipeline says why"];
+  if (isLive && isHeldUp) return ["bad", "Not live", "Updates are held up, and Pipeline says why"];
   if (isLive) return ["good", "Live", ""];
   if (needsToken) return ["", "Locked", ""];
   if (failure instanceof Refusal) return ["bad", "Not live", `No live values: ${failure.message}`];

@@ -518,7 +518,10 @@ func (x *SilentDevice) GetLatest() *Summary {
 type WatchSummariesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 1,000 devices; none means all.
-	DeviceIds     []string `protobuf:"bytes,1,rep,name=device_ids,json=deviceIds,proto3" json:"device_ids,omitempty"`
+	DeviceIds []string `protobuf:"bytes,1,rep,name=device_ids,json=deviceIds,proto3" json:"device_ids,omitempty"`
+	// That of the last response which the client has applied, from any instance and
+	// for the same devices. OUT_OF_RANGE if the updates since then are gone.
+	ResumeToken   string `protobuf:"bytes,2,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -560,12 +563,25 @@ func (x *WatchSummariesRequest) GetDeviceIds() []string {
 	return nil
 }
 
+func (x *WatchSummariesRequest) GetResumeToken() string {
+	if x != nil {
+		return x.ResumeToken
+	}
+	return ""
+}
+
+// A live response without summaries is a heartbeat. One comes after 5 s without updates.
 type WatchSummariesResponse struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Summaries []*Summary             `protobuf:"bytes,1,rep,name=summaries,proto3" json:"summaries,omitempty"`
-	// False while the latest values are being sent. The first response in which
-	// it is true has no summaries and marks their end; updates follow.
-	Live          bool `protobuf:"varint,2,opt,name=live,proto3" json:"live,omitempty"`
+	// False while the latest values, or the missed updates, are being sent. The first
+	// response in which it is true has no summaries and marks their end; updates follow.
+	Live bool `protobuf:"varint,2,opt,name=live,proto3" json:"live,omitempty"`
+	// Resumes the watch after this response. Some updates may then come again.
+	ResumeToken string `protobuf:"bytes,3,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	// The responses so far reflect every event that was on Kafka at this time. It
+	// stands still through an outage, and is unset until it is first known.
+	CompleteTime  *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=complete_time,json=completeTime,proto3" json:"complete_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -614,6 +630,20 @@ func (x *WatchSummariesResponse) GetLive() bool {
 	return false
 }
 
+func (x *WatchSummariesResponse) GetResumeToken() string {
+	if x != nil {
+		return x.ResumeToken
+	}
+	return ""
+}
+
+func (x *WatchSummariesResponse) GetCompleteTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CompleteTime
+	}
+	return nil
+}
+
 var File_rekap_v1_summary_proto protoreflect.FileDescriptor
 
 const file_rekap_v1_summary_proto_rawDesc = "" +
@@ -656,13 +686,16 @@ const file_rekap_v1_summary_proto_rawDesc = "" +
 	"\fSilentDevice\x12\x1b\n" +
 	"\tdevice_id\x18\x01 \x01(\tR\bdeviceId\x12B\n" +
 	"\x0flast_heard_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\rlastHeardTime\x12)\n" +
-	"\x06latest\x18\x03 \x01(\v2\x11.rekap.v1.SummaryR\x06latest\"6\n" +
+	"\x06latest\x18\x03 \x01(\v2\x11.rekap.v1.SummaryR\x06latest\"Y\n" +
 	"\x15WatchSummariesRequest\x12\x1d\n" +
 	"\n" +
-	"device_ids\x18\x01 \x03(\tR\tdeviceIds\"]\n" +
+	"device_ids\x18\x01 \x03(\tR\tdeviceIds\x12!\n" +
+	"\fresume_token\x18\x02 \x01(\tR\vresumeToken\"\xc1\x01\n" +
 	"\x16WatchSummariesResponse\x12/\n" +
 	"\tsummaries\x18\x01 \x03(\v2\x11.rekap.v1.SummaryR\tsummaries\x12\x12\n" +
-	"\x04live\x18\x02 \x01(\bR\x04live2\xf2\x02\n" +
+	"\x04live\x18\x02 \x01(\bR\x04live\x12!\n" +
+	"\fresume_token\x18\x03 \x01(\tR\vresumeToken\x12?\n" +
+	"\rcomplete_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\fcompleteTime2\xf2\x02\n" +
 	"\x0eSummaryService\x12G\n" +
 	"\n" +
 	"GetSummary\x12\x1b.rekap.v1.GetSummaryRequest\x1a\x1c.rekap.v1.GetSummaryResponse\x12b\n" +
@@ -709,19 +742,20 @@ var file_rekap_v1_summary_proto_depIdxs = []int32{
 	10, // 8: rekap.v1.SilentDevice.last_heard_time:type_name -> google.protobuf.Timestamp
 	0,  // 9: rekap.v1.SilentDevice.latest:type_name -> rekap.v1.Summary
 	0,  // 10: rekap.v1.WatchSummariesResponse.summaries:type_name -> rekap.v1.Summary
-	1,  // 11: rekap.v1.SummaryService.GetSummary:input_type -> rekap.v1.GetSummaryRequest
-	3,  // 12: rekap.v1.SummaryService.ListLatestSummaries:input_type -> rekap.v1.ListLatestSummariesRequest
-	5,  // 13: rekap.v1.SummaryService.ListSilentDevices:input_type -> rekap.v1.ListSilentDevicesRequest
-	8,  // 14: rekap.v1.SummaryService.WatchSummaries:input_type -> rekap.v1.WatchSummariesRequest
-	2,  // 15: rekap.v1.SummaryService.GetSummary:output_type -> rekap.v1.GetSummaryResponse
-	4,  // 16: rekap.v1.SummaryService.ListLatestSummaries:output_type -> rekap.v1.ListLatestSummariesResponse
-	6,  // 17: rekap.v1.SummaryService.ListSilentDevices:output_type -> rekap.v1.ListSilentDevicesResponse
-	9,  // 18: rekap.v1.SummaryService.WatchSummaries:output_type -> rekap.v1.WatchSummariesResponse
-	15, // [15:19] is the sub-list for method output_type
-	11, // [11:15] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	10, // 11: rekap.v1.WatchSummariesResponse.complete_time:type_name -> google.protobuf.Timestamp
+	1,  // 12: rekap.v1.SummaryService.GetSummary:input_type -> rekap.v1.GetSummaryRequest
+	3,  // 13: rekap.v1.SummaryService.ListLatestSummaries:input_type -> rekap.v1.ListLatestSummariesRequest
+	5,  // 14: rekap.v1.SummaryService.ListSilentDevices:input_type -> rekap.v1.ListSilentDevicesRequest
+	8,  // 15: rekap.v1.SummaryService.WatchSummaries:input_type -> rekap.v1.WatchSummariesRequest
+	2,  // 16: rekap.v1.SummaryService.GetSummary:output_type -> rekap.v1.GetSummaryResponse
+	4,  // 17: rekap.v1.SummaryService.ListLatestSummaries:output_type -> rekap.v1.ListLatestSummariesResponse
+	6,  // 18: rekap.v1.SummaryService.ListSilentDevices:output_type -> rekap.v1.ListSilentDevicesResponse
+	9,  // 19: rekap.v1.SummaryService.WatchSummaries:output_type -> rekap.v1.WatchSummariesResponse
+	16, // [16:20] is the sub-list for method output_type
+	12, // [12:16] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_rekap_v1_summary_proto_init() }

@@ -41,6 +41,7 @@ type SummaryServiceClient interface {
 	ListSilentDevices(ctx context.Context, in *ListSilentDevicesRequest, opts ...grpc.CallOption) (*ListSilentDevicesResponse, error)
 	// Sends each device's latest summary, then every update. A watcher that reads
 	// slowly gets the newest value of each window and skips those in between.
+	// With a resume token, it sends what was missed instead of the latest values.
 	WatchSummaries(ctx context.Context, in *WatchSummariesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchSummariesResponse], error)
 }
 
@@ -117,6 +118,7 @@ type SummaryServiceServer interface {
 	ListSilentDevices(context.Context, *ListSilentDevicesRequest) (*ListSilentDevicesResponse, error)
 	// Sends each device's latest summary, then every update. A watcher that reads
 	// slowly gets the newest value of each window and skips those in between.
+	// With a resume token, it sends what was missed instead of the latest values.
 	WatchSummaries(*WatchSummariesRequest, grpc.ServerStreamingServer[WatchSummariesResponse]) error
 	mustEmbedUnimplementedSummaryServiceServer()
 }

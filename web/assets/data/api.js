@@ -85,11 +85,12 @@ export async function* pages(path, query, signal) {
 
 /**
  * Yields the messages of a watch of every device. It ends only by throwing.
+ * @param {string} resumeToken Empty to start from the latest values.
  * @param {AbortSignal} signal
  * @returns {AsyncGenerator<Api.WatchResponse>}
  */
-export async function* watch(signal) {
-  const { body } = await request("summaries/watch", {}, signal);
+export async function* watch(resumeToken, signal) {
+  const { body } = await request("summaries/watch", resumeToken ? { resume_token: resumeToken } : {}, signal);
   const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
   for (let unfinished = ""; ; ) {
     const chunk = await reader?.read();

@@ -10,6 +10,9 @@ import { readDuration, readSummary } from "./messages.js";
 const STATUS_INTERVAL_MS = 3000;
 // The gateway waits 5 s for a silent service, and then still answers.
 const STATUS_PATIENCE_MS = 12_000;
+// A live watch has a heartbeat every 5 s, and is then complete up to about 10 s ago.
+const HEARTBEAT_TIMEOUT_MS = 15_000;
+const HELD_UP_AFTER_MS = 30_000;
 const FIRST_PAUSE_MS = 500;
 const LONGEST_PAUSE_MS = 5000;
 
@@ -31,8 +34,11 @@ export class Feed {
   isLive = false;
   /** @type {unknown} Why it is not live, if that is known. */
   failure;
-  /** When it was last known to be live. @type {number | undefined} */
-  liveAt;
+  /** The fleet has every event up to this time. @type {number | undefined} */
+  completeAt;
+  /** When that last moved, by the viewer's clock. */
+  #advancedAt = 0;
+  #resumeToken = "";
   #session = new AbortController();
   #watch = new AbortController();
   #listener;
@@ -51,6 +57,11 @@ export class Feed {
     return this.services?.some((service) => service.name === "perekap" && service.serving) === false;
   }
 
+  /** A watch can also stay open while its updates wait, as in a backlog. */
+  get isHeldUp() {
+    return performance.now() - this.#advancedAt > HELD_UP_AFTER_MS;
+  }
+
   start() {
     this.stop();
     this.#session = new AbortController();
@@ -62,6 +73,7 @@ export class Feed {
     this.#session.abort();
     this.#watch.abort();
     this.isLive = false;
+    this.#resumeToken = ""; // after a long pause, the latest values come sooner than all that was missed
   }
 
   /** @param {AbortSignal} session */
@@ -71,14 +83,13 @@ export class Feed {
     while (await pause(STATUS_INTERVAL_MS, session)) await this.#poll(session);
   }
 
-  /** A cut cable ends no stream, so the status is also the heartbeat. @param {AbortSignal} session */
+  /** @param {AbortSignal} session */
   async #poll(session) {
     try {
       const { services } = await get("status", {}, AbortSignal.any([session, AbortSignal.timeout(STATUS_PATIENCE_MS)]));
       const size = services.find((service) => service.window)?.window;
       this.services = services;
       if (size) this.window = readDuration(size);
-      if (this.isLive && !this.isStalled) this.liveAt = now();
       this.#listener.polled();
       this.#listener.changed();
     } catch (error) {
@@ -102,10 +113,14 @@ export class Feed {
       const attempt = new AbortController();
       this.#watch = attempt;
       try {
-        await this.#follow(attempt.signal);
+        await this.#follow(attempt, session);
       } catch (error) {
         if (session.aborted) return;
         if (this.isLive) wait = FIRST_PAUSE_MS;
+        if (error instanceof Refusal && error.reason === "RESUME_TOKEN_EXPIRED") {
+          this.#resumeToken = "";
+          continue;
+        }
         this.#fail(error);
         if (error instanceof Refusal && !this.isWhole) this.#complete(this.fleet, session);
       }
@@ -114,25 +129,38 @@ export class Feed {
     }
   }
 
-  /** Each watch fills a new fleet: rekap may have been started again on other data. @param {AbortSignal} signal */
-  async #follow(signal) {
-    const fleet = new Fleet();
+  /**
+   * A watch that does not resume fills a new fleet: rekap may have been started again on other data.
+   * @param {AbortController} attempt @param {AbortSignal} session
+   */
+  async #follow(attempt, session) {
+    const resumes = this.#resumeToken !== "";
+    const fleet = resumes ? this.fleet : new Fleet();
     fleet.silentAfter = this.fleet.silentAfter;
-    for await (const { summaries, live } of watch(signal)) {
-      for (const summary of summaries.map(readSummary)) {
+    let silence;
+    for await (const response of watch(this.#resumeToken, attempt.signal)) {
+      for (const summary of response.summaries.map(readSummary)) {
         fleet.update(summary, now());
-        if (live) this.#listener.updated(summary);
+        if (response.live || resumes) this.#listener.updated(summary);
       }
-      if (live && this.fleet !== fleet) {
-        this.fleet = fleet;
-        this.isWhole = false;
-        this.isLive = true;
-        this.liveAt = now();
-        this.failure = undefined;
-        this.#complete(fleet, signal);
+      if (response.live || resumes) this.#resumeToken = response.resume_token;
+      if (response.live) {
+        this.#noteLive(fleet, response.complete_time, session);
+        clearTimeout(silence); // a cut cable ends no stream
+        silence = setTimeout(() => attempt.abort(new Error("the watch has had no heartbeat")), HEARTBEAT_TIMEOUT_MS);
       }
       this.#listener.changed();
     }
+  }
+
+  /** @param {Fleet} fleet @param {Api.WatchResponse["complete_time"]} completeTime @param {AbortSignal} session */
+  #noteLive(fleet, completeTime, session) {
+    const completeAt = completeTime ? Date.parse(completeTime) : (this.completeAt ?? now());
+    if (!this.isLive || completeAt !== this.completeAt) this.#advancedAt = performance.now();
+    [this.completeAt, this.isLive, this.failure] = [completeAt, true, undefined];
+    if (this.fleet === fleet) return;
+    [this.fleet, this.isWhole] = [fleet, false];
+    this.#complete(fleet, session);
   }
 
   /** A part whose service is down is tried again, and holds up nothing. @param {Fleet} fleet @param {AbortSignal} signal */

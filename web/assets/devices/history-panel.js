@@ -27,7 +27,7 @@ export class HistoryPanel {
   #download = byId("download", HTMLButtonElement);
   /** @type {Choice | undefined} */
   #choice;
-  /** @type {Fleet | undefined} A new one means a new connection, and updates may have been missed. */
+  /** @type {Fleet | undefined} A new one means a watch that did not resume, so updates may have been missed. */
   #fleet;
   /** @type {History | undefined} */
   #history;

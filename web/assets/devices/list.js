@@ -56,8 +56,8 @@ export class DeviceList {
   }
 
   draw() {
-    const { fleet, window, isLive, liveAt } = this.#feed;
-    const at = isLive ? now() : (liveAt ?? now()); // a lost connection is no silence of the devices
+    const { fleet, window, isLive, isHeldUp, completeAt } = this.#feed;
+    const at = isLive && !isHeldUp ? now() : (completeAt ?? now()); // an outage is no silence of the devices
     const devices = fleet.choose(
       { search: chosen("search"), onlySilent: this.#onlySilent.checked, order: chosen("order") },
       at,
