@@ -29,6 +29,7 @@ import (
 	"github.com/rekap/rekap/pkg/client"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
+	"github.com/rekap/rekap/services/joiner"
 )
 
 const (
@@ -115,7 +116,7 @@ func startUp(t *testing.T, authority *testenv.Certificate, options Options) *run
 		Perekam: &Perekam{QueueBytes: 1 << 20, SpoolBytes: 1 << 20, DeliveryTimeout: testenv.Timeout},
 		Perekap: &Perekap{Group: "group", Store: "store", Window: time.Hour, Horizon: time.Hour, SilentAfter: time.Hour},
 		Sink:    &Sink{Name: "sink"},
-		Joins:   []string{testenv.Path("examples/join/orders.yaml")},
+		Joins:   []joiner.File{{Path: testenv.Path("examples/join/orders.yaml")}},
 	}}
 	options.StopTimeout, options.Log = testenv.Timeout, testenv.Log(t)
 	ready, stopped := make(chan struct{}), make(chan error, 1)

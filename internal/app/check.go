@@ -8,6 +8,7 @@ import (
 	"github.com/rekap/rekap/internal/check"
 	"github.com/rekap/rekap/internal/settings"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
+	"github.com/rekap/rekap/services/joiner"
 	"github.com/rekap/rekap/services/perekap"
 )
 
@@ -24,7 +25,7 @@ type Check struct {
 	// Every, if set, is the interval at which the checks are repeated and served.
 	Every time.Duration
 	// Joins are the files of the joins whose backlog counts too.
-	Joins       []string
+	Joins       []joiner.File
 	Changed     perekap.ChangedRules
 	NewProgress func() Progress
 	// Report is given the results of each round.

@@ -71,7 +71,7 @@ func (r *Replay) summaries(ctx context.Context, p *process, config perekap.Repla
 
 // Join is Summaries for the join in a file, and its missed pairs.
 func (r *Replay) Join(
-	ctx context.Context, options *Options, file string, report func([]stream.Record) error, conclude func(joiner.ReplayResult) error,
+	ctx context.Context, options *Options, file joiner.File, report func([]stream.Record) error, conclude func(joiner.ReplayResult) error,
 ) error {
 	return r.run(ctx, options, func(ctx context.Context, _ *process, system *check.System) error {
 		runtime := system.Perekap.Engine

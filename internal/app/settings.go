@@ -5,6 +5,7 @@ import (
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/pkg/event"
+	"github.com/rekap/rekap/services/joiner"
 )
 
 // Services are what a process runs. One that is nil or empty is left out.
@@ -16,7 +17,7 @@ type Services struct {
 	Perekap *Perekap
 	Sink    *Sink
 	// Joins are the joiner's files.
-	Joins []string
+	Joins []joiner.File
 }
 
 // Pipeline is what the services must agree on.

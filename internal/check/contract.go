@@ -13,6 +13,7 @@ import (
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/serde/timespan"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
+	"github.com/rekap/rekap/services/joiner"
 	"github.com/rekap/rekap/services/perekap"
 	"github.com/rekap/rekap/services/sink"
 )
@@ -35,7 +36,7 @@ type System struct {
 	Perekap perekap.ReplayConfig
 	Sink    sink.Config
 	// Joins are the files of the joins whose backlog counts too.
-	Joins []string
+	Joins []joiner.File
 	// SinkRuns is set if the broker is embedded, where the sink joins no group.
 	SinkRuns *bool
 	// Data is the folder of an embedded broker.

@@ -17,10 +17,11 @@ import (
 )
 
 type adviseCommand struct {
-	File   string          `arg:"" help:"A stream-stream join's YAML file."`
-	Kafka  string          `default:"127.0.0.1:9092" help:"Kafka brokers, as HOST:PORT,…"`
-	Login  kafkaConfigFlag `embed:""`
-	Output formatFlag      `embed:""`
+	File        string          `arg:"" help:"A stream-stream join's YAML file."`
+	Kafka       string          `default:"127.0.0.1:9092" help:"Kafka brokers, as HOST:PORT,…"`
+	Login       kafkaConfigFlag `embed:""`
+	Environment prefixFlag      `embed:""`
+	Output      formatFlag      `embed:""`
 }
 
 func (cmd *adviseCommand) Run(ctx context.Context, c *console) error {
@@ -30,7 +31,7 @@ func (cmd *adviseCommand) Run(ctx context.Context, c *console) error {
 		return err
 	}
 	defer cluster.Close()
-	advice, err := joiner.Advise(ctx, cluster, cmd.File, log)
+	advice, err := joiner.Advise(ctx, cluster, cmd.Environment.Prefix.joinFile(cmd.File), log)
 	if err != nil {
 		return err
 	}

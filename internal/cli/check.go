@@ -71,7 +71,7 @@ func (cmd *checkCommand) Run(ctx context.Context, c *console) error {
 	}
 	once := cmd.Every.Duration == 0
 	run := &app.Check{
-		Stores: stores, Every: cmd.Every.Duration, Joins: cmd.Join, Changed: cmd.Rules.changes(),
+		Stores: stores, Every: cmd.Every.Duration, Joins: cmd.Stores.Environment.Prefix.joinFiles(cmd.Join), Changed: cmd.Rules.changes(),
 		Checker:     check.Checker{Limits: cmd.Limits.limits(), Only: cmd.Only, ReplayEvery: cmd.ReplayEvery.Duration},
 		NewProgress: func() app.Progress { return newStepProgress(c, once) },
 		Report: func(checks []*rekapv1.Check) error {

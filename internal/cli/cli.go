@@ -71,6 +71,7 @@ func newParser(ctx context.Context, c *console, answered func()) *kong.Kong {
 		kong.Name("rekap"),
 		kong.Description("Exact hourly summaries of sensor readings, on Kafka. Start with: rekap up FILE"),
 		kong.DefaultEnvars("REKAP"),
+		kong.Resolvers(kong.ResolverFunc(prefixedDefault)),
 		kong.WithHyphenPrefixedParameters(true), // for --valid-range -40..85 and --tz -05:00
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}),
 		kong.Writers(c.out, c.err),

@@ -16,8 +16,9 @@ type inspectFlags struct {
 	Kafka          string          `placeholder:"HOST:PORT,…" help:"Kafka brokers (default: the embedded one of --data, else 127.0.0.1:9092)."`
 	Login          kafkaConfigFlag `embed:""`
 	Data           string          `placeholder:"DIR" help:"Folder of the stores that are embedded (default: rekap-data, if it is there and --kafka is not given)."`
-	EventsTopic    string          `default:"m8-suhu-kejadian" help:"Topic of the readings."`
-	SummariesTopic string          `default:"m8-suhu-rangkuman" help:"Topic of the summaries."`
+	Environment    prefixFlag      `embed:""`
+	EventsTopic    string          `default:"m8-suhu-kejadian" prefixed:"-" help:"Topic of the readings."`
+	SummariesTopic string          `default:"m8-suhu-rangkuman" prefixed:"-" help:"Topic of the summaries."`
 	Perekap        groupFlags      `embed:""`
 	Sink           sinkFlags       `embed:""`
 	SinkTimeout    duration        `name:"sink-patience" default:"5s" help:"How long to wait for a sink that is behind and does not move."`

@@ -16,7 +16,7 @@ type joinerCommand struct {
 }
 
 func (cmd *joinerCommand) Run(ctx context.Context, c *console) error {
-	joins := slices.Concat(cmd.Joiner.Join, cmd.MoreFiles)
+	joins := cmd.Deployed.Pipeline.Environment.Prefix.joinFiles(slices.Concat(cmd.Joiner.Join, cmd.MoreFiles))
 	if len(joins) == 0 {
 		return settings.Usagef("name a join with --join FILE; examples/join has one")
 	}

@@ -20,7 +20,7 @@ func (cmd *perekapCommand) Run(ctx context.Context, c *console) error {
 }
 
 type groupFlags struct {
-	Group string `default:"m8-perekap-streams" help:"Consumer group, and the prefix of its own topics."`
+	Group string `default:"m8-perekap-streams" prefixed:"-" help:"Consumer group, and the prefix of its own topics."`
 	Store string `default:"rangkuman-jam" help:"Name of the state within the group."`
 }
 

@@ -13,10 +13,12 @@ import (
 
 // pipelineFlags are what the services must agree on. Each takes them all, so one set of variables serves all three.
 type pipelineFlags struct {
-	EventsTopic         string      `default:"m8-suhu-kejadian" help:"Topic of the readings."`
+	Environment prefixFlag `embed:""`
+
+	EventsTopic         string      `default:"m8-suhu-kejadian" prefixed:"-" help:"Topic of the readings."`
 	Partitions          int32       `default:"3" help:"Partitions of the events topic, if it is created."`
 	EventsRetention     duration    `default:"7d" help:"Retention of the events topic, if it is created; 0 is for ever."`
-	SummariesTopic      string      `default:"m8-suhu-rangkuman" help:"Topic of the summaries."`
+	SummariesTopic      string      `default:"m8-suhu-rangkuman" prefixed:"-" help:"Topic of the summaries."`
 	SummariesPartitions int32       `default:"1" help:"Partitions of the summary topic, if it is created."`
 	SummariesRetention  duration    `default:"30d" help:"Retention of the summary topic, if it is created."`
 	SetAsideRetention   duration    `default:"0" help:"Retention of the set-aside topics, if they are created; 0 keeps records until they are cleared."`

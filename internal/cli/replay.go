@@ -44,7 +44,7 @@ func (cmd *replayCommand) Run(ctx context.Context, c *console) error {
 	replay := &app.Replay{Stores: stores, State: cmd.Runtime.settings(), Apply: cmd.Apply, SessionTimeout: cmd.SessionTimeout.Duration, Progress: progress}
 	if cmd.Join != "" {
 		out := newRowWriter(c.out, cmd.Output.Format, column{name: "key"}, column{name: "time"}, column{name: "result"})
-		return replay.Join(ctx, options, cmd.Join, func(missed []stream.Record) error {
+		return replay.Join(ctx, options, cmd.Stores.Environment.Prefix.joinFile(cmd.Join), func(missed []stream.Record) error {
 			progress.Clear()
 			return out.write(missedRows(missed))
 		}, func(result joiner.ReplayResult) error { return cmd.concludeJoin(c, result) })

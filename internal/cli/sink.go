@@ -21,9 +21,9 @@ func (cmd *sinkCommand) Run(ctx context.Context, c *console) error {
 type sinkFlags struct {
 	DB            string `placeholder:"URL" help:"Database of the history: postgres://USER:PASSWORD@HOST/NAME or sqlite:PATH. It overrides that of a --connector file for the summaries."`
 	DBFile        string `placeholder:"FILE" help:"File whose first line is that URL."`
-	ConnectorName string `default:"sink-jdbc-suhu" help:"The sink's name. Its consumer group is connect-NAME."`
+	ConnectorName string `default:"sink-jdbc-suhu" prefixed:"-" help:"The sink's name. Its consumer group is connect-NAME."`
 	Table         string `placeholder:"NAME" help:"Table of the summaries (default: the summary topic's name)."`
-	View          string `default:"rangkuman" help:"View with the six plain column names; empty for none."`
+	View          string `default:"rangkuman" prefixed:"_" help:"View with the six plain column names; empty for none."`
 }
 
 func (f *sinkFlags) Validate() (err error) {

@@ -58,7 +58,7 @@ func (cmd *upCommand) Run(ctx context.Context, c *console, parsed *kong.Context)
 	}
 	up := &app.Up{
 		Services: app.Services{
-			Pipeline: cmd.Pipeline.settings(cmd.Kafka), State: cmd.Runtime.settings(), Joins: cmd.Joiner.Join,
+			Pipeline: cmd.Pipeline.settings(cmd.Kafka), State: cmd.Runtime.settings(), Joins: cmd.Pipeline.Environment.Prefix.joinFiles(cmd.Joiner.Join),
 			Perekam: cmd.Perekam.settings(), Perekap: cmd.Perekap.settings(), Sink: cmd.Sink.settings(cmd.Perekap.Window.Duration),
 		},
 		Data: cmd.Data, KafkaListen: cmd.KafkaListen, Limits: cmd.Limits.limits(), Private: cmd.Once,

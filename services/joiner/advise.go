@@ -20,8 +20,8 @@ type Advice = advise.Advice
 
 // Advise reads a join's inputs to their present end, without touching its group,
 // and returns what each window would catch.
-func Advise(ctx context.Context, cluster *kafka.Cluster, file string, log *slog.Logger) (*Advice, error) {
-	j, err := spec.ReadFile(file)
+func Advise(ctx context.Context, cluster *kafka.Cluster, file File, log *slog.Logger) (*Advice, error) {
+	j, err := file.Read()
 	if err != nil {
 		return nil, err
 	}

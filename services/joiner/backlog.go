@@ -5,12 +5,11 @@ import (
 
 	"github.com/rekap/rekap/internal/runtime/engine"
 	"github.com/rekap/rekap/internal/runtime/stream"
-	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 
 // Unprocessed returns what the join in a file has yet to commit of its inputs. It need not be running.
-func Unprocessed(ctx context.Context, file string, runtime engine.Config) ([]stream.Extent, error) {
-	j, err := spec.ReadFile(file)
+func Unprocessed(ctx context.Context, file File, runtime engine.Config) ([]stream.Extent, error) {
+	j, err := file.Read()
 	if err != nil {
 		return nil, err
 	}

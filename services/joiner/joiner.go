@@ -25,10 +25,13 @@ import (
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 
+// File is a join's file, in an environment.
+type File = spec.File
+
 // Config is the joiner's settings.
 type Config struct {
 	// Files each describe one join. There is at least one.
-	Files []string
+	Files []File
 	// Engine lacks the group and the store, which each join has of its own.
 	Engine engine.Config
 	// Topics is how a join's missing topics are created. It has no name.
@@ -57,13 +60,13 @@ type runner struct {
 // New reads the files, and returns the service, ready to be run by a server.
 func New(config Config) (server.Service, error) {
 	s, checks, rules := &service{explaining: semaphore.NewWeighted(1)}, config.Engine.Dependencies(), map[string]string{}
-	for _, path := range config.Files {
-		j, err := spec.ReadFile(path)
+	for _, file := range config.Files {
+		j, err := file.Read()
 		if err != nil {
 			return server.Service{}, err
 		}
 		if s.find(j.Name) != nil {
-			return server.Service{}, fmt.Errorf("%s: another join is already named %s; each needs a name of its own", path, j.Name)
+			return server.Service{}, fmt.Errorf("%s: another join is already named %s; each needs a name of its own", file, j.Name)
 		}
 		r := newRunner(j, config)
 		rules[j.Name] = strings.Trim(fmt.Sprintf("%+v", *j), "{}")

@@ -21,7 +21,7 @@ import (
 
 // ReplayConfig says which join to recompute.
 type ReplayConfig struct {
-	File string
+	File File
 	// Engine lacks the group and the store, and needs no Stores.
 	Engine   engine.Config
 	Journals engine.Journals
@@ -58,7 +58,7 @@ type replayer struct {
 // Replay joins the inputs again, by the file as it is now, up to where the joiner stands, and
 // finds the pairs that the output topic lacks. The joiner may be running: it never returns to those records.
 func Replay(ctx context.Context, config ReplayConfig) (result ReplayResult, err error) {
-	j, err := spec.ReadFile(config.File)
+	j, err := config.File.Read()
 	if err != nil {
 		return result, err
 	}

@@ -20,7 +20,7 @@ var ErrForeignTable = errors.New("to go on all the same, start the sink once wit
 	"the stored rows then stay, and each is replaced when the new count for its window reaches the stored one")
 
 const otherWays = "Start on the data folder or cluster that filled it, or name another table or database " +
-	"(--table and --db; a connector's table.name.format and connection.url)"
+	"(--table with --view, or --db; a connector's table.name.format and connection.url)"
 
 // summaryTopic is the topic that feeds a table of summaries, as it is now.
 type summaryTopic struct {

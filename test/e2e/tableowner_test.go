@@ -264,7 +264,7 @@ func TestAStagingSinkUnderProductionsNameIsRefusedBeforeItJoins(t *testing.T) {
 	s.drain()
 	other := testenv.Database(t)
 	s.spawn("sink-database", "--db", other)
-	s.spawn("sink-table", "--table", "staging")
+	s.spawn("sink-table", "--table", "staging", "--view", "staging_view")
 	for _, role := range []string{"sink-database", "sink-table"} {
 		s.processes[role].expectRefused("group connect-"+s.group, "--connector-name")
 		s.forget(role)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -19,20 +18,6 @@ import (
 )
 
 const maxFileBytes = 64 << 10
-
-// ReadFile returns an error that names the file, the wrong key and how to correct it.
-func ReadFile(path string) (*Join, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	join, err := Read(file)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return join, nil
-}
 
 // Read takes UTF-8, or UTF-16 with a byte order mark.
 func Read(source io.Reader) (*Join, error) {

@@ -110,7 +110,7 @@ func (s *Settings) ReadLedger(saved []byte) (Ledger, error) {
 	}
 	if was := time.Duration(ledger.WindowMs) * time.Millisecond; was != s.Window {
 		return ledger, stream.Fatalf("the state holds windows of %s and cannot go on with %s; start with --window %[1]s, "+
-			"or give the new size its own --group, --summaries-topic and --table (embedded: its own --data)", was, s.Window)
+			"or give the new size its own --group, --summaries-topic, --connector-name and --view, or a --prefix (embedded: its own --data)", was, s.Window)
 	}
 	if ledger.Owners != s.Owners {
 		return ledger, stream.Fatalf("the state divides devices among %d owners, but %s has %d partitions; "+

@@ -31,6 +31,8 @@ type dialect interface {
 
 	// ownTablesQuery selects the names of those of the sink's own tables that exist.
 	ownTablesQuery() string
+	// viewedTablesQuery selects the names of the tables that the spec's view reads and that have its first column.
+	viewedTablesQuery(spec *Spec) (query string, args []any)
 	// anySpelling is the condition that table_name means the table whose recordName is $1.
 	anySpelling() string
 	// rowLock returns the clause, if the database has row locks.

@@ -75,6 +75,14 @@ func (postgres) ownTablesQuery() string {
 	return `SELECT name FROM unnest(ARRAY['rekap_offsets', 'rekap_tables']) AS name WHERE to_regclass(name) IS NOT NULL`
 }
 
+func (postgres) viewedTablesQuery(spec *Spec) (string, []any) {
+	return `SELECT DISTINCT relname FROM pg_rewrite AS rule
+		JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = rule.oid
+		JOIN pg_class AS viewed ON viewed.oid = refobjid AND relkind IN ('r', 'p')
+		JOIN pg_attribute ON attrelid = viewed.oid AND attname = $2
+		WHERE ev_class = to_regclass($1)`, []any{spec.qualify(spec.View), spec.Columns[0].Name}
+}
+
 func (postgres) anySpelling() string { return `table_name IN ($1, current_schema() || '.' || $1)` }
 
 func (postgres) rowLock(clause string) string { return clause }

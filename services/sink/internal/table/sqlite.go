@@ -60,6 +60,14 @@ func (sqlite) ownTablesQuery() string {
 	return `SELECT name FROM sqlite_schema WHERE name IN ('rekap_offsets', 'rekap_tables')`
 }
 
+// SQLite keeps only a view's text, in which rekap has quoted the table's name.
+func (sqlite) viewedTablesQuery(spec *Spec) (string, []any) {
+	return `SELECT viewed.name FROM sqlite_schema AS shown, sqlite_schema AS viewed
+		WHERE shown.type = 'view' AND shown.name = $1 COLLATE NOCASE AND viewed.type = 'table'
+		AND instr(lower(shown.sql), lower('"' || viewed.name || '"')) > 0
+		AND EXISTS (SELECT 1 FROM pragma_table_info(viewed.name) WHERE name = $2)`, []any{spec.View, spec.Columns[0].Name}
+}
+
 func (sqlite) anySpelling() string { return `lower(table_name) = $1` }
 
 // SQLite admits one writer at a time.

@@ -138,23 +138,6 @@ func (t *Table) define(column Column) string {
 	return strings.TrimSpace(database.Quote(column.Name) + " " + typeName)
 }
 
-func (t *Table) ensureView(ctx context.Context, tx *sql.Tx) error {
-	if t.spec.View == "" {
-		return nil
-	}
-	if existing, err := t.describe(ctx, tx, t.spec.View); err != nil || len(existing.names) > 0 {
-		return err
-	}
-	var columns []string
-	for _, column := range t.spec.Columns {
-		if column.Alias != "" {
-			columns = append(columns, database.Quote(column.Name)+" AS "+database.Quote(column.Alias))
-		}
-	}
-	_, err := tx.ExecContext(ctx, fmt.Sprintf("CREATE VIEW %s AS SELECT %s FROM %s", t.spec.qualify(t.spec.View), strings.Join(columns, ", "), t.Name()))
-	return err
-}
-
 // Name is the table's name as an SQL identifier.
 func (t *Table) Name() string { return t.spec.Identifier() }
 
