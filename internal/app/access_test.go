@@ -42,7 +42,7 @@ const (
 var promises = map[string]*regexp.Regexp{
 	"anyone": regexp.MustCompile(`^(/grpc\.(health|reflection)\..*|GET /(healthz|livez|assets/.*)?)$`),
 	"write":  regexp.MustCompile(`^(/rekap\.v1\.IngestService/|/rekap\.v1\.SetAsideService/MarkRetried$|POST /v1/events$)`),
-	"read":   regexp.MustCompile(`^(/rekap\.v1\.(Summary|History|Join|Status|Check)Service/|/rekap\.v1\.SetAsideService/ListSetAside$|GET /v1/|GET /metrics$)`),
+	"read":   regexp.MustCompile(`^(/rekap\.v1\.(History|Join|Status|Check)Service/|/rekap\.v1\.SummaryService/(Get|List|Watch)|/rekap\.v1\.SetAsideService/ListSetAside$|GET /v1/|GET /metrics$)`),
 }
 
 type caller struct {

@@ -32,6 +32,9 @@ type Stores struct {
 	Sink    Sink
 	// SinkTimeout is how long to wait for a sink that is behind and does not move.
 	SinkTimeout time.Duration
+	// Create lets the data folder be new. Replication is that of new topics.
+	Create      bool
+	Replication int
 }
 
 // inspect opens the stores for as long as use runs. If the data folder is free, it holds it meanwhile and runs its broker.
@@ -44,12 +47,17 @@ func (s *Stores) inspect(ctx context.Context, parent *process, use func(*check.S
 	}
 	system := new(check.System)
 	var journals engine.Journals = engine.Changelog{}
-	config := kafka.Config{Brokers: cmp.Or(s.Brokers, defaultKafkaAddress), Properties: s.Login, SessionTimeout: 10 * time.Second}
+	config := kafka.Config{Brokers: cmp.Or(s.Brokers, defaultKafkaAddress), Properties: s.Login, Replication: s.Replication, SessionTimeout: 10 * time.Second}
 	config.TrustTopicNames = true // the services have settled that
 	if data != "" && s.Brokers == "" {
 		system.Data = data
 		journals, err = p.reachEmbedded(ctx, system, &config)
 		if err != nil {
+			return err
+		}
+	}
+	if s.Create && data != "" && s.Brokers != "" && s.Sink.DB == "" {
+		if err := p.claimFolder(data); err != nil {
 			return err
 		}
 	}
@@ -81,6 +89,9 @@ func (s *Stores) dataFolder() (string, error) {
 		return "", nil
 	}
 	data := cmp.Or(s.Data, defaultDataFolder)
+	if s.Create {
+		return data, nil
+	}
 	_, stateErr := os.Stat(embedded.StatePath(data))
 	_, historyErr := os.Stat(embedded.HistoryPath(data))
 	switch {

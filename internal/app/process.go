@@ -19,6 +19,7 @@ import (
 	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/internal/server/metrics"
 	"github.com/rekap/rekap/internal/telemetry"
+	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
 // Options are those of any process that may serve.
@@ -54,6 +55,8 @@ type process struct {
 	observer   server.Observer
 	// lag is set if the process reaches Kafka.
 	lag *check.CommittedLag
+	// behind is set if it passes calls on to other processes.
+	behind func(context.Context) ([]*rekapv1.ServiceStatus, error)
 	// stop ends the context of runProcess's body.
 	stop context.CancelFunc
 }
@@ -161,7 +164,7 @@ func (p *process) logReady(context.Context) error {
 }
 
 func (p *process) about(services []server.Service) server.About {
-	about := server.About{Version: p.options.Version}
+	about := server.About{Version: p.options.Version, Behind: p.behind}
 	if p.lag == nil {
 		return about
 	}

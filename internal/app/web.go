@@ -10,7 +10,7 @@ import (
 	"github.com/rekap/rekap/internal/server/gateway"
 )
 
-// Web serves the page and the HTTP gateway for the services at the addresses.
+// Web serves the page, the HTTP gateway and one gRPC address for the services at the addresses.
 func Web(ctx context.Context, options *Options, addresses []string, credentials *Credentials) error {
 	return runProcess(ctx, options, func(ctx context.Context, p *process) error {
 		services, err := credentials.Dial(addresses, options.Insecure, gateway.DialOptions()...)
@@ -22,6 +22,9 @@ func Web(ctx context.Context, options *Options, addresses []string, credentials 
 			return err
 		}
 		p.announcePage()
+		hasCredentials := credentials.Token+credentials.TokenFile+credentials.ClientCert != ""
+		proxy := gateway.Proxy{Services: services, QueriesOnly: hasCredentials && !p.access.Guarded()}
+		p.companions, p.behind = append(p.companions, proxy.Companions()...), proxy.Status
 		// One answer is enough: showing which services are down is part of the page's work.
 		reach := func(ctx context.Context) error {
 			if err := services.Ping(ctx); err != nil {

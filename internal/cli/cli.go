@@ -27,6 +27,9 @@ type commands struct {
 	Summaries summariesCommand `cmd:"" help:"Print summaries from the history."`
 	Watch     watchCommand     `cmd:"" help:"Print each device's latest summary, then every update."`
 	Devices   devicesCommand   `cmd:"" help:"List the devices and when each was last heard, or only the silent ones."`
+	Latest    latestCommand    `cmd:"" help:"Print each device's last reading, beside the summary of its window."`
+	Worst     worstCommand     `cmd:"" help:"Print the worst devices of a span of time."`
+	Readings  readingsCommand  `cmd:"" help:"Print the raw readings behind a summary, and what became of each."`
 	Simulate  simulateCommand  `cmd:"" help:"Send the readings of a made-up fleet, with the faults of a real one."`
 	Status    statusCommand    `cmd:"" help:"Show health, progress and the books: what became of every record."`
 	Advise    adviseCommand    `cmd:"" help:"Measure how far apart the partners of a join are, and recommend a window."`

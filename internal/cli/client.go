@@ -7,6 +7,8 @@ import (
 	"github.com/rekap/rekap/internal/remote"
 )
 
+const defaultAddress = "127.0.0.1:7070"
+
 type clientFlags struct {
 	Addr    []string `default:"127.0.0.1:7070" help:"Where rekap listens; a list, if the services run apart."`
 	Timeout duration `default:"1m" help:"How long to wait through an outage."`

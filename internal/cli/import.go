@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -70,6 +71,11 @@ func (cmd *importCommand) importFiles(ctx context.Context, c *console, r *remote
 	default:
 		err = im.Send(ctx)
 	}
+	var address []string
+	if !slices.Equal(cmd.Client.Addr, []string{defaultAddress}) {
+		address = []string{"--addr", shellWord(strings.Join(cmd.Client.Addr, ","))}
+	}
+	c.sayUndo(im.Undo(ctx), address...)
 	return im.Failed(), err
 }
 

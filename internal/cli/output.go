@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/csv"
 	"fmt"
 	"io"
@@ -83,7 +84,7 @@ func (w *rowWriter) writeJSON(rows [][]string) {
 		for i, c := range w.columns {
 			line = append(strconv.AppendQuote(line, c.name), ':')
 			if c.numeric {
-				line = append(line, row[i]...)
+				line = append(line, cmp.Or(row[i], "null")...)
 			} else {
 				line, _ = jsontext.AppendQuote(line, row[i]) // invalid UTF-8 becomes U+FFFD
 			}

@@ -20,7 +20,7 @@ type replayCommand struct {
 	Output formatFlag `embed:""`
 
 	Stores         inspectFlags     `embed:"" group:"Stores and names"`
-	Connector      []string         `placeholder:"FILE" sep:"none" group:"Stores and names" help:"The sink's connector file, if that says where the history is."`
+	History        historyFileFlag  `embed:""`
 	SessionTimeout duration         `default:"10s" group:"Stores and names" help:"perekap's: how long --apply waits for one that crashed to leave its group."`
 	Rules          changedRuleFlags `embed:"" group:"Rules (default: those that perekap last ran with)"`
 	Runtime        runtimeFlags     `embed:"" group:"State"`
@@ -39,7 +39,7 @@ func (cmd *replayCommand) Run(ctx context.Context, c *console) error {
 	if err != nil {
 		return err
 	}
-	options := (&serverFlags{LogLevel: "warn", Connector: cmd.Connector, StopTimeout: duration{9 * time.Second}}).options(c)
+	options := cmd.History.options(c)
 	progress := newStepProgress(c, true)
 	replay := &app.Replay{Stores: stores, State: cmd.Runtime.settings(), Apply: cmd.Apply, SessionTimeout: cmd.SessionTimeout.Duration, Progress: progress}
 	if cmd.Join != "" {

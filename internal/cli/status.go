@@ -73,8 +73,10 @@ type report struct {
 }
 
 type serviceReport struct {
-	Name       string          `json:"name"`
-	Address    string          `json:"address"`
+	Name    string `json:"name"`
+	Address string `json:"address"`
+	// reachedAt differs from Address behind `rekap web`.
+	reachedAt  string
 	Serving    bool            `json:"serving"`
 	Version    string          `json:"version"`
 	Partitions []int32         `json:"partitions"`
@@ -131,7 +133,8 @@ func newReport(processes []client.Process) *report {
 	for _, process := range processes {
 		for _, s := range process.Services {
 			service := serviceReport{
-				Name: cmp.Or(s.GetName(), "unknown"), Address: process.Address, Serving: s.GetServing(), Version: s.GetVersion(),
+				Name: cmp.Or(s.GetName(), "unknown"), Address: cmp.Or(s.GetAddress(), process.Address), reachedAt: process.Address,
+				Serving: s.GetServing(), Version: s.GetVersion(),
 				Partitions: append([]int32{}, s.GetOwnedPartitions()...), Problems: []string{}, Spool: newSpoolReport(s.GetSpool()),
 				Refusals: newRefusalsReport(s.GetRefusals()),
 			}

@@ -47,7 +47,7 @@ func (r *report) addJoins(ctx context.Context, c *console, flags *clientFlags) e
 		if service.Name != "joiner" {
 			continue
 		}
-		joiner, err := flags.at(service.Address).dial(c)
+		joiner, err := flags.at(service.reachedAt).dial(c)
 		if err != nil {
 			return err
 		}

@@ -9,9 +9,10 @@ import (
 	"strconv"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/rekap/rekap/internal/remote"
+	"github.com/rekap/rekap/internal/serde/timespan"
 	"github.com/rekap/rekap/internal/server/api"
 	"github.com/rekap/rekap/internal/settings"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -26,7 +27,8 @@ type summariesCommand struct {
 	Devices deviceFlag  `embed:""`
 	From    string      `placeholder:"TIME" help:"Windows that start at or after this date or time."`
 	To      string      `placeholder:"TIME" help:"Windows that start before it."`
-	Every   string      `placeholder:"day|week|month" predictor:"period" env:"REKAP_SUMMARIES_EVERY" help:"Roll the windows up into one row for each device and period."`
+	Every   string      `placeholder:"PERIOD" predictor:"period" env:"REKAP_SUMMARIES_EVERY" help:"Roll the windows up into one row for each device and period: day, week, month, or a multiple of the window such as 6h."`
+	Combine bool        `env:"REKAP_SUMMARIES_COMBINE" help:"One series for all the selected devices together."`
 	TZ      zone        `name:"tz" placeholder:"ZONE" help:"Zone in which --from, --to and --every are read (default: UTC)."`
 	Above   degrees     `placeholder:"°C" help:"Only rows whose maximum is above this. With --below, either will do."`
 	Below   degrees     `placeholder:"°C" help:"Only rows whose minimum is below this."`
@@ -39,6 +41,7 @@ func (cmd *summariesCommand) Help() string {
 
     rekap summaries --device sensor-01 --from 2026-11-07 --to 2026-11-08 --tz Asia/Jakarta --format csv
     rekap summaries --every day --tz Asia/Jakarta
+    rekap summaries --device freezer-03 --device freezer-04 --combine --every 6h
     rekap summaries --device freezer-03 --below -25 --above -18`
 }
 
@@ -48,28 +51,27 @@ var periods = map[string]rekapv1.Period{
 
 func (cmd *summariesCommand) Validate() error {
 	_, known := periods[cmd.Every]
+	length, _ := timespan.Parse(cmd.Every)
 	above, below := cmd.Above.value, cmd.Below.value
 	return errors.Join(
-		settings.Require(known, "--every must be day, week or month"),
+		settings.Require(known || length > 0, "--every must be day, week or month, or a length such as 6h"),
 		settings.Require(above == nil || below == nil || *above >= *below, "--above is less than --below, so every row would match; swap them"),
 	)
 }
 
 func (cmd *summariesCommand) Run(ctx context.Context, c *console) (err error) {
 	request := &rekapv1.ListSummariesRequest{
-		DeviceIds: cmd.Devices.Device, Every: periods[cmd.Every], AboveC: cmd.Above.value, BelowC: cmd.Below.value,
+		DeviceIds: cmd.Devices.Device, Every: periods[cmd.Every], AboveC: cmd.Above.value, BelowC: cmd.Below.value, CombineDevices: cmd.Combine,
 	}
 	if cmd.Every != "" && cmd.TZ.Location != nil {
 		request.TimeZone = cmd.TZ.String()
 	}
-	if request.StartTime, err = cmd.bound("--from", cmd.From); err != nil {
-		return err
+	if _, isNamed := periods[cmd.Every]; !isNamed {
+		length, _ := timespan.Parse(cmd.Every) // Validate has checked it
+		request.Period = durationpb.New(length)
 	}
-	if request.EndTime, err = cmd.bound("--to", cmd.To); err != nil {
+	if request.StartTime, request.EndTime, err = readSpan(cmd.From, cmd.To, cmd.TZ); err != nil {
 		return err
-	}
-	if cmd.From != "" && cmd.To != "" && request.GetEndTime().AsTime().Before(request.GetStartTime().AsTime()) {
-		return settings.Usagef("--to is before --from; swap them")
 	}
 	r, err := cmd.Client.dial(c)
 	if err != nil {
@@ -81,14 +83,6 @@ func (cmd *summariesCommand) Run(ctx context.Context, c *console) (err error) {
 		c.say("no summaries match; `rekap status` shows what has been read")
 	}
 	return err
-}
-
-func (cmd *summariesCommand) bound(flag, text string) (*timestamppb.Timestamp, error) {
-	if text == "" {
-		return nil, nil
-	}
-	at, err := parseInstant(flag, text, cmd.TZ)
-	return timestamppb.New(at), err
 }
 
 func (c *console) printSummaries(
@@ -107,21 +101,29 @@ func (c *console) printSummaries(
 	return printed, err
 }
 
-func newSummaryWriter(out io.Writer, format string) *rowWriter {
-	return newRowWriter(out, format, column{name: "id_perangkat"}, column{name: "jam_window"}, column{name: "jumlah", numeric: true},
-		column{name: "suhu_rata", numeric: true}, column{name: "suhu_min", numeric: true}, column{name: "suhu_max", numeric: true})
+func newSummaryWriter(out io.Writer, format string, more ...column) *rowWriter {
+	key := []column{{name: "id_perangkat"}, {name: "jam_window"}}
+	return newRowWriter(out, format, slices.Concat(key, numericColumns("jumlah", "suhu_rata", "suhu_min", "suhu_max"), more)...)
 }
 
 func writeSummaries(out *rowWriter, messages []*rekapv1.Summary) error {
+	rows, err := summaryRows(messages)
+	if err != nil {
+		return err
+	}
+	return out.write(rows)
+}
+
+func summaryRows(messages []*rekapv1.Summary) ([][]string, error) {
 	rows := make([][]string, len(messages))
 	for i, message := range messages {
 		s, err := api.ReadSummary(message)
 		if err != nil {
-			return fmt.Errorf("the server sent a temperature that %w", err)
+			return nil, fmt.Errorf("the server sent a temperature that %w", err)
 		}
 		rows[i] = []string{s.Device, s.WindowStart.Format(time.RFC3339), strconv.FormatInt(s.Count, 10), s.Mean.Fixed(), s.Min.Fixed(), s.Max.Fixed()}
 	}
-	return out.write(rows)
+	return rows, nil
 }
 
 type watchCommand struct {

@@ -98,6 +98,7 @@ func (cmd *upCommand) summarize(ctx context.Context, c *console, r *remote.Clien
 			return false, err
 		}
 	}
+	c.sayUndo(im.Undo(ctx))
 	if status := newReport(r.Status(ctx)); status.Books != nil {
 		c.say("books: %s", status.Books)
 		for _, warning := range status.Warnings {

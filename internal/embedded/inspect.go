@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/database"
+	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/engine"
 	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/runtime/state"
@@ -17,6 +18,17 @@ import (
 // Inspect implements engine.Journals.
 func (o *Outbox) Inspect(config *engine.Config) engine.Inspector {
 	return inspector{db: o.db, store: config.StoreName()}
+}
+
+// Groups implements engine.Journals. A store's name starts with its group, which has no colon.
+func (o *Outbox) Groups(ctx context.Context, _ *kafka.Cluster) (groups []string, err error) {
+	err = o.db.View(ctx, func(tx *sql.Tx) error {
+		return database.Each(ctx, tx, `SELECT DISTINCT substr(store, 1, instr(store, ':') - 1) FROM outbox ORDER BY 1`, nil, func(rows *sql.Rows) error {
+			groups = append(groups, "")
+			return rows.Scan(&groups[len(groups)-1])
+		})
+	})
+	return groups, err
 }
 
 type inspector struct {

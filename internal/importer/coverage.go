@@ -22,6 +22,7 @@ type coverage struct {
 	all      span
 	byDevice map[string]*span
 	overflow bool
+	events   int64
 }
 
 type span struct{ first, last time.Time }
@@ -40,6 +41,7 @@ func (c *coverage) add(e *event.Event) {
 	if c.byDevice == nil {
 		c.all, c.byDevice = span{at, at}, map[string]*span{}
 	}
+	c.events++
 	c.all.include(at)
 	if known := c.byDevice[e.Device]; known != nil {
 		known.include(at)

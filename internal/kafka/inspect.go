@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -95,4 +97,13 @@ func (c *Cluster) ExtentsSince(ctx context.Context, topic Topic, since time.Time
 func (c *Cluster) Members(ctx context.Context, group string) (int, error) {
 	description, err := c.describeGroup(ctx, group)
 	return len(description.Members), err
+}
+
+// TopicNames lists, in order, the topics that this client may see.
+func (c *Cluster) TopicNames(ctx context.Context) ([]string, error) {
+	metadata, err := inTurn(ctx, c, func() (*ck.Metadata, error) { return c.admin.GetMetadata(nil, true, int(adminTimeout.Milliseconds())) })
+	if err != nil {
+		return nil, fmt.Errorf("listing the topics: %w", err)
+	}
+	return slices.Sorted(maps.Keys(metadata.Topics)), nil
 }

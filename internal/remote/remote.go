@@ -38,6 +38,18 @@ func (c *Client) WaitingForever() *Client {
 // HasAnswered reports whether any call has reached rekap.
 func (c *Client) HasAnswered() bool { return c.answered }
 
+// Window returns the size of perekap's windows, or zero if no instance tells it.
+func (c *Client) Window(ctx context.Context) time.Duration {
+	for _, process := range c.Status(ctx) {
+		for _, service := range process.Services {
+			if service.GetWindow() != nil {
+				return service.GetWindow().AsDuration()
+			}
+		}
+	}
+	return 0
+}
+
 // Call repeats a call that fails with a transient error, and says what it waits for.
 func (c *Client) Call(ctx context.Context, call func(context.Context) error) error {
 	started, said := time.Now(), false

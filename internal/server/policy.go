@@ -45,7 +45,14 @@ var rpcPolicy = map[string]Rights{
 	"rekap.v1.HistoryService": Read,
 	"rekap.v1.JoinService":    Read,
 	"rekap.v1.StatusService":  Read,
-	"rekap.v1.SummaryService": Read,
+
+	rekapv1.SummaryService_GetSummary_FullMethodName:          Read,
+	rekapv1.SummaryService_ListLatestSummaries_FullMethodName: Read,
+	rekapv1.SummaryService_ListSilentDevices_FullMethodName:   Read,
+	rekapv1.SummaryService_WatchSummaries_FullMethodName:      Read,
+	rekapv1.SummaryService_ListReadings_FullMethodName:        Read,
+	rekapv1.SummaryService_ListRetractions_FullMethodName:     Read,
+	rekapv1.SummaryService_Retract_FullMethodName:             Admin,
 
 	rekapv1.SetAsideService_ListSetAside_FullMethodName:  Read,
 	rekapv1.SetAsideService_MarkRetried_FullMethodName:   Write,
@@ -78,6 +85,9 @@ func neededForRPC(fullMethod string) Rights {
 	service, _, _ := strings.Cut(strings.TrimPrefix(fullMethod, "/"), "/")
 	return rpcPolicy[service] | rpcPolicy[fullMethod] | Admin
 }
+
+// IsQuery reports whether the read token allows a call.
+func IsQuery(fullMethod string) bool { return neededForRPC(fullMethod)&Read != 0 }
 
 func neededForRoute(r *http.Request) Rights {
 	_, pattern := policyMatcher.Handler(r)

@@ -19,7 +19,6 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/stats"
 
 	"github.com/rekap/rekap/internal/runtime/jobstatus"
@@ -246,7 +245,7 @@ func (s *Server) newGRPCServer(serving context.Context) *grpc.Server {
 	}
 	grpc_health_v1.RegisterHealthServer(rpc, healthHandler{s.health.grpc, serving})
 	rekapv1.RegisterStatusServiceServer(rpc, statusHandler{server: s})
-	reflection.Register(rpc)
+	registerReflection(rpc)
 	return rpc.Server
 }
 

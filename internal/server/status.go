@@ -14,6 +14,8 @@ type About struct {
 	Version string
 	// Lag, if set, returns a service's progress by its consumer group's offsets, or none if it does not know that group.
 	Lag func(ctx context.Context, service string) ([]*rekapv1.InputProgress, error)
+	// Behind, if set, returns the status of the services to which the process passes calls on.
+	Behind func(context.Context) ([]*rekapv1.ServiceStatus, error)
 }
 
 type statusHandler struct {
@@ -22,7 +24,15 @@ type statusHandler struct {
 }
 
 func (h statusHandler) GetStatus(ctx context.Context, _ *rekapv1.GetStatusRequest) (*rekapv1.GetStatusResponse, error) {
-	return &rekapv1.GetStatusResponse{Services: h.server.Status(ctx)}, nil
+	response := new(rekapv1.GetStatusResponse)
+	if behind := h.server.about.Behind; behind != nil {
+		var err error
+		if response.Services, err = behind(ctx); err != nil {
+			return nil, err
+		}
+	}
+	response.Services = append(response.Services, h.server.Status(ctx)...)
+	return response, nil
 }
 
 func (h statusHandler) GetLag(ctx context.Context, request *rekapv1.GetLagRequest) (*rekapv1.GetLagResponse, error) {

@@ -39,6 +39,10 @@ func (d *drain) awaitSpools(ctx context.Context) error {
 				continue
 			}
 			service := spoolingService(process)
+			if _, spooling := d.client.spooling.Load(connection); spooling && service == nil && slices.ContainsFunc(process.Services, isSilentPerekam) {
+				obstacles = append(obstacles, "perekam does not answer behind "+process.Address)
+				continue
+			}
 			spool := service.GetSpool()
 			if _, captured := targets[i]; !captured {
 				targets[i] = spool.GetDrainedBytes() + spool.GetSizeBytes()
@@ -63,6 +67,10 @@ func (d *drain) awaitSpools(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+func isSilentPerekam(service *rekapv1.ServiceStatus) bool {
+	return strings.Contains(service.GetName(), "perekam") && service.GetVersion() == ""
 }
 
 // spoolingService returns nil if the process has no spool.

@@ -17,6 +17,10 @@ import (
 // It waits up to the timeout for a crashed perekap to leave its group. Engine.Stores may be nil.
 func Apply(ctx context.Context, config ReplayConfig, timeout time.Duration) (ReplayResult, error) {
 	result, err := withReplayer(ctx, config, func(r *replayer) error {
+		var err error
+		if r.topics.retractions, err = r.Engine.Kafka.EnsureTopic(ctx, engine.RetractionsTopic(r.Engine.Group)); err != nil {
+			return err
+		}
 		if r.Engine.Stores == nil {
 			r.Engine.Stores = r.scratch.Stores
 		}

@@ -68,11 +68,11 @@ func TestOnlyTheSlowestWatcherIsCutOff(t *testing.T) {
 func TestUpdatesThatTheLatestValuesCoverAreDropped(t *testing.T) {
 	h := newTestHub()
 	w := h.add(nil)
-	for _, device := range []string{"older", "same", "newer"} {
-		publish(h, 0, summaryOf(device, 0, map[string]int64{"older": 4, "same": 5, "newer": 6}[device]))
+	for _, device := range []string{"retracted", "same", "newer"} {
+		publish(h, 0, summaryOf(device, 0, map[string]int64{"retracted": 0, "same": 5, "newer": 6}[device]))
 		h.dropCovered(w, summaryOf(device, 0, 5))
 	}
-	expectNext(t, h, w, "newer@0=6")
+	expectNext(t, h, w, "retracted@0=0 newer@0=6")
 }
 
 func TestAWatcherInheritsNothingWithItsSlot(t *testing.T) {

@@ -74,18 +74,15 @@ func (w *watch) readMissed(ctx context.Context, extent stream.Extent) (next int6
 	var piece []*rekapv1.Summary
 	places := map[windowID]int{}
 	err = w.tail.kafka.ReadTo(ctx, w.tail.group, extent, func(batch stream.Batch) error {
-		records := batch.Records
-		for len(records) > 0 && records[len(records)-1].Offset >= extent.End {
-			records = records[:len(records)-1]
-		}
-		for _, summary := range readSummaries(records) {
+		batch = batch.Before(extent.End)
+		for _, summary := range readSummaries(batch.Records) {
 			if place, isKnown := places[idOf(summary)]; isKnown {
 				piece[place] = summary
 			} else if w.watches(summary.GetDeviceId()) {
 				places[idOf(summary)], piece = len(piece), append(piece, summary)
 			}
 		}
-		next = min(batch.Next, extent.End)
+		next = batch.Next
 		if len(piece) >= windowsPerPiece {
 			return errPieceIsFull
 		}

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/engine"
 	"github.com/rekap/rekap/internal/runtime/jobstatus"
@@ -43,16 +45,23 @@ type service struct {
 	// settings are known once the topics exist.
 	settings atomic.Pointer[window.Settings]
 	hub      *hub
+	// scanning bounds the queries that read a topic.
+	scanning *semaphore.Weighted
 }
 
-// New returns the service, ready to be run by a server.
-func New(config Config) server.Service {
-	s := &service{config: config, engine: engine.New(config.Engine)}
+func newService(config Config) *service {
+	s := &service{config: config, engine: engine.New(config.Engine), scanning: semaphore.NewWeighted(maxReadsAtOnce)}
 	s.setAside = setaside.New(config.Engine.Kafka, setaside.Job{
 		Group: config.Engine.Group, Default: true, Reasons: window.Reasons(), Retention: config.SetAsideRetention,
 		NewExceptions: func() setaside.Exceptions { return new(ClockJumps) },
 	})
 	s.hub = newHub(config.Engine.Kafka, config.Engine.Group, config.Summaries.Name, s.engine.CatchUp)
+	return s
+}
+
+// New returns the service, ready to be run by a server.
+func New(config Config) server.Service {
+	s := newService(config)
 	return server.Service{
 		Name: "perekap", Group: config.Engine.Group, API: &rekapv1.SummaryService_ServiceDesc, Handler: s,
 		Run: func(ctx context.Context) error {
@@ -77,6 +86,7 @@ func (s *service) prepare(ctx context.Context) (job engine.Job[window.Reading], 
 	var t topics
 	t.events = ensure(c.Events)
 	t.summaries = ensure(c.Summaries)
+	t.retractions = ensure(engine.RetractionsTopic(c.Engine.Group))
 	if err == nil {
 		t.setAside, err = s.setAside.Ensure(ctx)
 	}
@@ -113,12 +123,12 @@ func (c *Config) rules() string {
 		timespan.Format(c.Window), timespan.Format(c.Grace), timespan.Format(c.Horizon), late, c.Valid.Min, c.Valid.Max, format)
 }
 
-type topics struct{ events, summaries, setAside, repartition kafka.Topic }
+type topics struct{ events, summaries, setAside, repartition, retractions kafka.Topic }
 
 func (t topics) topology() engine.Topology {
 	return engine.Topology{
 		Inputs:  []engine.Input{window.InputEvents: {Topic: t.events}, window.InputRepartition: {Topic: t.repartition, Shuffle: true}},
-		Outputs: []kafka.Topic{t.summaries, t.setAside, t.repartition},
+		Outputs: []kafka.Topic{t.summaries, t.setAside, t.repartition, t.retractions},
 		Results: t.summaries, Unordered: true,
 	}
 }
@@ -128,6 +138,7 @@ func (c *Config) settings(t topics) *window.Settings {
 		Window: c.Window, Grace: c.Grace, Horizon: c.Horizon, Owners: t.repartition.Partitions,
 		AmendLate: c.AmendLate, Valid: c.Valid, Flat: c.FlatSummaries,
 		SummaryTopic: t.summaries.Name, RepartitionTopic: t.repartition.Name, SetAsideTopic: t.setAside.Name,
+		RetractionsTopic: t.retractions.Name, EventsID: t.events.ID,
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/rekap/rekap/internal/server/api"
-	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/perekap/internal/window"
 )
@@ -24,7 +23,7 @@ func (s *service) GetSummary(ctx context.Context, request *rekapv1.GetSummaryReq
 	if err != nil {
 		return nil, err
 	}
-	var found []event.Summary
+	var found []*rekapv1.Summary
 	missing := fmt.Sprintf("no event of device %q has been counted", device)
 	if within == nil {
 		found, err = s.latest(ctx, []string{device})
@@ -39,7 +38,7 @@ func (s *service) GetSummary(ctx context.Context, request *rekapv1.GetSummaryReq
 	if len(found) == 0 {
 		return nil, api.Error(codes.NotFound, "NO_SUMMARY", missing, "device_id", device)
 	}
-	return &rekapv1.GetSummaryResponse{Summary: api.SummaryMessage(found[0])}, nil
+	return &rekapv1.GetSummaryResponse{Summary: found[0]}, nil
 }
 
 func (s *service) ListLatestSummaries(
@@ -58,37 +57,37 @@ func (s *service) ListLatestSummaries(
 	if err != nil {
 		return nil, api.Unavailable(err)
 	}
-	return &rekapv1.ListLatestSummariesResponse{Summaries: api.SummaryMessages(summaries), NextPageToken: token}, nil
+	return &rekapv1.ListLatestSummariesResponse{Summaries: summaries, NextPageToken: token}, nil
 }
 
 // window returns one summary or none.
-func (s *service) window(ctx context.Context, device string, within time.Time) ([]event.Summary, error) {
+func (s *service) window(ctx context.Context, device string, within time.Time) ([]*rekapv1.Summary, error) {
 	settings, err := s.started()
 	if err != nil {
 		return nil, err
 	}
-	var found []event.Summary
+	var found []*rekapv1.Summary
 	key := settings.WindowKey(device, within)
 	err = s.readWindows(ctx, settings.Owner(device), []string{key}, func(_ int, value []byte) error {
 		summary, err := settings.ReadWindow(key, value)
-		found = append(found, summary)
+		found = append(found, api.SummaryMessage(summary))
 		return err
 	})
 	return found, err
 }
 
 // latest returns the latest summary of each device that has one, sorted by device.
-func (s *service) latest(ctx context.Context, devices []string) ([]event.Summary, error) {
+func (s *service) latest(ctx context.Context, devices []string) ([]*rekapv1.Summary, error) {
 	settings, err := s.started()
 	if err != nil {
 		return nil, err
 	}
-	var summaries []event.Summary
+	var summaries []*rekapv1.Summary
 	for owner, keys := range deviceKeysByOwner(settings, devices) {
 		err := s.readEach(ctx, owner, keys, func(i int, value []byte) error {
-			summary, err := settings.ReadLatest(keys[i], value)
-			if summary.Count > 0 { // a replay can remove a device's only window
-				summaries = append(summaries, summary)
+			heard, err := settings.ReadHeard(keys[i], value)
+			if heard.Latest.Count > 0 { // a replay or a retraction can remove all that the state has of a device's windows
+				summaries = append(summaries, latestMessage(&heard))
 			}
 			return err
 		})
@@ -96,8 +95,16 @@ func (s *service) latest(ctx context.Context, devices []string) ([]event.Summary
 			return nil, err
 		}
 	}
-	slices.SortFunc(summaries, func(a, b event.Summary) int { return strings.Compare(a.Device, b.Device) })
+	slices.SortFunc(summaries, func(a, b *rekapv1.Summary) int { return strings.Compare(a.GetDeviceId(), b.GetDeviceId()) })
 	return summaries, nil
+}
+
+func latestMessage(heard *window.Heard) *rekapv1.Summary {
+	message := api.SummaryMessage(heard.Latest)
+	if heard.Temperature != nil {
+		message.LastC = new(heard.Temperature.Float())
+	}
+	return message
 }
 
 func deviceKeysByOwner(settings *window.Settings, devices []string) map[int32][]string {

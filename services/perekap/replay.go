@@ -190,18 +190,29 @@ func (r *replayer) recount(ctx context.Context, keepSetAside bool) (*window.Audi
 		return nil, err
 	}
 	audit := &window.Audit{Settings: r.rules, Live: reader(ctx, r.live), Recounted: reader(ctx, r.recounted)}
+	retractions := map[int32]int64{}
 	for i, checkpoint := range r.checkpoints {
 		ledger, err := r.rules.ReadLedger(checkpoint.Logic)
 		if err != nil {
 			return nil, err
 		}
 		audit.Starts, audit.FirstSeenMs = append(audit.Starts, log[i].Start), max(audit.FirstSeenMs, ledger.FirstSeenMs)
+		retractions[int32(i)], audit.LossMs = ledger.Retractions, max(audit.LossMs, ledger.RestoredMs)
 		for _, notice := range checkpoint.Notices {
 			audit.LossMs = max(audit.LossMs, notice.TimeMs)
 		}
 		if place := checkpoint.Place(log[i]); place.Topic != "" && place.TopicID != log[i].TopicID {
 			audit.LossMs = time.Now().UnixMilli() // perekap has yet to notice
 		}
+	}
+	err = engine.ScanRetractions(ctx, &r.Engine, 0, func(done *stream.Retraction, _ int64) bool {
+		if done.TopicID == r.topics.events.ID && done.Number <= retractions[done.Owner] { // a later one is not in the copy of the state
+			logic.Follow(done)
+		}
+		return true
+	})
+	if err != nil {
+		return nil, err
 	}
 	var done int64
 	err = replay.Run[window.Reading]{

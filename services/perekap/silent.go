@@ -50,7 +50,7 @@ func (s *service) ListSilentDevices(ctx context.Context, request *rekapv1.ListSi
 		}
 		for _, h := range silent {
 			response.Devices = append(response.Devices, &rekapv1.SilentDevice{
-				DeviceId: h.Latest.Device, LastHeardTime: timestamppb.New(h.At), Latest: api.SummaryMessage(h.Latest),
+				DeviceId: h.Latest.Device, LastHeardTime: timestamppb.New(h.At), Latest: latestMessage(&h),
 			})
 		}
 		if len(response.Devices) > page.Size || len(devices) < devicesPerRead {

@@ -34,29 +34,21 @@ func (s *service) report(ctx context.Context, status *rekapv1.ServiceStatus) {
 // reportTasks adds the tasks' warnings to the report, and returns the sum of their books.
 func (s *service) reportTasks(ctx context.Context, report *jobstatus.Report, checkpoints []task.Checkpoint) (*rekapv1.Books, error) {
 	settings := s.settings.Load()
-	books := &rekapv1.Books{SetAside: map[string]int64{}}
+	sum := window.Books{SetAside: map[string]int64{}}
 	var fastClocks, jumpedClocks window.WrongClocks
 	for _, checkpoint := range checkpoints {
 		ledger, err := settings.ReadLedger(checkpoint.Logic)
 		if err != nil {
 			return nil, err
 		}
-		addBooks(books, ledger.Books)
+		sum.Add(ledger.Books)
 		fastClocks, jumpedClocks = append(fastClocks, ledger.FastClocks...), append(jumpedClocks, ledger.JumpedClocks...)
 	}
+	books := &rekapv1.Books{Read: sum.Read, Counted: sum.Counted, Duplicate: sum.Duplicate, SetAside: sum.SetAside}
 	report.Warn(s.setAsideWarnings(ctx, books)...)
 	report.Warn(clockWarnings(fastClocks, fastClockText)...)
 	report.Warn(clockWarnings(jumpedClocks, jumpedClockText)...)
 	return books, nil
-}
-
-func addBooks(sum *rekapv1.Books, books window.Books) {
-	sum.Read += books.Read
-	sum.Counted += books.Counted
-	sum.Duplicate += books.Duplicate
-	for reason, count := range books.SetAside {
-		sum.SetAside[reason] += count
-	}
 }
 
 var setAsideAdvice = []struct{ reason, text string }{

@@ -10,7 +10,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/rekap/rekap/internal/server/api"
-	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -29,7 +28,7 @@ type watchCall = grpc.ServerStreamingServer[rekapv1.WatchSummariesResponse]
 
 // latestPage is the latest summaries of some devices. Its next is the device after which another page may follow.
 type latestPage struct {
-	summaries []event.Summary
+	summaries []*rekapv1.Summary
 	next      string
 }
 
@@ -134,21 +133,24 @@ func (w *watch) readLatest(ctx context.Context, after string) (page latestPage, 
 	if page.summaries, err = w.latest(ctx, devices); err != nil || len(page.summaries) == 0 {
 		return page, err
 	}
+	for _, summary := range page.summaries {
+		summary.LastC = nil // no update has it
+	}
 	// Once the hub has every update that these values include, those can be
 	// dropped, and the watcher never sees a count go down.
 	_, err = w.tail.catchUp(ctx)
 	return page, err
 }
 
-func (w *watch) sendPage(summaries []event.Summary) error {
+func (w *watch) sendPage(summaries []*rekapv1.Summary) error {
 	for len(summaries) > 0 {
 		count := 0
 		for size := 0; count < len(summaries) && size < messageBytes; count++ {
-			size += sizeInMessage(summaries[count].Device)
+			size += sizeInMessage(summaries[count].GetDeviceId())
 		}
-		messages := api.SummaryMessages(summaries[:count])
+		messages := summaries[:count]
 		w.hub.dropCovered(w.watcher, messages)
-		w.point.latestAfter = summaries[count-1].Device
+		w.point.latestAfter = summaries[count-1].GetDeviceId()
 		if err := w.send(&rekapv1.WatchSummariesResponse{Summaries: messages}); err != nil {
 			return err
 		}

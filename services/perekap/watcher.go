@@ -94,16 +94,20 @@ func (h *hub) pop(w *watcher) *rekapv1.Summary {
 	return nil
 }
 
-// dropCovered forgets the waiting updates that are no newer than what the watcher is being sent.
+// dropCovered forgets the waiting updates that the watcher is being sent anyway. Any other is newer, even with a lower count.
 func (h *hub) dropCovered(w *watcher, sent []*rekapv1.Summary) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, s := range sent {
 		// The slot of a watcher that was dropped may be another's by now.
-		if u := h.updates[idOf(s)]; u != nil && w.err == nil && u.summary.GetCount() <= s.GetCount() {
+		if u := h.updates[idOf(s)]; u != nil && w.err == nil && measuresOf(u.summary) == measuresOf(s) {
 			u.mark(w, false)
 		}
 	}
+}
+
+func measuresOf(s *rekapv1.Summary) [4]float64 {
+	return [4]float64{float64(s.GetCount()), s.GetMeanC(), s.GetMinC(), s.GetMaxC()}
 }
 
 // skipWaiting empties the queue of a watcher that reads all before the returned point by itself.

@@ -66,13 +66,21 @@ func Admit(ctx context.Context, config Config, job func(context.Context) (kafka.
 	return source.conflict(h.table, state)
 }
 
-func openTable(ctx context.Context, config Config) (*History, table.State, error) {
-	if config.DB == nil {
-		return nil, table.State{}, errors.New("the database is not known; give --db, or --data if it is embedded")
-	}
+var errNoDatabase = errors.New("the database is not known; give --db, or --data if it is embedded")
+
+// newHistory has no table yet.
+func newHistory(config Config) *History {
 	s := &service{Config: config}
 	h := &History{config: config, route: s.historyRoute()}
 	h.admission = s.newAdmission(h.route, config.Log)
+	return h
+}
+
+func openTable(ctx context.Context, config Config) (*History, table.State, error) {
+	if config.DB == nil {
+		return nil, table.State{}, errNoDatabase
+	}
+	h := newHistory(config)
 	var err error
 	if h.table, err = table.Open(ctx, config.DB, h.route.spec); err != nil {
 		return nil, table.State{}, err
@@ -230,7 +238,7 @@ func (h *History) findRange(ctx context.Context, wanted []event.Summary) (map[ro
 	}
 }
 
-// Correct writes records that are on the summary topic already, so that the table need not wait for the sink.
+// Correct writes records of the summary topic without the sink, and creates the table if it is missing.
 func (h *History) Correct(ctx context.Context, records []stream.Record) (err error) {
 	rows := make([]table.Row, len(records))
 	for i := range records {

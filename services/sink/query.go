@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/rekap/rekap/internal/serde/calendar"
+	"github.com/rekap/rekap/internal/serde/timespan"
 	"github.com/rekap/rekap/internal/server/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/sink/internal/history"
@@ -23,7 +24,7 @@ func (s *service) ListSummaries(ctx context.Context, request *rekapv1.ListSummar
 	if err != nil {
 		return nil, err
 	}
-	periods, err := readCalendar(request)
+	periods, err := readCalendar(request, s.window())
 	if err != nil {
 		return nil, err
 	}
@@ -32,10 +33,13 @@ func (s *service) ListSummaries(ctx context.Context, request *rekapv1.ListSummar
 		return nil, api.Unavailable(err)
 	}
 	var found history.Page
-	if periods == nil {
+	switch {
+	case periods == nil:
 		found, err = history.Summaries(ctx, t, query)
-	} else {
-		found, err = history.RollUp(ctx, t, query, *periods, cmp.Or(s.Window, time.Hour))
+	case request.GetCombineDevices():
+		found, err = history.Series(ctx, t, query, *periods, s.window())
+	default:
+		found, err = history.RollUp(ctx, t, query, *periods, s.window())
 	}
 	if cut, ok := errors.AsType[*history.CutError](err); ok {
 		return nil, api.Error(codes.InvalidArgument, "ZONE_CUTS_WINDOWS", cut.Error(),
@@ -50,26 +54,34 @@ func (s *service) ListSummaries(ctx context.Context, request *rekapv1.ListSummar
 	return response, nil
 }
 
-func readQuery(request *rekapv1.ListSummariesRequest) (q history.Query, page api.Page, err error) {
+func (s *service) window() time.Duration { return cmp.Or(s.Window, time.Hour) }
+
+// selectingRequest is one that selects windows.
+type selectingRequest interface {
+	GetDeviceIds() []string
+	GetStartTime() *timestamppb.Timestamp
+	GetEndTime() *timestamppb.Timestamp
+}
+
+func readSelection(request selectingRequest, above, below *float64) (q history.Query, err error) {
 	if q.Devices, err = api.ReadDevices("device_ids", request.GetDeviceIds()...); err != nil {
+		return q, err
+	}
+	span, err := api.ReadSpan(request.GetStartTime(), request.GetEndTime())
+	if err != nil {
+		return q, err
+	}
+	q.From, q.To = span.From, span.To
+	q.Outside, err = readRange(above, below)
+	return q, err
+}
+
+func readQuery(request *rekapv1.ListSummariesRequest) (q history.Query, page api.Page, err error) {
+	if q, err = readSelection(request, request.AboveC, request.BelowC); err != nil {
 		return q, page, err
 	}
-	if q.From, err = api.ReadTime("start_time", request.GetStartTime()); err != nil {
-		return q, page, err
-	}
-	if q.To, err = api.ReadTime("end_time", request.GetEndTime()); err != nil {
-		return q, page, err
-	}
-	if q.From != nil && q.To != nil && q.To.Before(*q.From) {
-		return q, page, api.InvalidField("end_time", "is before start_time; swap them")
-	}
-	if q.Outside, err = readRange(request); err != nil {
-		return q, page, err
-	}
-	fixed := []any{q.Devices, fmt.Sprint(q.From, q.To)}
-	if request.GetEvery() != rekapv1.Period_PERIOD_UNSPECIFIED || q.Outside.IsSet() { // other tokens are as they were before these fields
-		fixed = append(fixed, request.GetEvery().String(), request.GetTimeZone(), fmt.Sprint(q.Outside.Above, q.Outside.Below))
-	}
+	fixed := []any{q.Devices, fmt.Sprint(q.From, q.To, q.Outside.Above, q.Outside.Below),
+		fmt.Sprint(request.GetEvery(), request.GetPeriod().AsDuration(), request.GetCombineDevices()), request.GetTimeZone()}
 	page, err = api.ReadPage(request.GetPageSize(), request.GetPageToken(), 2, fixed...)
 	q.Limit = page.Size
 	if page.After == nil {
@@ -82,11 +94,11 @@ func readQuery(request *rekapv1.ListSummariesRequest) (q history.Query, page api
 	return q, page, nil
 }
 
-func readRange(request *rekapv1.ListSummariesRequest) (r history.Range, err error) {
-	if r.Above, err = api.ReadTemperature("above_c", request.AboveC); err != nil {
+func readRange(above, below *float64) (r history.Range, err error) {
+	if r.Above, err = api.ReadTemperature("above_c", above); err != nil {
 		return r, err
 	}
-	if r.Below, err = api.ReadTemperature("below_c", request.BelowC); err != nil {
+	if r.Below, err = api.ReadTemperature("below_c", below); err != nil {
 		return r, err
 	}
 	if r.Above != nil && r.Below != nil && *r.Above < *r.Below {
@@ -95,19 +107,30 @@ func readRange(request *rekapv1.ListSummariesRequest) (r history.Range, err erro
 	return r, nil
 }
 
+const longestPeriod = 366 * timespan.Day
+
 var units = map[rekapv1.Period]calendar.Unit{
 	rekapv1.Period_PERIOD_DAY: calendar.Day, rekapv1.Period_PERIOD_WEEK: calendar.Week, rekapv1.Period_PERIOD_MONTH: calendar.Month,
 }
 
 // readCalendar returns nil if no roll-up is asked for.
-func readCalendar(request *rekapv1.ListSummariesRequest) (*calendar.Calendar, error) {
+func readCalendar(request *rekapv1.ListSummariesRequest, window time.Duration) (*calendar.Calendar, error) {
 	zone, err := calendar.ParseZone(cmp.Or(request.GetTimeZone(), "UTC"))
 	unit, known := units[request.GetEvery()]
+	length := request.GetPeriod().AsDuration()
 	switch {
 	case err != nil:
 		return nil, api.InvalidField("time_zone", "%v", err)
 	case zone == time.Local:
 		return nil, api.InvalidField("time_zone", `"Local" would be the server's zone; write a name such as Asia/Jakarta`)
+	case request.GetPeriod() != nil && request.GetEvery() != rekapv1.Period_PERIOD_UNSPECIFIED:
+		return nil, api.InvalidField("period", "contradicts every; give one of them")
+	case request.GetPeriod() != nil && (length <= 0 || length%window != 0 || length > longestPeriod):
+		return nil, api.InvalidField("period", "must be a multiple of the window, which is %s, and at most 366 days", timespan.Format(window))
+	case request.GetPeriod() != nil:
+		return &calendar.Calendar{Length: length, Zone: zone}, nil
+	case request.GetEvery() == rekapv1.Period_PERIOD_UNSPECIFIED && request.GetCombineDevices():
+		return &calendar.Calendar{Length: window, Zone: time.UTC}, nil
 	case request.GetEvery() == rekapv1.Period_PERIOD_UNSPECIFIED:
 		return nil, nil
 	case !known:
@@ -140,5 +163,8 @@ func (s *service) ListDevices(ctx context.Context, request *rekapv1.ListDevicesR
 }
 
 func readFailed(t *table.Table, err error) error {
+	if tooMany, ok := errors.AsType[history.TooManyRowsError](err); ok {
+		return api.Error(codes.OutOfRange, "TOO_MANY_ROWS", tooMany.Error())
+	}
 	return api.Unavailable(t.DB().Wrap("reading from", err))
 }

@@ -16,7 +16,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/rekap/rekap/internal/testing/testenv"
-	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -55,6 +54,8 @@ func TestGrpcurlNeedsNoProtoFiles(t *testing.T) {
 		}
 		expectContains(t, transcript, "grpc.health.v1.Health\n", "rekap.v1.IngestService\n", "rekap.v1.StatusService\n",
 			`"status": "SERVING"`, `"outcome": "OUTCOME_STORED"`, `"windowStart": "2026-11-07T10:00:00Z"`, `"meanC": 4.5`)
+		expectContains(t, tool(t, "", "grpcurl", "-plaintext", s.addressOf("sink"), "describe", "rekap.v1.ListSummariesRequest"),
+			"// At most 1,000 devices; none means all.")
 	})
 }
 

@@ -50,16 +50,18 @@ func TestWebAnswersForServicesThatRunApart(t *testing.T) {
 	const heartbeat = `{"result":{"summaries":[],"live":true}}`
 	progress := regexp.MustCompile(`,"resume_token":"[\w-]+"(,"complete_time":"[^"]+")?`)
 	next := func() string { watch.Scan(); return progress.ReplaceAllString(watch.Text(), "") }
+	nextNews := func() (line string) {
+		for line = heartbeat; line == heartbeat; {
+			line = next()
+		}
+		return line
+	}
 	expectText(t, next(), heartbeat)
 	spawn(t, "time,temp_c\n2026-11-07T08:05:00Z,0\n", append(s.settings, s.addrSetting(), "import", "-", "--wait", "--device", device)...).expectExit(0)
 	const summary = `{"device_id":"a/b?c=d&é","window_start":"2026-11-07T08:00:00Z","count":"1","mean_c":0,"min_c":0,"max_c":0,` +
 		`"last_event_time":"2026-11-07T08:05:00Z"}`
-	update := next()
-	for update == heartbeat {
-		update = next()
-	}
-	expectText(t, update, `{"result":{"summaries":[`+summary+`],"live":true}}`)
-	expectText(t, get("/v1/summary?device_id="+url.QueryEscape(device), token, http.StatusOK), `{"summary":`+summary+`}`)
+	expectText(t, nextNews(), `{"result":{"summaries":[`+summary+`],"live":true}}`)
+	expectText(t, get("/v1/summary?device_id="+url.QueryEscape(device), token, http.StatusOK), `{"summary":`+summary[:len(summary)-1]+`,"last_c":0}}`)
 	expectText(t, get("/v1/summaries?device_ids=other&device_ids="+url.QueryEscape(device), token, http.StatusOK),
 		`{"summaries":[`+summary+`],"next_page_token":""}`)
 	expectContains(t, get("/v1/summary?device_id=other", token, http.StatusNotFound), `"reason":"NO_SUMMARY"`)
@@ -72,5 +74,5 @@ func TestWebAnswersForServicesThatRunApart(t *testing.T) {
 	get("/healthz", "", http.StatusOK)
 
 	web.stop()
-	expectContains(t, next(), `{"error":{"code":14`, `"reason":"STOPPING"`)
+	expectContains(t, nextNews(), `{"error":{"code":14`, `"reason":"STOPPING"`)
 }

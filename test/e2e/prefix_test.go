@@ -44,9 +44,11 @@ func TestEnvironmentsShareTheirServersAndAJoinsFile(t *testing.T) {
 		prefix, degrees := prefixes[i], []string{"0", "1"}[i]
 		s.expectSummaries(csvHeader + "a,2020-01-01T08:00:00Z,1" + strings.Repeat(","+degrees+".00", 3) + "\n")
 		awaitCell(t, s.setting("REKAP_DB"), "SELECT CAST(SUM(suhu_max) AS INTEGER) FROM "+strings.ReplaceAll(prefix, "-", "_")+"_rangkuman", degrees)
-		if pairs := s.kafka().ReadAll(prefix + "-paid-orders"); len(pairs) != 1 || pairs[0].Text() != prefix+"|"+prefix {
-			t.Errorf("%s has the pairs %v", prefix, pairs)
-		}
+		cluster := s.kafka()
+		testenv.Eventually(t, func() error {
+			pairs := cluster.ReadAll(prefix + "-paid-orders")
+			return testenv.Unless(len(pairs) == 1 && pairs[0].Text() == prefix+"|"+prefix, "%s has the pairs %v", prefix, pairs)
+		})
 	}
 	rekap(t, slices.Concat([]string{"check", "--only", "backlog,history,replay", "--join", file}, systems[0].settings)...)
 }

@@ -25,6 +25,9 @@ func admit[T any](ctx context.Context, config *Config, job Job[T], takeOver bool
 	if saved.Logic == nil {
 		return nil
 	}
+	if saved.Incomplete {
+		return stream.Fatalf("the state of group %s is from a restore that has not finished; wait for it or, if it was cut short, restore into empty stores again", config.Group)
+	}
 	for _, place := range saved.Places {
 		if place.Input < len(job.Inputs) && place.Topic != job.Inputs[place.Input].Name {
 			return fmt.Errorf("group %s: %w", config.Group, task.OtherInputError(place.Topic, job.Inputs[place.Input].Name))

@@ -30,7 +30,9 @@ type Config struct {
 	CacheBytes int
 	// TakeOver lets the job start on an output topic that is another's.
 	TakeOver bool
-	Log      *slog.Logger
+	// Incomplete marks the commits of a restore, on which the job must not start.
+	Incomplete bool
+	Log        *slog.Logger
 }
 
 // StoreName is the name under which Stores keeps the job's state.
@@ -58,6 +60,8 @@ type Journals interface {
 	// Prepare creates whatever the tasks' journals need.
 	Prepare(ctx context.Context, config *Config, topology Topology) (JournalSet, error)
 	Inspect(config *Config) Inspector
+	// Groups lists the jobs that have journals, in order.
+	Groups(ctx context.Context, cluster *kafka.Cluster) ([]string, error)
 	// StateID is that of the JournalSet, or "" if Prepare has yet to create the state.
 	StateID(ctx context.Context, config *Config) (string, error)
 }

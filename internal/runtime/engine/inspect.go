@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -51,11 +52,16 @@ func (t Topology) Processed(ctx context.Context, cluster *kafka.Cluster, checkpo
 }
 
 // Unprocessed returns what a job's tasks have yet to step of each partition that they read, by their checkpoints.
-func Unprocessed(ctx context.Context, config *Config) (waiting []stream.Extent, _ error) {
-	checkpoints, err := allCheckpoints(ctx, config)
+func Unprocessed(ctx context.Context, config *Config) ([]stream.Extent, error) {
+	checkpoints, err := AllCheckpoints(ctx, config)
 	if err != nil {
 		return nil, err
 	}
+	return UnprocessedBy(ctx, config, checkpoints)
+}
+
+// UnprocessedBy is Unprocessed for checkpoints that are at hand.
+func UnprocessedBy(ctx context.Context, config *Config, checkpoints []task.Checkpoint) (waiting []stream.Extent, _ error) {
 	for number, checkpoint := range checkpoints {
 		places := checkpoint.Places
 		if checkpoint.Shuffle != nil {
@@ -77,7 +83,8 @@ func Unprocessed(ctx context.Context, config *Config) (waiting []stream.Extent, 
 	return waiting, nil
 }
 
-func allCheckpoints(ctx context.Context, config *Config) (checkpoints []task.Checkpoint, _ error) {
+// AllCheckpoints reads those of a job whose number of tasks is not known.
+func AllCheckpoints(ctx context.Context, config *Config) (checkpoints []task.Checkpoint, _ error) {
 	for inspector := config.Journals.Inspect(config); ; {
 		switch checkpoint, err := inspector.Checkpoint(ctx, int32(len(checkpoints))); {
 		case err != nil:
@@ -116,6 +123,17 @@ func FirstCommitted(checkpoints []task.Checkpoint) *task.Checkpoint {
 
 // ChangelogTopic names a group's changelog.
 func ChangelogTopic(group string) string { return group + "-rekap-changelog" }
+
+// Groups implements Journals.
+func (Changelog) Groups(ctx context.Context, cluster *kafka.Cluster) (groups []string, _ error) {
+	topics, err := cluster.TopicNames(ctx)
+	for _, topic := range topics {
+		if group, isChangelog := strings.CutSuffix(topic, ChangelogTopic("")); isChangelog {
+			groups = append(groups, group)
+		}
+	}
+	return groups, err
+}
 
 // Inspect implements Journals.
 func (Changelog) Inspect(config *Config) Inspector { return changelogInspector{config} }

@@ -24,6 +24,7 @@ func openTask[T any](ctx context.Context, config *Config, job Job[T], logic stre
 		},
 		Shuffle:        job.shuffle(),
 		Results:        job.Results.Name,
+		Incomplete:     config.Incomplete,
 		CommitInterval: config.CommitInterval,
 		CacheBytes:     config.CacheBytes,
 		Now:            time.Now,

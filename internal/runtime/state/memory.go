@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"context"
+	"strings"
 	"sync"
 
 	"github.com/google/btree"
@@ -70,6 +71,17 @@ func (s *memoryStore) List(_ context.Context, after string, limit int) ([]string
 		return len(keys) < limit
 	})
 	return keys, s.stamp, nil
+}
+
+func (s *memoryStore) Search(_ context.Context, suffix, _ string) (keys []string, next string, _ Stamp, _ error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for key := range s.values {
+		if strings.HasSuffix(key, suffix) {
+			keys = append(keys, key)
+		}
+	}
+	return keys, "", s.stamp, nil
 }
 
 func (s *memoryStore) Apply(_ context.Context, expect, next Stamp, changes []Change) error {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"unsafe"
 
 	"github.com/redis/go-redis/v9"
@@ -77,6 +79,25 @@ func (s *redisStore) List(ctx context.Context, after string, limit int) ([]strin
 		keys = tx.ZRangeArgs(ctx, redis.ZRangeArgs{Key: s.listed, Start: "(" + after, Stop: "+", ByLex: true, Count: int64(limit)})
 	})
 	return keys.Val(), stamp, err
+}
+
+var escapeGlob = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`).Replace
+
+func (s *redisStore) Search(ctx context.Context, suffix, cursor string) (keys []string, next string, stamp Stamp, err error) {
+	const fieldsPerCall = 10_000
+	from, _ := strconv.ParseUint(cursor, 10, 64) // the start is 0
+	var scan *redis.ScanCmd
+	stamp, err = s.read(ctx, func(tx redis.Pipeliner) { scan = tx.HScan(ctx, s.values, from, "*"+escapeGlob(suffix), fieldsPerCall) })
+	pairs, to := scan.Val()
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[0] != stampField && pair[0] != sizeField {
+			keys = append(keys, pair[0])
+		}
+	}
+	if to != 0 {
+		next = strconv.FormatUint(to, 10)
+	}
+	return keys, next, stamp, err
 }
 
 func (s *redisStore) Apply(ctx context.Context, expect, next Stamp, changes []Change) error {

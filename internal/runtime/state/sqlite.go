@@ -80,6 +80,25 @@ func (s *SQLiteStore) List(ctx context.Context, after string, limit int) (keys [
 	return keys, stamp, err
 }
 
+// Search implements Store. Its cursor is the last key that it found.
+func (s *SQLiteStore) Search(ctx context.Context, suffix, cursor string) (keys []string, next string, stamp Stamp, err error) {
+	const keysPerPage = 4096
+	err = s.db.View(ctx, func(tx *sql.Tx) error {
+		if stamp, err = s.StampIn(ctx, tx); err != nil {
+			return err
+		}
+		const query = `SELECT key FROM state WHERE task = ? AND key >= ? AND substr(key, ?) = ? ORDER BY key LIMIT ?`
+		return database.Each(ctx, tx, query, []any{s.task, []byte(cursor + "\x00"), -len(suffix), []byte(suffix), keysPerPage}, func(rows *sql.Rows) error {
+			keys = append(keys, "")
+			return rows.Scan(&keys[len(keys)-1])
+		})
+	})
+	if len(keys) == keysPerPage {
+		next = keys[keysPerPage-1]
+	}
+	return keys, next, stamp, err
+}
+
 // Export returns up to limit entries, listed or not, whose keys sort after the given one.
 func (s *SQLiteStore) Export(ctx context.Context, after string, limit int) (entries []Change, err error) {
 	err = s.db.View(ctx, func(tx *sql.Tx) error {

@@ -72,6 +72,9 @@ type Store interface {
 	Get(ctx context.Context, keys []string) ([][]byte, Stamp, error)
 	// List returns up to limit keys with stream.ListedPrefix that sort after the given one.
 	List(ctx context.Context, after string, limit int) ([]string, Stamp, error)
+	// Search returns some of the keys that end with a suffix, perhaps none or some again, and the cursor from which
+	// to go on. That is empty at the start and at the end.
+	Search(ctx context.Context, suffix, cursor string) (keys []string, next string, stamp Stamp, err error)
 	// Apply makes changes, of which no two have the same key. It may keep their bytes.
 	Apply(ctx context.Context, expect, next Stamp, changes []Change) error
 	// Clear deletes every key.

@@ -17,6 +17,7 @@ import (
 var conformance = map[string]func(*testing.T, state.Stores){
 	"writes apply only on top of their stamp": writesApplyOnlyOnTopOfTheirStamp,
 	"clear touches one task":                  clearTouchesOneTask,
+	"searching by suffix":                     searchingBySuffix,
 	"large writes and listing":                largeWritesAndListing,
 }
 
@@ -156,4 +157,30 @@ func TestFullRedisRefusesWholeWrites(t *testing.T) {
 		stamp = at(n)
 	}
 	t.Error("Redis never filled up")
+}
+
+func searchingBySuffix(t *testing.T, stores state.Stores) {
+	const suffix = `*é[?\`
+	store := stores.Open(testenv.Name(), 0)
+	changes, want := []state.Change{set("#"+suffix, "1"), set("#aéb", "1"), set(suffix+"x", "1")}, []string{"#" + suffix}
+	for n := range 12_000 {
+		key := fmt.Sprintf("w\x00\xff%d", n)
+		if n%2 == 0 {
+			key += suffix
+			want = append(want, key)
+		}
+		changes = append(changes, set(key, "1"))
+	}
+	testenv.Must(t, store.Apply(t.Context(), state.Stamp{}, at(1), changes))
+	search := func(suffix string) (found []string) {
+		for cursor, more := "", true; more; more = cursor != "" {
+			keys, next, stamp, err := store.Search(t.Context(), suffix, cursor)
+			testenv.Must(t, errors.Join(err, testenv.Unless(stamp == at(1), "the stamp is %v", stamp)))
+			found, cursor = append(found, keys...), next
+		}
+		return slices.Compact(slices.Sorted(slices.Values(found)))
+	}
+	if got := search(suffix); !slices.Equal(got, slices.Sorted(slices.Values(want))) || len(search("stamp")) > 0 {
+		t.Errorf("found %d keys of %d, and of the store's own %q", len(got), len(want), search("stamp"))
+	}
 }

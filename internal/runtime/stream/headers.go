@@ -17,6 +17,8 @@ const (
 	HeaderDevice          = "rekap-device"
 	HeaderTruncated       = "rekap-truncated"
 	HeaderReplay          = "rekap-replay"
+	HeaderRetraction      = "rekap-retraction"
+	HeaderRetracted       = "rekap-retracted"
 	HeaderCommit          = "rekap-commit"
 )
 

@@ -1,5 +1,7 @@
 package stream
 
+import "iter"
+
 // Value is an entry of state in the form that logic works on. It is decoded when
 // it enters the cache and encoded once for each commit that changes it.
 type Value interface {
@@ -42,6 +44,9 @@ type Tx interface {
 	// within this commit need no second Put.
 	Put(key []byte, v Value)
 	Delete(key []byte)
+	// KeysEndingIn searches the whole state, so it is for rare work such as a retraction. It may yield a key twice,
+	// and the logic must not write until it has ended.
+	KeysEndingIn(suffix string) iter.Seq[string]
 	// Emit takes ownership of the record's bytes.
 	Emit(r Record)
 	// Forward sends a record through the job's shuffle, to be stepped by the task that owns its key. It is for the Step

@@ -27,6 +27,8 @@ type Checkpoint struct {
 	Notices  []Notice `json:"notices,omitempty"`
 	// Results is the topic that the job owns.
 	Results string `json:"results,omitempty"`
+	// Incomplete means that the state is being restored from a backup.
+	Incomplete bool `json:"incomplete,omitempty"`
 	// Shuffle is set if the job has an ordered one. Its topic has the last of the Places.
 	Shuffle *shuffle.State `json:"shuffle,omitempty"`
 	// Logic is what the logic's Flush returned.
@@ -158,7 +160,7 @@ func (t *Task[T]) encodeCheckpoint(c *Commit, logic []byte) ([]byte, error) {
 	format := t.logic.Format()
 	checkpoint := Checkpoint{
 		Kind: format.Kind, Version: format.Version, Journal: t.stamp.Journal, Sequence: c.Sequence,
-		Places: c.Places, Notices: t.notices, Results: t.Results, Logic: logic,
+		Places: c.Places, Notices: t.notices, Results: t.Results, Incomplete: t.Incomplete, Logic: logic,
 	}
 	if t.arrivals != nil {
 		checkpoint.Shuffle = t.arrivals.State()

@@ -43,7 +43,9 @@ type Config struct {
 	// Arrived, if set, is told of each record that comes out of an ordered shuffle.
 	Arrived func(*stream.Record)
 	// Results is the topic that the job owns. The checkpoint records it.
-	Results        string
+	Results string
+	// Incomplete is set while a backup is restored. The checkpoint records it too.
+	Incomplete     bool
 	CommitInterval time.Duration
 	// CommitRecords, if set, replaces the usual bound on a commit's changes and outputs.
 	CommitRecords int

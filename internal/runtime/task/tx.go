@@ -2,8 +2,11 @@ package task
 
 import (
 	"context"
+	"iter"
+	"strings"
 
 	"github.com/rekap/rekap/internal/runtime/shuffle"
+	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
@@ -31,6 +34,33 @@ func (x *tx[T]) Get(key []byte, decode stream.Decoder) stream.Value {
 		x.fetch()
 	}
 	return x.valueOf(e, decode)
+}
+
+func (x *tx[T]) KeysEndingIn(suffix string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		uncommitted := map[string]bool{}
+		for _, e := range x.dirty {
+			if !strings.HasSuffix(e.key, suffix) {
+				continue
+			}
+			if uncommitted[e.key] = true; e.value != nil && !yield(e.key) {
+				return
+			}
+		}
+		for cursor, more := "", true; more; more = cursor != "" {
+			keys, next, stamp, err := x.task.Store.Search(x.ctx, suffix, cursor)
+			if err == nil && stamp != x.task.stamp {
+				err = state.ErrStampMismatch
+			}
+			stream.Abort(err)
+			for _, key := range keys {
+				if !uncommitted[key] && !yield(key) {
+					return
+				}
+			}
+			cursor = next
+		}
+	}
 }
 
 func (x *tx[T]) fetch() {

@@ -1,6 +1,7 @@
 package timed
 
 import (
+	"iter"
 	"math"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
@@ -174,6 +175,26 @@ func (r *Records) inTree(state stream.View, p Place) Cursor {
 		stream.Abort(stream.Damaged("lacks a record for which it has a timer"))
 	}
 	return at
+}
+
+// All yields every record, in no order, and whether it waits. Nothing may change the store meanwhile.
+func (r *Records) All(state stream.View) iter.Seq2[*Record, bool] {
+	return func(yield func(*Record, bool) bool) {
+		for _, timers := range []*Timers{r.waiting, r.kept} {
+			for timer := range Items(state, timers.root, r.lane) {
+				if !yield(r.copyOf(r.inTree(state, timer.Place), timer.Key), timers == r.waiting) {
+					return
+				}
+			}
+		}
+		for _, b := range r.memory.log.blocks {
+			for record := range b.live {
+				if !yield(record, record.status == waiting) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Save stores a record's changed Mark.

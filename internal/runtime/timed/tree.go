@@ -12,6 +12,8 @@ package timed
 import (
 	"bytes"
 	"encoding/binary"
+	"iter"
+	"math"
 	"slices"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
@@ -82,6 +84,16 @@ func Ceiling(state stream.View, root []byte, p Place) Cursor {
 // Below finds the last item of p's lane before p, or returns nil.
 func Below(state stream.View, root []byte, p Place) Cursor {
 	return find(state, root, p).step(state, -1).inLane(p.Lane)
+}
+
+// Items yields those of one lane of a tree, in order. Nothing may write to the tree meanwhile.
+func Items(state stream.View, root []byte, lane int) iter.Seq[Item] {
+	return func(yield func(Item) bool) {
+		at := Ceiling(state, root, Place{Lane: lane, TimeMs: math.MinInt64})
+		for at != nil && yield(*at.Item()) {
+			at = at.step(state, +1).inLane(lane)
+		}
+	}
 }
 
 // Previous moves to the item before this one in its lane, or returns nil.

@@ -43,7 +43,7 @@ func TestPeriodsFollowTheZone(t *testing.T) {
 	} {
 		at, _ := time.Parse(time.RFC3339, c.at)
 		length, _ := time.ParseDuration(c.length)
-		p := Calendar{c.unit, mustZone(t, c.zone)}.PeriodAt(at)
+		p := Calendar{Unit: c.unit, Zone: mustZone(t, c.zone)}.PeriodAt(at)
 		if p.Start.Format(time.RFC3339) != c.start || p.End.Sub(p.Start) != length {
 			t.Errorf("%s: got %v, want %s for %s", c.why, p, c.start, c.length)
 		}
@@ -53,7 +53,7 @@ func TestPeriodsFollowTheZone(t *testing.T) {
 func TestPeriodsLeaveNoGapsAndBeginWithTheirDates(t *testing.T) {
 	for _, name := range []string{"America/Sao_Paulo", "America/St_Johns", "Asia/Amman", "Pacific/Apia", "Africa/Casablanca", "Europe/Dublin"} {
 		for _, unit := range []Unit{Day, Week, Month} {
-			c := Calendar{unit, mustZone(t, name)}
+			c := Calendar{Unit: unit, Zone: mustZone(t, name)}
 			for p := c.PeriodAt(time.Unix(0, 0)); p.End.Year() < 2050; p = c.PeriodAt(p.End) {
 				before := p.Start.Add(-time.Second)
 				if c.PeriodAt(p.Start) != p || c.PeriodAt(p.End.Add(-time.Second)) != p || c.PeriodAt(p.End).Start != p.End ||
@@ -61,6 +61,24 @@ func TestPeriodsLeaveNoGapsAndBeginWithTheirDates(t *testing.T) {
 					t.Fatalf("%s in %s: %v does not fit its neighbours", unit, name, p)
 				}
 			}
+		}
+	}
+}
+
+func TestPeriodsOfALengthFollowTheZonesClocks(t *testing.T) {
+	for _, c := range []struct{ zone, every, at, start, length string }{
+		{"UTC", "5h", "1969-12-31T23:00:00Z", "1969-12-31T19:00:00Z", "5h"},
+		{"Asia/Jakarta", "6h", "2026-11-07T04:59:59Z", "2026-11-06T23:00:00Z", "6h"},
+		{"Asia/Jakarta", "48h", "1970-01-02T00:00:00Z", "1969-12-31T17:00:00Z", "48h"},
+		{"America/New_York", "6h", "2013-03-10T09:30:00Z", "2013-03-10T05:00:00Z", "5h"},
+		{"America/New_York", "6h", "2013-11-03T10:30:00Z", "2013-11-03T04:00:00Z", "7h"},
+		{"America/New_York", "30m", "2013-11-03T06:10:00Z", "2013-11-03T05:30:00Z", "90m"},
+	} {
+		at, _ := time.Parse(time.RFC3339, c.at)
+		every, _ := time.ParseDuration(c.every)
+		length, _ := time.ParseDuration(c.length)
+		if p := (Calendar{Length: every, Zone: mustZone(t, c.zone)}).PeriodAt(at); p.Start.Format(time.RFC3339) != c.start || p.End.Sub(p.Start) != length {
+			t.Errorf("%v: got %v", c, p)
 		}
 	}
 }

@@ -1,6 +1,9 @@
 package calendar
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Unit is the kind of a period.
 type Unit string
@@ -12,16 +15,21 @@ const (
 	Month Unit = "month"
 )
 
-// Longest bounds a period's length, but for the rare zone that has crossed the date line.
-func (u Unit) Longest() time.Duration {
-	days := map[Unit]time.Duration{Day: 1, Week: 7, Month: 31}[u]
-	return (24*days + 1) * time.Hour
-}
-
 // Calendar divides time into periods, without gaps or overlaps.
 type Calendar struct {
 	Unit Unit
-	Zone *time.Location
+	// Length, in whole seconds, serves instead of a Unit. Its periods are counted from 1970 by the zone's clocks.
+	Length time.Duration
+	Zone   *time.Location
+}
+
+// Name is that of one period.
+func (c Calendar) Name() string { return cmp.Or(string(c.Unit), "period") }
+
+// Longest bounds a period's length, but for the rare zone that has crossed the date line.
+func (c Calendar) Longest() time.Duration {
+	days := map[Unit]time.Duration{Day: 1, Week: 7, Month: 31}[c.Unit]
+	return c.Length + (24*days+1)*time.Hour
 }
 
 // Period is [Start, End), in UTC.
@@ -36,6 +44,10 @@ func (c Calendar) PeriodAt(at time.Time) Period {
 	date := time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
 	months, days := 0, 1
 	switch c.Unit {
+	case "":
+		_, offset := at.In(c.Zone).Zone()
+		wall, length := at.Unix()+int64(offset), int64(c.Length/time.Second)
+		date, days = time.Unix(wall-(wall%length+length)%length, 0).UTC(), 0
 	case Day:
 	case Week:
 		date, days = date.AddDate(0, 0, -int(date.Weekday()+6)%7), 7
@@ -45,7 +57,7 @@ func (c Calendar) PeriodAt(at time.Time) Period {
 	// Clocks that are set back over midnight show a date again after the next has begun.
 	p := Period{End: FirstInstant(date, c.Zone)}
 	for !at.Before(p.End) {
-		date = date.AddDate(0, months, days)
+		date = date.AddDate(0, months, days).Add(c.Length)
 		p = Period{Start: p.End, End: FirstInstant(date, c.Zone)}
 	}
 	return p

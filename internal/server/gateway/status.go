@@ -22,14 +22,20 @@ func (e everyStatus) Invoke(ctx context.Context, method string, request, respons
 	if !ok {
 		return e.ClientConnInterface.Invoke(ctx, method, request, response, options...)
 	}
-	for _, process := range e.services.Overview(ctx) {
+	var err error
+	merged.Services, err = statusOfAll(ctx, e.services)
+	return err
+}
+
+func statusOfAll(ctx context.Context, services *client.Client) (all []*rekapv1.ServiceStatus, _ error) {
+	for _, process := range services.Overview(ctx) {
 		if code := status.Code(process.Err); code == codes.Unauthenticated || code == codes.PermissionDenied {
-			return process.Err
+			return nil, process.Err
 		}
 		for _, service := range process.Services {
 			service.Address = process.Address
 		}
-		merged.Services = append(merged.Services, process.Services...)
+		all = append(all, process.Services...)
 	}
-	return nil
+	return all, nil
 }

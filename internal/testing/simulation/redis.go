@@ -119,6 +119,14 @@ func (c *connection) List(ctx context.Context, after string, limit int) ([]strin
 	return c.partition.redis.store.List(ctx, after, limit)
 }
 
+func (c *connection) Search(ctx context.Context, suffix, cursor string) (keys []string, next string, stamp state.Stamp, err error) {
+	err = c.call(func() (err error) {
+		keys, next, stamp, err = c.partition.redis.store.Search(ctx, suffix, cursor)
+		return err
+	})
+	return keys, next, stamp, err
+}
+
 func (c *connection) Apply(_ context.Context, expect, next state.Stamp, changes []state.Change) error {
 	return c.write(write{expect: expect, next: next, changes: changes})
 }

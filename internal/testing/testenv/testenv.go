@@ -77,6 +77,16 @@ func Program(t testing.TB, name string) string {
 	return ""
 }
 
+// Python returns the one that has the example client's packages.
+func Python(t testing.TB) string {
+	t.Helper()
+	path := Path("bin/venv/bin/python")
+	if _, err := os.Stat(path); err != nil {
+		lack(t, "needs Python with gRPC: run scripts/test-clients")
+	}
+	return path
+}
+
 // Name returns a name for topics, groups and databases that no other test has.
 func Name() string { return "t" + strings.ToLower(rand.Text()[:12]) }
 

@@ -9,6 +9,7 @@ package rekapv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -77,6 +78,67 @@ func (Period) EnumDescriptor() ([]byte, []int) {
 	return file_rekap_v1_history_proto_rawDescGZIP(), []int{0}
 }
 
+// What makes a device worse than another. Equals are sorted by id.
+type Ranking int32
+
+const (
+	// The same as RANKING_MAX.
+	Ranking_RANKING_UNSPECIFIED Ranking = 0
+	// A higher maximum.
+	Ranking_RANKING_MAX Ranking = 1
+	// A lower minimum.
+	Ranking_RANKING_MIN Ranking = 2
+	// A higher mean.
+	Ranking_RANKING_MEAN Ranking = 3
+	// More windows out of range. It needs above_c or below_c.
+	Ranking_RANKING_TIME_OUT_OF_RANGE Ranking = 4
+)
+
+// Enum value maps for Ranking.
+var (
+	Ranking_name = map[int32]string{
+		0: "RANKING_UNSPECIFIED",
+		1: "RANKING_MAX",
+		2: "RANKING_MIN",
+		3: "RANKING_MEAN",
+		4: "RANKING_TIME_OUT_OF_RANGE",
+	}
+	Ranking_value = map[string]int32{
+		"RANKING_UNSPECIFIED":       0,
+		"RANKING_MAX":               1,
+		"RANKING_MIN":               2,
+		"RANKING_MEAN":              3,
+		"RANKING_TIME_OUT_OF_RANGE": 4,
+	}
+)
+
+func (x Ranking) Enum() *Ranking {
+	p := new(Ranking)
+	*p = x
+	return p
+}
+
+func (x Ranking) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Ranking) Descriptor() protoreflect.EnumDescriptor {
+	return file_rekap_v1_history_proto_enumTypes[1].Descriptor()
+}
+
+func (Ranking) Type() protoreflect.EnumType {
+	return &file_rekap_v1_history_proto_enumTypes[1]
+}
+
+func (x Ranking) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Ranking.Descriptor instead.
+func (Ranking) EnumDescriptor() ([]byte, []int) {
+	return file_rekap_v1_history_proto_rawDescGZIP(), []int{1}
+}
+
 type ListSummariesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 1,000 devices; none means all.
@@ -102,9 +164,14 @@ type ListSummariesRequest struct {
 	// do. With every, the test is of the roll-up, which keeps all its windows.
 	AboveC *float64 `protobuf:"fixed64,8,opt,name=above_c,json=aboveC,proto3,oneof" json:"above_c,omitempty"`
 	// Only summaries whose min_c is less than this.
-	BelowC        *float64 `protobuf:"fixed64,9,opt,name=below_c,json=belowC,proto3,oneof" json:"below_c,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	BelowC *float64 `protobuf:"fixed64,9,opt,name=below_c,json=belowC,proto3,oneof" json:"below_c,omitempty"`
+	// Instead of every: periods of this length, a multiple of the window. They are
+	// counted from midnight on 1 January 1970 by the clocks of time_zone.
+	Period *durationpb.Duration `protobuf:"bytes,10,opt,name=period,proto3" json:"period,omitempty"`
+	// One series for all the selected devices together. Its summaries have no device_id.
+	CombineDevices bool `protobuf:"varint,11,opt,name=combine_devices,json=combineDevices,proto3" json:"combine_devices,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ListSummariesRequest) Reset() {
@@ -198,6 +265,20 @@ func (x *ListSummariesRequest) GetBelowC() float64 {
 		return *x.BelowC
 	}
 	return 0
+}
+
+func (x *ListSummariesRequest) GetPeriod() *durationpb.Duration {
+	if x != nil {
+		return x.Period
+	}
+	return nil
+}
+
+func (x *ListSummariesRequest) GetCombineDevices() bool {
+	if x != nil {
+		return x.CombineDevices
+	}
+	return false
 }
 
 type ListSummariesResponse struct {
@@ -420,11 +501,224 @@ func (x *Device) GetLastWindowStart() *timestamppb.Timestamp {
 	return nil
 }
 
+type RankDevicesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 1,000 devices; none means all.
+	DeviceIds []string `protobuf:"bytes,1,rep,name=device_ids,json=deviceIds,proto3" json:"device_ids,omitempty"`
+	// Windows that start at or after this time. Unset means from the first.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// Windows that start before this time. Unset means to the last.
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// 10 if zero; at most 5,000 are returned.
+	PageSize  int32   `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string  `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	By        Ranking `protobuf:"varint,6,opt,name=by,proto3,enum=rekap.v1.Ranking" json:"by,omitempty"`
+	// A window is out of range if its max_c is greater than this.
+	AboveC *float64 `protobuf:"fixed64,7,opt,name=above_c,json=aboveC,proto3,oneof" json:"above_c,omitempty"`
+	// Or if its min_c is less than this.
+	BelowC        *float64 `protobuf:"fixed64,8,opt,name=below_c,json=belowC,proto3,oneof" json:"below_c,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RankDevicesRequest) Reset() {
+	*x = RankDevicesRequest{}
+	mi := &file_rekap_v1_history_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RankDevicesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RankDevicesRequest) ProtoMessage() {}
+
+func (x *RankDevicesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rekap_v1_history_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RankDevicesRequest.ProtoReflect.Descriptor instead.
+func (*RankDevicesRequest) Descriptor() ([]byte, []int) {
+	return file_rekap_v1_history_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RankDevicesRequest) GetDeviceIds() []string {
+	if x != nil {
+		return x.DeviceIds
+	}
+	return nil
+}
+
+func (x *RankDevicesRequest) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *RankDevicesRequest) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+func (x *RankDevicesRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *RankDevicesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *RankDevicesRequest) GetBy() Ranking {
+	if x != nil {
+		return x.By
+	}
+	return Ranking_RANKING_UNSPECIFIED
+}
+
+func (x *RankDevicesRequest) GetAboveC() float64 {
+	if x != nil && x.AboveC != nil {
+		return *x.AboveC
+	}
+	return 0
+}
+
+func (x *RankDevicesRequest) GetBelowC() float64 {
+	if x != nil && x.BelowC != nil {
+		return *x.BelowC
+	}
+	return 0
+}
+
+type RankDevicesResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Devices []*RankedDevice        `protobuf:"bytes,1,rep,name=devices,proto3" json:"devices,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RankDevicesResponse) Reset() {
+	*x = RankDevicesResponse{}
+	mi := &file_rekap_v1_history_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RankDevicesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RankDevicesResponse) ProtoMessage() {}
+
+func (x *RankDevicesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rekap_v1_history_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RankDevicesResponse.ProtoReflect.Descriptor instead.
+func (*RankDevicesResponse) Descriptor() ([]byte, []int) {
+	return file_rekap_v1_history_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RankDevicesResponse) GetDevices() []*RankedDevice {
+	if x != nil {
+		return x.Devices
+	}
+	return nil
+}
+
+func (x *RankDevicesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+type RankedDevice struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The roll-up of the device's selected windows. Its window_start is that of the first.
+	Summary *Summary `protobuf:"bytes,1,opt,name=summary,proto3" json:"summary,omitempty"`
+	// The length of the windows that were out of range.
+	TimeOutOfRange *durationpb.Duration `protobuf:"bytes,2,opt,name=time_out_of_range,json=timeOutOfRange,proto3" json:"time_out_of_range,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *RankedDevice) Reset() {
+	*x = RankedDevice{}
+	mi := &file_rekap_v1_history_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RankedDevice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RankedDevice) ProtoMessage() {}
+
+func (x *RankedDevice) ProtoReflect() protoreflect.Message {
+	mi := &file_rekap_v1_history_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RankedDevice.ProtoReflect.Descriptor instead.
+func (*RankedDevice) Descriptor() ([]byte, []int) {
+	return file_rekap_v1_history_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RankedDevice) GetSummary() *Summary {
+	if x != nil {
+		return x.Summary
+	}
+	return nil
+}
+
+func (x *RankedDevice) GetTimeOutOfRange() *durationpb.Duration {
+	if x != nil {
+		return x.TimeOutOfRange
+	}
+	return nil
+}
+
 var File_rekap_v1_history_proto protoreflect.FileDescriptor
 
 const file_rekap_v1_history_proto_rawDesc = "" +
 	"\n" +
-	"\x16rekap/v1/history.proto\x12\brekap.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16rekap/v1/summary.proto\"\xfc\x02\n" +
+	"\x16rekap/v1/history.proto\x12\brekap.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16rekap/v1/summary.proto\"\xd8\x03\n" +
 	"\x14ListSummariesRequest\x12\x1d\n" +
 	"\n" +
 	"device_ids\x18\x01 \x03(\tR\tdeviceIds\x129\n" +
@@ -437,7 +731,10 @@ const file_rekap_v1_history_proto_rawDesc = "" +
 	"\x05every\x18\x06 \x01(\x0e2\x10.rekap.v1.PeriodR\x05every\x12\x1b\n" +
 	"\ttime_zone\x18\a \x01(\tR\btimeZone\x12\x1c\n" +
 	"\aabove_c\x18\b \x01(\x01H\x00R\x06aboveC\x88\x01\x01\x12\x1c\n" +
-	"\abelow_c\x18\t \x01(\x01H\x01R\x06belowC\x88\x01\x01B\n" +
+	"\abelow_c\x18\t \x01(\x01H\x01R\x06belowC\x88\x01\x01\x121\n" +
+	"\x06period\x18\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\x06period\x12'\n" +
+	"\x0fcombine_devices\x18\v \x01(\bR\x0ecombineDevicesB\n" +
 	"\n" +
 	"\b_above_cB\n" +
 	"\n" +
@@ -455,16 +752,45 @@ const file_rekap_v1_history_proto_rawDesc = "" +
 	"\x06Device\x12\x1b\n" +
 	"\tdevice_id\x18\x01 \x01(\tR\bdeviceId\x12H\n" +
 	"\x12first_window_start\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x10firstWindowStart\x12F\n" +
-	"\x11last_window_start\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x0flastWindowStart*S\n" +
+	"\x11last_window_start\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x0flastWindowStart\"\xd8\x02\n" +
+	"\x12RankDevicesRequest\x12\x1d\n" +
+	"\n" +
+	"device_ids\x18\x01 \x03(\tR\tdeviceIds\x129\n" +
+	"\n" +
+	"start_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
+	"\bend_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x1b\n" +
+	"\tpage_size\x18\x04 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x05 \x01(\tR\tpageToken\x12!\n" +
+	"\x02by\x18\x06 \x01(\x0e2\x11.rekap.v1.RankingR\x02by\x12\x1c\n" +
+	"\aabove_c\x18\a \x01(\x01H\x00R\x06aboveC\x88\x01\x01\x12\x1c\n" +
+	"\abelow_c\x18\b \x01(\x01H\x01R\x06belowC\x88\x01\x01B\n" +
+	"\n" +
+	"\b_above_cB\n" +
+	"\n" +
+	"\b_below_c\"o\n" +
+	"\x13RankDevicesResponse\x120\n" +
+	"\adevices\x18\x01 \x03(\v2\x16.rekap.v1.RankedDeviceR\adevices\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x81\x01\n" +
+	"\fRankedDevice\x12+\n" +
+	"\asummary\x18\x01 \x01(\v2\x11.rekap.v1.SummaryR\asummary\x12D\n" +
+	"\x11time_out_of_range\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x0etimeOutOfRange*S\n" +
 	"\x06Period\x12\x16\n" +
 	"\x12PERIOD_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
 	"PERIOD_DAY\x10\x01\x12\x0f\n" +
 	"\vPERIOD_WEEK\x10\x02\x12\x10\n" +
-	"\fPERIOD_MONTH\x10\x032\xae\x01\n" +
+	"\fPERIOD_MONTH\x10\x03*u\n" +
+	"\aRanking\x12\x17\n" +
+	"\x13RANKING_UNSPECIFIED\x10\x00\x12\x0f\n" +
+	"\vRANKING_MAX\x10\x01\x12\x0f\n" +
+	"\vRANKING_MIN\x10\x02\x12\x10\n" +
+	"\fRANKING_MEAN\x10\x03\x12\x1d\n" +
+	"\x19RANKING_TIME_OUT_OF_RANGE\x10\x042\xfa\x01\n" +
 	"\x0eHistoryService\x12P\n" +
 	"\rListSummaries\x12\x1e.rekap.v1.ListSummariesRequest\x1a\x1f.rekap.v1.ListSummariesResponse\x12J\n" +
-	"\vListDevices\x12\x1c.rekap.v1.ListDevicesRequest\x1a\x1d.rekap.v1.ListDevicesResponseB7Z5github.com/rekap/rekap/proto/rekap/v1;rekapv1b\x06proto3"
+	"\vListDevices\x12\x1c.rekap.v1.ListDevicesRequest\x1a\x1d.rekap.v1.ListDevicesResponse\x12J\n" +
+	"\vRankDevices\x12\x1c.rekap.v1.RankDevicesRequest\x1a\x1d.rekap.v1.RankDevicesResponseB7Z5github.com/rekap/rekap/proto/rekap/v1;rekapv1b\x06proto3"
 
 var (
 	file_rekap_v1_history_proto_rawDescOnce sync.Once
@@ -478,35 +804,49 @@ func file_rekap_v1_history_proto_rawDescGZIP() []byte {
 	return file_rekap_v1_history_proto_rawDescData
 }
 
-var file_rekap_v1_history_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_rekap_v1_history_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_rekap_v1_history_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_rekap_v1_history_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_rekap_v1_history_proto_goTypes = []any{
 	(Period)(0),                   // 0: rekap.v1.Period
-	(*ListSummariesRequest)(nil),  // 1: rekap.v1.ListSummariesRequest
-	(*ListSummariesResponse)(nil), // 2: rekap.v1.ListSummariesResponse
-	(*ListDevicesRequest)(nil),    // 3: rekap.v1.ListDevicesRequest
-	(*ListDevicesResponse)(nil),   // 4: rekap.v1.ListDevicesResponse
-	(*Device)(nil),                // 5: rekap.v1.Device
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
-	(*Summary)(nil),               // 7: rekap.v1.Summary
+	(Ranking)(0),                  // 1: rekap.v1.Ranking
+	(*ListSummariesRequest)(nil),  // 2: rekap.v1.ListSummariesRequest
+	(*ListSummariesResponse)(nil), // 3: rekap.v1.ListSummariesResponse
+	(*ListDevicesRequest)(nil),    // 4: rekap.v1.ListDevicesRequest
+	(*ListDevicesResponse)(nil),   // 5: rekap.v1.ListDevicesResponse
+	(*Device)(nil),                // 6: rekap.v1.Device
+	(*RankDevicesRequest)(nil),    // 7: rekap.v1.RankDevicesRequest
+	(*RankDevicesResponse)(nil),   // 8: rekap.v1.RankDevicesResponse
+	(*RankedDevice)(nil),          // 9: rekap.v1.RankedDevice
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
+	(*Summary)(nil),               // 12: rekap.v1.Summary
 }
 var file_rekap_v1_history_proto_depIdxs = []int32{
-	6, // 0: rekap.v1.ListSummariesRequest.start_time:type_name -> google.protobuf.Timestamp
-	6, // 1: rekap.v1.ListSummariesRequest.end_time:type_name -> google.protobuf.Timestamp
-	0, // 2: rekap.v1.ListSummariesRequest.every:type_name -> rekap.v1.Period
-	7, // 3: rekap.v1.ListSummariesResponse.summaries:type_name -> rekap.v1.Summary
-	5, // 4: rekap.v1.ListDevicesResponse.devices:type_name -> rekap.v1.Device
-	6, // 5: rekap.v1.Device.first_window_start:type_name -> google.protobuf.Timestamp
-	6, // 6: rekap.v1.Device.last_window_start:type_name -> google.protobuf.Timestamp
-	1, // 7: rekap.v1.HistoryService.ListSummaries:input_type -> rekap.v1.ListSummariesRequest
-	3, // 8: rekap.v1.HistoryService.ListDevices:input_type -> rekap.v1.ListDevicesRequest
-	2, // 9: rekap.v1.HistoryService.ListSummaries:output_type -> rekap.v1.ListSummariesResponse
-	4, // 10: rekap.v1.HistoryService.ListDevices:output_type -> rekap.v1.ListDevicesResponse
-	9, // [9:11] is the sub-list for method output_type
-	7, // [7:9] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	10, // 0: rekap.v1.ListSummariesRequest.start_time:type_name -> google.protobuf.Timestamp
+	10, // 1: rekap.v1.ListSummariesRequest.end_time:type_name -> google.protobuf.Timestamp
+	0,  // 2: rekap.v1.ListSummariesRequest.every:type_name -> rekap.v1.Period
+	11, // 3: rekap.v1.ListSummariesRequest.period:type_name -> google.protobuf.Duration
+	12, // 4: rekap.v1.ListSummariesResponse.summaries:type_name -> rekap.v1.Summary
+	6,  // 5: rekap.v1.ListDevicesResponse.devices:type_name -> rekap.v1.Device
+	10, // 6: rekap.v1.Device.first_window_start:type_name -> google.protobuf.Timestamp
+	10, // 7: rekap.v1.Device.last_window_start:type_name -> google.protobuf.Timestamp
+	10, // 8: rekap.v1.RankDevicesRequest.start_time:type_name -> google.protobuf.Timestamp
+	10, // 9: rekap.v1.RankDevicesRequest.end_time:type_name -> google.protobuf.Timestamp
+	1,  // 10: rekap.v1.RankDevicesRequest.by:type_name -> rekap.v1.Ranking
+	9,  // 11: rekap.v1.RankDevicesResponse.devices:type_name -> rekap.v1.RankedDevice
+	12, // 12: rekap.v1.RankedDevice.summary:type_name -> rekap.v1.Summary
+	11, // 13: rekap.v1.RankedDevice.time_out_of_range:type_name -> google.protobuf.Duration
+	2,  // 14: rekap.v1.HistoryService.ListSummaries:input_type -> rekap.v1.ListSummariesRequest
+	4,  // 15: rekap.v1.HistoryService.ListDevices:input_type -> rekap.v1.ListDevicesRequest
+	7,  // 16: rekap.v1.HistoryService.RankDevices:input_type -> rekap.v1.RankDevicesRequest
+	3,  // 17: rekap.v1.HistoryService.ListSummaries:output_type -> rekap.v1.ListSummariesResponse
+	5,  // 18: rekap.v1.HistoryService.ListDevices:output_type -> rekap.v1.ListDevicesResponse
+	8,  // 19: rekap.v1.HistoryService.RankDevices:output_type -> rekap.v1.RankDevicesResponse
+	17, // [17:20] is the sub-list for method output_type
+	14, // [14:17] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_rekap_v1_history_proto_init() }
@@ -516,13 +856,14 @@ func file_rekap_v1_history_proto_init() {
 	}
 	file_rekap_v1_summary_proto_init()
 	file_rekap_v1_history_proto_msgTypes[0].OneofWrappers = []any{}
+	file_rekap_v1_history_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rekap_v1_history_proto_rawDesc), len(file_rekap_v1_history_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   5,
+			NumEnums:      2,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	HistoryService_ListSummaries_FullMethodName = "/rekap.v1.HistoryService/ListSummaries"
 	HistoryService_ListDevices_FullMethodName   = "/rekap.v1.HistoryService/ListDevices"
+	HistoryService_RankDevices_FullMethodName   = "/rekap.v1.HistoryService/RankDevices"
 )
 
 // HistoryServiceClient is the client API for HistoryService service.
@@ -30,10 +31,13 @@ const (
 // Every summary ever written, from SQL. Served by the sink.
 type HistoryServiceClient interface {
 	// Returns summaries sorted by window, then device: one for each window, or
-	// rolled up into one for each day, week or month.
+	// rolled up into one for each day, week, month or other period.
 	ListSummaries(ctx context.Context, in *ListSummariesRequest, opts ...grpc.CallOption) (*ListSummariesResponse, error)
 	// Returns the devices that have summaries, sorted by id.
 	ListDevices(ctx context.Context, in *ListDevicesRequest, opts ...grpc.CallOption) (*ListDevicesResponse, error)
+	// Returns the worst devices of a span of time, worst first. OUT_OF_RANGE if the
+	// span has over 10 million rows.
+	RankDevices(ctx context.Context, in *RankDevicesRequest, opts ...grpc.CallOption) (*RankDevicesResponse, error)
 }
 
 type historyServiceClient struct {
@@ -64,6 +68,16 @@ func (c *historyServiceClient) ListDevices(ctx context.Context, in *ListDevicesR
 	return out, nil
 }
 
+func (c *historyServiceClient) RankDevices(ctx context.Context, in *RankDevicesRequest, opts ...grpc.CallOption) (*RankDevicesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RankDevicesResponse)
+	err := c.cc.Invoke(ctx, HistoryService_RankDevices_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // HistoryServiceServer is the server API for HistoryService service.
 // All implementations must embed UnimplementedHistoryServiceServer
 // for forward compatibility.
@@ -71,10 +85,13 @@ func (c *historyServiceClient) ListDevices(ctx context.Context, in *ListDevicesR
 // Every summary ever written, from SQL. Served by the sink.
 type HistoryServiceServer interface {
 	// Returns summaries sorted by window, then device: one for each window, or
-	// rolled up into one for each day, week or month.
+	// rolled up into one for each day, week, month or other period.
 	ListSummaries(context.Context, *ListSummariesRequest) (*ListSummariesResponse, error)
 	// Returns the devices that have summaries, sorted by id.
 	ListDevices(context.Context, *ListDevicesRequest) (*ListDevicesResponse, error)
+	// Returns the worst devices of a span of time, worst first. OUT_OF_RANGE if the
+	// span has over 10 million rows.
+	RankDevices(context.Context, *RankDevicesRequest) (*RankDevicesResponse, error)
 	mustEmbedUnimplementedHistoryServiceServer()
 }
 
@@ -90,6 +107,9 @@ func (UnimplementedHistoryServiceServer) ListSummaries(context.Context, *ListSum
 }
 func (UnimplementedHistoryServiceServer) ListDevices(context.Context, *ListDevicesRequest) (*ListDevicesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListDevices not implemented")
+}
+func (UnimplementedHistoryServiceServer) RankDevices(context.Context, *RankDevicesRequest) (*RankDevicesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RankDevices not implemented")
 }
 func (UnimplementedHistoryServiceServer) mustEmbedUnimplementedHistoryServiceServer() {}
 func (UnimplementedHistoryServiceServer) testEmbeddedByValue()                        {}
@@ -148,6 +168,24 @@ func _HistoryService_ListDevices_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _HistoryService_RankDevices_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RankDevicesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HistoryServiceServer).RankDevices(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: HistoryService_RankDevices_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HistoryServiceServer).RankDevices(ctx, req.(*RankDevicesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // HistoryService_ServiceDesc is the grpc.ServiceDesc for HistoryService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -162,6 +200,10 @@ var HistoryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListDevices",
 			Handler:    _HistoryService_ListDevices_Handler,
+		},
+		{
+			MethodName: "RankDevices",
+			Handler:    _HistoryService_RankDevices_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -214,7 +214,7 @@ type ServiceStatus struct {
 	Spool *Spool `protobuf:"bytes,8,opt,name=spool,proto3" json:"spool,omitempty"`
 	// perekap only: the size of a window.
 	Window *durationpb.Duration `protobuf:"bytes,9,opt,name=window,proto3" json:"window,omitempty"`
-	// Set only over HTTP, where one answer covers several processes: the one that this service runs in.
+	// Set only over HTTP and by `rekap web`, where one answer covers several processes: the one that this service runs in.
 	Address string `protobuf:"bytes,10,opt,name=address,proto3" json:"address,omitempty"`
 	// perekam only: what this instance has refused since it started. Unset if nothing.
 	Refusals *Refusals `protobuf:"bytes,11,opt,name=refusals,proto3" json:"refusals,omitempty"`

@@ -30,7 +30,7 @@ type Summary struct {
 	DeviceId string `protobuf:"bytes,1,opt,name=device_id,json=deviceId,proto3" json:"device_id,omitempty"`
 	// `jam_window`
 	WindowStart *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=window_start,json=windowStart,proto3" json:"window_start,omitempty"`
-	// `jumlah`
+	// `jumlah`. In a watch, zero means that the window was removed.
 	Count int64 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
 	// `suhu_rata`. The three temperatures are always set; they are optional so
 	// that tools which leave out zero values still show 0 °C.
@@ -41,6 +41,9 @@ type Summary struct {
 	MaxC *float64 `protobuf:"fixed64,6,opt,name=max_c,json=maxC,proto3,oneof" json:"max_c,omitempty"`
 	// When the newest event occurred. Unset if the summary came in the flat format.
 	LastEventTime *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=last_event_time,json=lastEventTime,proto3" json:"last_event_time,omitempty"`
+	// That event's temperature, as it was sent. Only a device's latest summary has
+	// it, in GetSummary, ListLatestSummaries and ListSilentDevices.
+	LastC         *float64 `protobuf:"fixed64,8,opt,name=last_c,json=lastC,proto3,oneof" json:"last_c,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -122,6 +125,13 @@ func (x *Summary) GetLastEventTime() *timestamppb.Timestamp {
 		return x.LastEventTime
 	}
 	return nil
+}
+
+func (x *Summary) GetLastC() float64 {
+	if x != nil && x.LastC != nil {
+		return *x.LastC
+	}
+	return 0
 }
 
 type GetSummaryRequest struct {
@@ -648,7 +658,7 @@ var File_rekap_v1_summary_proto protoreflect.FileDescriptor
 
 const file_rekap_v1_summary_proto_rawDesc = "" +
 	"\n" +
-	"\x16rekap/v1/summary.proto\x12\brekap.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xae\x02\n" +
+	"\x16rekap/v1/summary.proto\x12\brekap.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16rekap/v1/reading.proto\x1a\x19rekap/v1/retraction.proto\"\xd5\x02\n" +
 	"\aSummary\x12\x1b\n" +
 	"\tdevice_id\x18\x01 \x01(\tR\bdeviceId\x12=\n" +
 	"\fwindow_start\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\vwindowStart\x12\x14\n" +
@@ -656,10 +666,12 @@ const file_rekap_v1_summary_proto_rawDesc = "" +
 	"\x06mean_c\x18\x04 \x01(\x01H\x00R\x05meanC\x88\x01\x01\x12\x18\n" +
 	"\x05min_c\x18\x05 \x01(\x01H\x01R\x04minC\x88\x01\x01\x12\x18\n" +
 	"\x05max_c\x18\x06 \x01(\x01H\x02R\x04maxC\x88\x01\x01\x12B\n" +
-	"\x0flast_event_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\rlastEventTimeB\t\n" +
+	"\x0flast_event_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\rlastEventTime\x12\x1a\n" +
+	"\x06last_c\x18\b \x01(\x01H\x03R\x05lastC\x88\x01\x01B\t\n" +
 	"\a_mean_cB\b\n" +
 	"\x06_min_cB\b\n" +
-	"\x06_max_c\"o\n" +
+	"\x06_max_cB\t\n" +
+	"\a_last_c\"o\n" +
 	"\x11GetSummaryRequest\x12\x1b\n" +
 	"\tdevice_id\x18\x01 \x01(\tR\bdeviceId\x12=\n" +
 	"\fwindow_start\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\vwindowStart\"A\n" +
@@ -695,13 +707,16 @@ const file_rekap_v1_summary_proto_rawDesc = "" +
 	"\tsummaries\x18\x01 \x03(\v2\x11.rekap.v1.SummaryR\tsummaries\x12\x12\n" +
 	"\x04live\x18\x02 \x01(\bR\x04live\x12!\n" +
 	"\fresume_token\x18\x03 \x01(\tR\vresumeToken\x12?\n" +
-	"\rcomplete_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\fcompleteTime2\xf2\x02\n" +
+	"\rcomplete_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\fcompleteTime2\xd9\x04\n" +
 	"\x0eSummaryService\x12G\n" +
 	"\n" +
 	"GetSummary\x12\x1b.rekap.v1.GetSummaryRequest\x1a\x1c.rekap.v1.GetSummaryResponse\x12b\n" +
 	"\x13ListLatestSummaries\x12$.rekap.v1.ListLatestSummariesRequest\x1a%.rekap.v1.ListLatestSummariesResponse\x12\\\n" +
 	"\x11ListSilentDevices\x12\".rekap.v1.ListSilentDevicesRequest\x1a#.rekap.v1.ListSilentDevicesResponse\x12U\n" +
-	"\x0eWatchSummaries\x12\x1f.rekap.v1.WatchSummariesRequest\x1a .rekap.v1.WatchSummariesResponse0\x01B7Z5github.com/rekap/rekap/proto/rekap/v1;rekapv1b\x06proto3"
+	"\x0eWatchSummaries\x12\x1f.rekap.v1.WatchSummariesRequest\x1a .rekap.v1.WatchSummariesResponse0\x01\x12M\n" +
+	"\fListReadings\x12\x1d.rekap.v1.ListReadingsRequest\x1a\x1e.rekap.v1.ListReadingsResponse\x12>\n" +
+	"\aRetract\x12\x18.rekap.v1.RetractRequest\x1a\x19.rekap.v1.RetractResponse\x12V\n" +
+	"\x0fListRetractions\x12 .rekap.v1.ListRetractionsRequest\x1a!.rekap.v1.ListRetractionsResponseB7Z5github.com/rekap/rekap/proto/rekap/v1;rekapv1b\x06proto3"
 
 var (
 	file_rekap_v1_summary_proto_rawDescOnce sync.Once
@@ -729,6 +744,12 @@ var file_rekap_v1_summary_proto_goTypes = []any{
 	(*WatchSummariesResponse)(nil),      // 9: rekap.v1.WatchSummariesResponse
 	(*timestamppb.Timestamp)(nil),       // 10: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),         // 11: google.protobuf.Duration
+	(*ListReadingsRequest)(nil),         // 12: rekap.v1.ListReadingsRequest
+	(*RetractRequest)(nil),              // 13: rekap.v1.RetractRequest
+	(*ListRetractionsRequest)(nil),      // 14: rekap.v1.ListRetractionsRequest
+	(*ListReadingsResponse)(nil),        // 15: rekap.v1.ListReadingsResponse
+	(*RetractResponse)(nil),             // 16: rekap.v1.RetractResponse
+	(*ListRetractionsResponse)(nil),     // 17: rekap.v1.ListRetractionsResponse
 }
 var file_rekap_v1_summary_proto_depIdxs = []int32{
 	10, // 0: rekap.v1.Summary.window_start:type_name -> google.protobuf.Timestamp
@@ -747,12 +768,18 @@ var file_rekap_v1_summary_proto_depIdxs = []int32{
 	3,  // 13: rekap.v1.SummaryService.ListLatestSummaries:input_type -> rekap.v1.ListLatestSummariesRequest
 	5,  // 14: rekap.v1.SummaryService.ListSilentDevices:input_type -> rekap.v1.ListSilentDevicesRequest
 	8,  // 15: rekap.v1.SummaryService.WatchSummaries:input_type -> rekap.v1.WatchSummariesRequest
-	2,  // 16: rekap.v1.SummaryService.GetSummary:output_type -> rekap.v1.GetSummaryResponse
-	4,  // 17: rekap.v1.SummaryService.ListLatestSummaries:output_type -> rekap.v1.ListLatestSummariesResponse
-	6,  // 18: rekap.v1.SummaryService.ListSilentDevices:output_type -> rekap.v1.ListSilentDevicesResponse
-	9,  // 19: rekap.v1.SummaryService.WatchSummaries:output_type -> rekap.v1.WatchSummariesResponse
-	16, // [16:20] is the sub-list for method output_type
-	12, // [12:16] is the sub-list for method input_type
+	12, // 16: rekap.v1.SummaryService.ListReadings:input_type -> rekap.v1.ListReadingsRequest
+	13, // 17: rekap.v1.SummaryService.Retract:input_type -> rekap.v1.RetractRequest
+	14, // 18: rekap.v1.SummaryService.ListRetractions:input_type -> rekap.v1.ListRetractionsRequest
+	2,  // 19: rekap.v1.SummaryService.GetSummary:output_type -> rekap.v1.GetSummaryResponse
+	4,  // 20: rekap.v1.SummaryService.ListLatestSummaries:output_type -> rekap.v1.ListLatestSummariesResponse
+	6,  // 21: rekap.v1.SummaryService.ListSilentDevices:output_type -> rekap.v1.ListSilentDevicesResponse
+	9,  // 22: rekap.v1.SummaryService.WatchSummaries:output_type -> rekap.v1.WatchSummariesResponse
+	15, // 23: rekap.v1.SummaryService.ListReadings:output_type -> rekap.v1.ListReadingsResponse
+	16, // 24: rekap.v1.SummaryService.Retract:output_type -> rekap.v1.RetractResponse
+	17, // 25: rekap.v1.SummaryService.ListRetractions:output_type -> rekap.v1.ListRetractionsResponse
+	19, // [19:26] is the sub-list for method output_type
+	12, // [12:19] is the sub-list for method input_type
 	12, // [12:12] is the sub-list for extension type_name
 	12, // [12:12] is the sub-list for extension extendee
 	0,  // [0:12] is the sub-list for field type_name
@@ -763,6 +790,8 @@ func file_rekap_v1_summary_proto_init() {
 	if File_rekap_v1_summary_proto != nil {
 		return
 	}
+	file_rekap_v1_reading_proto_init()
+	file_rekap_v1_retraction_proto_init()
 	file_rekap_v1_summary_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -23,6 +23,9 @@ const (
 	SummaryService_ListLatestSummaries_FullMethodName = "/rekap.v1.SummaryService/ListLatestSummaries"
 	SummaryService_ListSilentDevices_FullMethodName   = "/rekap.v1.SummaryService/ListSilentDevices"
 	SummaryService_WatchSummaries_FullMethodName      = "/rekap.v1.SummaryService/WatchSummaries"
+	SummaryService_ListReadings_FullMethodName        = "/rekap.v1.SummaryService/ListReadings"
+	SummaryService_Retract_FullMethodName             = "/rekap.v1.SummaryService/Retract"
+	SummaryService_ListRetractions_FullMethodName     = "/rekap.v1.SummaryService/ListRetractions"
 )
 
 // SummaryServiceClient is the client API for SummaryService service.
@@ -43,6 +46,15 @@ type SummaryServiceClient interface {
 	// slowly gets the newest value of each window and skips those in between.
 	// With a resume token, it sends what was missed instead of the latest values.
 	WatchSummaries(ctx context.Context, in *WatchSummariesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchSummariesResponse], error)
+	// Returns the raw readings behind a device's summaries, each with its outcome,
+	// as far as the events topic holds them.
+	ListReadings(ctx context.Context, in *ListReadingsRequest, opts ...grpc.CallOption) (*ListReadingsResponse, error)
+	// Removes whole windows of some devices from the state, the history and all
+	// watchers. It covers every event that is on Kafka when it is called, and those
+	// count again if they are sent again. It needs the admin token.
+	Retract(ctx context.Context, in *RetractRequest, opts ...grpc.CallOption) (*RetractResponse, error)
+	// Returns what was retracted, oldest first.
+	ListRetractions(ctx context.Context, in *ListRetractionsRequest, opts ...grpc.CallOption) (*ListRetractionsResponse, error)
 }
 
 type summaryServiceClient struct {
@@ -102,6 +114,36 @@ func (c *summaryServiceClient) WatchSummaries(ctx context.Context, in *WatchSumm
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type SummaryService_WatchSummariesClient = grpc.ServerStreamingClient[WatchSummariesResponse]
 
+func (c *summaryServiceClient) ListReadings(ctx context.Context, in *ListReadingsRequest, opts ...grpc.CallOption) (*ListReadingsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListReadingsResponse)
+	err := c.cc.Invoke(ctx, SummaryService_ListReadings_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *summaryServiceClient) Retract(ctx context.Context, in *RetractRequest, opts ...grpc.CallOption) (*RetractResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RetractResponse)
+	err := c.cc.Invoke(ctx, SummaryService_Retract_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *summaryServiceClient) ListRetractions(ctx context.Context, in *ListRetractionsRequest, opts ...grpc.CallOption) (*ListRetractionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListRetractionsResponse)
+	err := c.cc.Invoke(ctx, SummaryService_ListRetractions_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // SummaryServiceServer is the server API for SummaryService service.
 // All implementations must embed UnimplementedSummaryServiceServer
 // for forward compatibility.
@@ -120,6 +162,15 @@ type SummaryServiceServer interface {
 	// slowly gets the newest value of each window and skips those in between.
 	// With a resume token, it sends what was missed instead of the latest values.
 	WatchSummaries(*WatchSummariesRequest, grpc.ServerStreamingServer[WatchSummariesResponse]) error
+	// Returns the raw readings behind a device's summaries, each with its outcome,
+	// as far as the events topic holds them.
+	ListReadings(context.Context, *ListReadingsRequest) (*ListReadingsResponse, error)
+	// Removes whole windows of some devices from the state, the history and all
+	// watchers. It covers every event that is on Kafka when it is called, and those
+	// count again if they are sent again. It needs the admin token.
+	Retract(context.Context, *RetractRequest) (*RetractResponse, error)
+	// Returns what was retracted, oldest first.
+	ListRetractions(context.Context, *ListRetractionsRequest) (*ListRetractionsResponse, error)
 	mustEmbedUnimplementedSummaryServiceServer()
 }
 
@@ -141,6 +192,15 @@ func (UnimplementedSummaryServiceServer) ListSilentDevices(context.Context, *Lis
 }
 func (UnimplementedSummaryServiceServer) WatchSummaries(*WatchSummariesRequest, grpc.ServerStreamingServer[WatchSummariesResponse]) error {
 	return status.Error(codes.Unimplemented, "method WatchSummaries not implemented")
+}
+func (UnimplementedSummaryServiceServer) ListReadings(context.Context, *ListReadingsRequest) (*ListReadingsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListReadings not implemented")
+}
+func (UnimplementedSummaryServiceServer) Retract(context.Context, *RetractRequest) (*RetractResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Retract not implemented")
+}
+func (UnimplementedSummaryServiceServer) ListRetractions(context.Context, *ListRetractionsRequest) (*ListRetractionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListRetractions not implemented")
 }
 func (UnimplementedSummaryServiceServer) mustEmbedUnimplementedSummaryServiceServer() {}
 func (UnimplementedSummaryServiceServer) testEmbeddedByValue()                        {}
@@ -228,6 +288,60 @@ func _SummaryService_WatchSummaries_Handler(srv interface{}, stream grpc.ServerS
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type SummaryService_WatchSummariesServer = grpc.ServerStreamingServer[WatchSummariesResponse]
 
+func _SummaryService_ListReadings_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListReadingsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SummaryServiceServer).ListReadings(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SummaryService_ListReadings_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SummaryServiceServer).ListReadings(ctx, req.(*ListReadingsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SummaryService_Retract_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RetractRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SummaryServiceServer).Retract(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SummaryService_Retract_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SummaryServiceServer).Retract(ctx, req.(*RetractRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SummaryService_ListRetractions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListRetractionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SummaryServiceServer).ListRetractions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SummaryService_ListRetractions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SummaryServiceServer).ListRetractions(ctx, req.(*ListRetractionsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // SummaryService_ServiceDesc is the grpc.ServiceDesc for SummaryService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -246,6 +360,18 @@ var SummaryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListSilentDevices",
 			Handler:    _SummaryService_ListSilentDevices_Handler,
+		},
+		{
+			MethodName: "ListReadings",
+			Handler:    _SummaryService_ListReadings_Handler,
+		},
+		{
+			MethodName: "Retract",
+			Handler:    _SummaryService_Retract_Handler,
+		},
+		{
+			MethodName: "ListRetractions",
+			Handler:    _SummaryService_ListRetractions_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

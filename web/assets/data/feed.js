@@ -140,6 +140,11 @@ export class Feed {
     let silence;
     for await (const response of watch(this.#resumeToken, attempt.signal)) {
       for (const summary of response.summaries.map(readSummary)) {
+        if (summary.count === 0) {
+          this.#resumeToken = ""; // only the server knows what is left of a device whose window was removed
+          clearTimeout(silence);
+          return;
+        }
         fleet.update(summary, now());
         if (response.live || resumes) this.#listener.updated(summary);
       }

@@ -42,6 +42,12 @@ type Figures struct {
 	Late     int64 `json:"late"`
 }
 
+// Add sums up the figures of several tasks.
+func (f *Figures) Add(other Figures) {
+	f.Read, f.Matched, f.Waiting, f.Expired = f.Read+other.Read, f.Matched+other.Matched, f.Waiting+other.Waiting, f.Expired+other.Expired
+	f.Applied, f.Skipped, f.SetAside, f.Late = f.Applied+other.Applied, f.Skipped+other.Skipped, f.SetAside+other.SetAside, f.Late+other.Late
+}
+
 // Ledger is what a task saves with each commit, beside its records and rows.
 type Ledger struct {
 	// Shape is the settings that gave the state its form, which cannot change.

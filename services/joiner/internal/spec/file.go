@@ -1,7 +1,9 @@
 package spec
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"os"
 )
 
@@ -16,12 +18,27 @@ func (f File) String() string { return f.Path }
 
 // Read returns an error that names the file, the wrong key and how to correct it.
 func (f File) Read() (*Join, error) {
+	_, j, err := f.ReadText()
+	return j, err
+}
+
+// ReadText is Read that also returns the file's bytes.
+func (f File) ReadText() ([]byte, *Join, error) {
 	file, err := os.Open(f.Path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer file.Close()
-	j, err := Read(file)
+	var text bytes.Buffer
+	j, err := f.read(io.TeeReader(file, &text))
+	return text.Bytes(), j, err
+}
+
+// Parse is Read for bytes that are at hand.
+func (f File) Parse(text []byte) (*Join, error) { return f.read(bytes.NewReader(text)) }
+
+func (f File) read(source io.Reader) (*Join, error) {
+	j, err := Read(source)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.Path, err)
 	}

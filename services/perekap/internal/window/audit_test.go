@@ -16,7 +16,7 @@ import (
 )
 
 // feedUnruly sends events that are late, held back, repeated, in conflict, misplaced and out of range, over some hours.
-func feedUnruly(f *fleet, random *rand.Rand, count int) {
+func feedUnruly(f *fleet, random *rand.Rand, count int, between ...func(device string)) {
 	now, devices := day, 1+random.IntN(4)
 	var sent []event.Event
 	for i := range count {
@@ -45,6 +45,10 @@ func feedUnruly(f *fleet, random *rand.Rand, count int) {
 		f.setNow(now)
 		f.rigs[partition].Append(InputEvents, r)
 		f.run()
+		for _, do := range between {
+			do(e.Device)
+			f.run()
+		}
 	}
 }
 
@@ -83,6 +87,11 @@ func (f *fleet) audit(starts []int64) (findings []Finding, recounted map[string]
 	rig := tasktest.New(0, len(f.rigs), f.rigs[0].Now, func() stream.Logic[Reading] {
 		logic := NewRecount(f.settings)
 		logic.Ends, logic.KeepSetAside = ends, true
+		for _, r := range f.outputs() {
+			if done := r.Retraction(); done != nil {
+				logic.Follow(done)
+			}
+		}
 		return logic
 	})
 	for i, live := range f.rigs {
@@ -225,9 +234,9 @@ func (f *fleet) windows() map[string]string {
 		if strings.HasPrefix(key, WindowPrefix) {
 			s, err := f.settings.ReadWindow(key, data)
 			must(f.t, err)
-			latest, err := f.settings.ReadLatest(DeviceKey(s.Device), state[DeviceKey(s.Device)])
+			latest, err := f.settings.ReadHeard(DeviceKey(s.Device), state[DeviceKey(s.Device)])
 			must(f.t, err)
-			described[windowName(s)], described[s.Device] = fmt.Sprint(s), fmt.Sprint(latest)
+			described[windowName(s)], described[s.Device] = fmt.Sprint(s), fmt.Sprint(latest.Latest)
 		}
 	}
 	return described

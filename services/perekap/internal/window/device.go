@@ -1,6 +1,9 @@
 package window
 
-import "github.com/rekap/rekap/internal/runtime/stream"
+import (
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/pkg/event"
+)
 
 // device is the state that outlives a device's windows.
 type device struct {
@@ -15,6 +18,7 @@ type device struct {
 	// latest is a copy of the latest window's totals.
 	latest       totals
 	latestNumber int64
+	lastReading  lastReading
 	// latestAhead means that only events with a date in the future stand behind latest.
 	latestAhead bool
 	// latestRecounted means that a repair took latest from a recount, which may have seen only part of that window.
@@ -61,6 +65,7 @@ func (d *device) offer(w *window, ahead bool) (changed bool) {
 		ahead = ahead && d.latestAhead
 	}
 	d.latest, d.latestNumber, d.latestAhead, d.latestRecounted = w.totals, w.number, ahead, false
+	d.lastReading = w.lastReading
 	return true
 }
 
@@ -72,6 +77,8 @@ const (
 	flagHighest
 	// With flagEmbedded, the value ends with a window's number and its value.
 	flagEmbedded
+	// With flagLastReading, its temperature comes before that.
+	flagLastReading
 )
 
 func flagIf(set bool, flag int64) int64 {
@@ -83,10 +90,14 @@ func flagIf(set bool, flag int64) int64 {
 
 func (d *device) Encode(buf []byte) []byte {
 	flags := flagIf(d.latestAhead, flagLatestAhead) | flagIf(d.anyRetired, flagAnyRetired) |
-		flagIf(d.latestRecounted, flagLatestRecounted) | flagIf(d.highest != d.latestNumber, flagHighest) | flagIf(d.embedded != nil, flagEmbedded)
+		flagIf(d.latestRecounted, flagLatestRecounted) | flagIf(d.highest != d.latestNumber, flagHighest) | flagIf(d.embedded != nil, flagEmbedded) |
+		flagIf(d.lastReading.known, flagLastReading)
 	buf = d.clocks.pack(d.latest.pack(stream.PackInts(buf, flags, d.latestNumber, d.lastRetired)))
 	if flags&flagHighest != 0 {
 		buf = stream.PackInts(buf, d.highest)
+	}
+	if d.lastReading.known {
+		buf = stream.PackInts(buf, int64(d.lastReading.temperature))
 	}
 	if d.embedded != nil {
 		buf = d.embedded.Encode(stream.PackInts(buf, d.embedded.number))
@@ -98,7 +109,7 @@ func (d *device) Size() (encoded, memory int) {
 	if d.embedded != nil {
 		encoded, memory = d.embedded.Size()
 	}
-	return encoded + 48 + 8*len(d.clocks), memory + 176 + 16*cap(d.clocks)
+	return encoded + 54 + 8*len(d.clocks), memory + 192 + 16*cap(d.clocks)
 }
 
 func decodeDevice(key string, data []byte) (_ stream.Value, err error) {
@@ -112,6 +123,9 @@ func decodeDevice(key string, data []byte) (_ stream.Value, err error) {
 	d.highest = d.latestNumber
 	if flags&flagHighest != 0 {
 		d.highest = u.Int()
+	}
+	if flags&flagLastReading != 0 {
+		d.lastReading = lastReading{event.Temperature(u.Int()), true}
 	}
 	if flags&flagEmbedded == 0 {
 		return d, u.Done()

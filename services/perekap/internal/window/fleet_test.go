@@ -35,7 +35,7 @@ type fleet struct {
 func newFleet(t failer, owners, partitions int32) *fleet {
 	f := &fleet{t: t, settings: &Settings{
 		Window: time.Hour, Grace: 5 * time.Minute, Horizon: 7 * 24 * time.Hour, Owners: owners, Valid: event.DefaultRange(),
-		SummaryTopic: "summaries", RepartitionTopic: "repartition", SetAsideTopic: "set-aside",
+		SummaryTopic: "summaries", RepartitionTopic: "repartition", SetAsideTopic: "set-aside", RetractionsTopic: "retractions",
 	}}
 	for partition := range partitions {
 		f.rigs = append(f.rigs, tasktest.New(partition, 2, day, func() stream.Logic[Reading] { return New(f.settings, partition) }))

@@ -10,6 +10,8 @@ import (
 type Heard struct {
 	Latest event.Summary
 	At     time.Time
+	// Temperature is that of the newest event, or nil if it is not known.
+	Temperature *event.Temperature
 	// Ahead means that the device dated its events in the future, so At is too late. ReadArrival knows better.
 	Ahead bool
 }
@@ -21,7 +23,11 @@ func (s *Settings) ReadHeard(key string, data []byte) (Heard, error) {
 		return Heard{}, err
 	}
 	d, _ := value.(*device)
-	return Heard{Latest: s.summary(DeviceOf(key), d.latestNumber, &d.latest), At: d.latest.lastEventAt, Ahead: d.latestAhead}, nil
+	heard := Heard{Latest: s.summary(DeviceOf(key), d.latestNumber, &d.latest), At: d.latest.lastEventAt, Ahead: d.latestAhead}
+	if d.lastReading.known {
+		heard.Temperature = &d.lastReading.temperature
+	}
+	return heard, nil
 }
 
 // ReadArrival returns when the last event of the window under a WindowKey arrived.

@@ -36,7 +36,7 @@ func (d *device) reopen(number int64) *window {
 		return nil
 	}
 	return &window{
-		device: d.id, number: number, totals: d.latest,
+		device: d.id, number: number, totals: d.latest, lastReading: d.lastReading,
 		forgotten: d.latest.count, forgottenUntil: d.latest.lastEventAt,
 	}
 }

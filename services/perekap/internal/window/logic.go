@@ -26,6 +26,8 @@ type Logic struct {
 // Reading is a decoded record.
 type Reading struct {
 	record *stream.Record
+	// retraction is set instead of an event.
+	retraction *stream.Retraction
 	// fault is set if the record is invalid.
 	fault error
 	// parsed means that the event has all its fields, so that other rules might count it.
@@ -54,12 +56,20 @@ func (*Logic) Format() stream.Format { return Format() }
 func (l *Logic) Resume(saved []byte) (err error) {
 	l.ledger, err = l.ReadLedger(saved)
 	l.ledger.Rules = l.rules()
+	if l.ledger.SteppedIn != l.EventsID {
+		l.ledger.SteppedIn, l.ledger.Stepped = l.EventsID, nil
+	}
 	return err
 }
 
 // Decode implements stream.Logic.
-func (l *Logic) Decode(_ int, r *stream.Record, now time.Time, v *Reading) int64 {
+func (l *Logic) Decode(input int, r *stream.Record, now time.Time, v *Reading) int64 {
 	*v = Reading{record: r, heldBack: isHeldBack(r)}
+	if input == InputRepartition {
+		if v.retraction = r.Retraction(); v.retraction != nil {
+			return r.TimeMs
+		}
+	}
 	v.event, v.fault = event.Parse(r.Text())
 	v.parsed = v.fault == nil
 	if v.parsed {
@@ -99,7 +109,7 @@ func isHeldBack(r *stream.Record) bool {
 
 // Prefetch implements stream.Logic.
 func (l *Logic) Prefetch(v *Reading, cache stream.Cache) {
-	if v.fault != nil || v.owner != l.partition {
+	if v.fault != nil || v.retraction != nil || v.owner != l.partition {
 		return
 	}
 	d := stream.Peek[*device](cache, l.deviceKey(v.event.Device), decodeDevice)
@@ -117,6 +127,10 @@ func (l *Logic) Prefetch(v *Reading, cache stream.Cache) {
 
 // Step implements stream.Logic.
 func (l *Logic) Step(v *Reading, tx stream.Tx) {
+	if v.retraction != nil {
+		l.retract(tx, v.retraction)
+		return
+	}
 	arrivedMs, believed := v.arrival(tx.NowMs())
 	if believed {
 		l.ledger.TimeMs = max(l.ledger.TimeMs, arrivedMs)
@@ -134,6 +148,7 @@ func (l *Logic) Step(v *Reading, tx stream.Tx) {
 		return // only the owner books it
 	default:
 		l.judge(tx, v, arrivedMs)
+		l.ledger.noteStepped(v.record)
 	}
 	l.ledger.Books.Read++
 }
@@ -184,13 +199,17 @@ func (l *Logic) judge(tx stream.Tx, v *Reading, arrivedMs int64) {
 		}
 	}
 	// A repeat moves the clock too. Otherwise the clock would depend on which partition's copy came first.
-	if !v.heldBack && !ahead && (!hasClock || occurredMs > clockMs) {
-		d.setClock(v.record.Partition, occurredMs)
-		deviceChanged = true
-	}
-	if deviceChanged {
+	if moveClock(d, v, ahead) || deviceChanged {
 		l.saveDevice(tx, d)
 	}
+}
+
+func moveClock(d *device, v *Reading, ahead bool) (moved bool) {
+	clockMs, hasClock := d.clock(v.record.Partition)
+	if moved = !v.heldBack && !ahead && (!hasClock || v.event.OccurredAt.UnixMilli() > clockMs); moved {
+		d.setClock(v.record.Partition, v.event.OccurredAt.UnixMilli())
+	}
+	return moved
 }
 
 // loadWithIDs returns an event's window, which may be nil. Retired means that no ids are left to test it against.
@@ -212,6 +231,7 @@ func (l *Logic) count(tx stream.Tx, v *Reading, w *window, nowMs int64) {
 		l.setTimer(tx, w, nowMs)
 	}
 	w.arrivalMs = max(w.arrivalMs, nowMs)
+	w.lastReading.note(&w.totals, &v.event)
 	w.add(&v.event)
 	w.noteOrigin(v.record.Origin())
 	if full := w.remember(v.id); full != nil {

@@ -85,8 +85,9 @@ func (m mender) rewriteDevice(tx stream.Tx, d *device, number int64, w *window) 
 	switch {
 	case w == nil && d.latestNumber == number:
 		d.latest, d.latestNumber, d.latestAhead, d.latestRecounted = recounted.latest, recounted.latestNumber, recounted.latestAhead, true
+		d.lastReading = recounted.lastReading
 	case w != nil && d.latestNumber == number:
-		d.latest = w.totals
+		d.latest, d.lastReading = w.totals, w.lastReading
 	case w != nil && recounted.latestNumber == number:
 		d.offer(w, recounted.latestAhead)
 	}

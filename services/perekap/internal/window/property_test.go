@@ -50,6 +50,9 @@ func lastSummaries(t failer, outputs []stream.Record) map[string]string {
 			s, err := event.ParseSummary(r.Text())
 			must(t, err)
 			got[windowName(s)] = fmt.Sprint(s.Count, " ", s.Mean.Fixed(), " ", s.Min.Fixed(), " ", s.Max.Fixed(), " ", s.LastEventAt)
+			if s.Count == 0 {
+				delete(got, windowName(s))
+			}
 		}
 	}
 	return got

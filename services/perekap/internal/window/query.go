@@ -23,16 +23,6 @@ func DeviceKeyOf(windowKey string) string {
 	return DeviceKey(device)
 }
 
-// ReadLatest decodes the value under a DeviceKey.
-func (s *Settings) ReadLatest(key string, data []byte) (event.Summary, error) {
-	value, err := decodeDevice(key, data)
-	if err != nil {
-		return event.Summary{}, err
-	}
-	d, _ := value.(*device)
-	return s.summary(DeviceOf(key), d.latestNumber, &d.latest), nil
-}
-
 // ReadWindow decodes the value under a WindowKey.
 func (s *Settings) ReadWindow(key string, data []byte) (event.Summary, error) {
 	value, err := decodeWindow(key, data)

@@ -2,6 +2,7 @@ package window
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
@@ -23,11 +24,48 @@ type Recount struct {
 	KeepSetAside bool
 	// Records is how many the log has given.
 	Records int64
+	// retractions are by device.
+	retractions map[string][]*retraction
 }
 
 // NewRecount returns logic whose one input is every partition of the events topic.
 func NewRecount(settings *Settings) *Recount {
-	return &Recount{logic: New(settings, 0), timesMs: map[int32]int64{}}
+	return &Recount{logic: New(settings, 0), timesMs: map[int32]int64{}, retractions: map[string][]*retraction{}}
+}
+
+// retraction also has the partitions in which the recount has passed it.
+type retraction struct {
+	stream.Retraction
+	passed map[int32]bool
+}
+
+// Follow tells the recount of a retraction that the live state reflects.
+func (r *Recount) Follow(done *stream.Retraction) {
+	r.retractions[done.Key] = append(r.retractions[done.Key], &retraction{*done, map[int32]bool{}})
+}
+
+// isRetracted also keeps the device's clock as the live job did: a retracted event moved it until the retraction came.
+func (r *Recount) isRetracted(v *Reading, tx stream.Tx) (retracted bool) {
+	l, partition := r.logic, v.record.Partition
+	if len(r.retractions[v.event.Device]) == 0 {
+		return false
+	}
+	d := l.loadDevice(tx, v.event.Device)
+	for _, done := range r.retractions[d.id] {
+		if done.Follows(v.record.Origin()) {
+			retracted = retracted || done.Contains(v.event.OccurredAt)
+		} else if !done.passed[partition] {
+			done.passed[partition] = true
+			d.clocks = slices.DeleteFunc(d.clocks, func(clock partitionValue) bool {
+				return clock.partition == partition && done.Contains(time.UnixMilli(clock.value))
+			})
+		}
+	}
+	if arrivedMs, _ := v.arrival(tx.NowMs()); retracted && v.fault == nil {
+		moveClock(d, v, l.isAhead(v, arrivedMs))
+	}
+	l.saveDevice(tx, d)
+	return retracted
 }
 
 // Format implements stream.Logic.
@@ -66,7 +104,7 @@ func (r *Recount) Step(v *Reading, tx stream.Tx) {
 			tx.Put(r.logic.buildKey(unsetClockPrefix, v.event.Device, v.window), rawValue{1})
 		}
 	}
-	if v.record.Offset >= r.Ends[Route{reader, v.owner}] {
+	if v.record.Offset >= r.Ends[Route{reader, v.owner}] || r.isRetracted(v, tx) {
 		return
 	}
 	r.logic.partition, r.logic.ledger.TimeMs = v.owner, r.timesMs[v.owner]

@@ -30,6 +30,7 @@ import (
 //	raw TEXT                          puts any text on partition 0
 //	partitions OWNERS TOTAL           comes first, if at all; the default is 1 1
 //	replay                            compares with the log, and repairs
+//	retract DEVICE [FROM TO]
 //	late amend, valid MIN..MAX, restart, books, latest DEVICE, wrong-clocks, keys
 //
 // Each runs three ways, which must not differ: with everything cached, with a
@@ -84,6 +85,8 @@ func (s *scenario) do(words []string) (effects []string) {
 		s.load(args[0])
 	case "replay":
 		return s.replay()
+	case "retract":
+		return s.retractNow(args)
 	case "raw":
 		return s.send(0, stream.Record{Key: []byte("key"), Value: []byte(strings.Join(args, " ")), TimeMs: s.rigs[0].Now.UnixMilli()})
 	case "books":
@@ -93,9 +96,9 @@ func (s *scenario) do(words []string) (effects []string) {
 			b.Read, b.Counted, b.Duplicate, b.SetAside[stream.ReasonInvalid], b.SetAside[stream.ReasonLate], b.SetAside[stream.ReasonRetired], b.SetAside[stream.ReasonConflict]))
 	case "latest":
 		key := DeviceKey(args[0])
-		summary, err := s.settings.ReadLatest(key, s.rigs[s.settings.Owner(args[0])].Journal.State()[key])
+		heard, err := s.settings.ReadHeard(key, s.rigs[s.settings.Owner(args[0])].Journal.State()[key])
 		must(s.t, err)
-		effects = append(effects, describe(summary))
+		effects = append(effects, describe(heard.Latest))
 	case "wrong-clocks":
 		for _, c := range slices.Concat(s.ledgers()[0].FastClocks, s.ledgers()[0].JumpedClocks) {
 			effects = append(effects, fmt.Sprintf("%s: %d, the last by %s", c.Device, c.Events, time.Duration(c.LeadMs)*time.Millisecond))
@@ -139,6 +142,27 @@ func (s *scenario) replay() (effects []string) {
 	}
 	s.mend(differing, recounted)
 	slices.Sort(effects)
+	return effects
+}
+
+func (s *scenario) retractNow(args []string) (effects []string) {
+	var span stream.Span
+	if len(args) > 1 {
+		span = stream.Span{From: new(s.time(args[1])), To: new(s.time(args[2]))}
+	}
+	s.run()
+	s.retract(args[0], span)
+	for _, r := range s.run() {
+		if done := r.Retraction(); done != nil {
+			effects = append(effects, fmt.Sprint(done.Windows, " windows"))
+			continue
+		}
+		summary, err := event.ParseSummary(r.Text())
+		if named, _ := r.RetractedSpan(); err != nil || summary.Count != 0 || named.String() != span.String() {
+			s.t.Fatal("a retraction has written ", r)
+		}
+		effects = append(effects, shorten("removed "+windowName(summary)))
+	}
 	return effects
 }
 

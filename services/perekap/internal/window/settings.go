@@ -33,7 +33,9 @@ type Settings struct {
 	// Flat writes a summary's data object without its envelope.
 	Flat bool
 
-	SummaryTopic, RepartitionTopic, SetAsideTopic string
+	SummaryTopic, RepartitionTopic, SetAsideTopic, RetractionsTopic string
+	// EventsID is the id of the events topic.
+	EventsID string
 }
 
 // Rules are the settings that may change from one start to the next. A replay follows them, unless it is given others.
@@ -75,6 +77,14 @@ type Books struct {
 	SetAside  map[string]int64 `json:"set_aside"`
 }
 
+// Add sums up the books of several tasks.
+func (b *Books) Add(other Books) {
+	b.Read, b.Counted, b.Duplicate = b.Read+other.Read, b.Counted+other.Counted, b.Duplicate+other.Duplicate
+	for reason, count := range other.SetAside {
+		b.SetAside[reason] += count
+	}
+}
+
 // Ledger is what a task saves with each commit, beside its devices and windows.
 type Ledger struct {
 	WindowMs int64 `json:"window_ms"`
@@ -90,7 +100,10 @@ type Ledger struct {
 	// FirstSeenMs is set if the task's input had lost records before the task began: the timestamp of the first one left.
 	FirstSeenMs int64 `json:"first_seen_ms,omitempty"`
 	AwaitsFirst bool  `json:"awaits_first,omitempty"`
+	// RestoredMs is when the state came from a backup. The log lacks the events from before.
+	RestoredMs int64 `json:"restored_ms,omitempty"`
 
+	RetractionProgress
 	timed.Trees
 	queueExtent
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/pkg/event"
 )
 
 // window is the state of one device in one window.
@@ -15,6 +16,7 @@ type window struct {
 	number int64
 
 	totals
+	lastReading lastReading
 	// arrivalMs is the task's time at the last counted event, or when renewSuperseded gave the window a fresh horizon.
 	arrivalMs int64
 	// timerMs tells the window's live timer from older ones.
@@ -38,8 +40,11 @@ func (w *window) noteOrigin(origin stream.Origin) {
 	}
 }
 
-// Encode starts with the count, but a reopened window puts what it has forgotten first, with a minus sign.
+// Encode starts with the count. Before that may come a zero with the last reading, and what a reopened window has forgotten, with a minus sign.
 func (w *window) Encode(buf []byte) []byte {
+	if w.lastReading.known {
+		buf = stream.PackInts(buf, 0, int64(w.lastReading.temperature))
+	}
 	if w.forgotten > 0 {
 		buf = packTime(stream.PackInts(buf, -w.forgotten), w.forgottenUntil)
 	}
@@ -48,7 +53,7 @@ func (w *window) Encode(buf []byte) []byte {
 }
 
 func (w *window) Size() (encoded, memory int) {
-	return 64 + idBytes*len(w.newest), 256 + idBytes*(cap(w.newest)+len(w.sealed.slots))
+	return 70 + idBytes*len(w.newest), 272 + idBytes*(cap(w.newest)+len(w.sealed.slots))
 }
 
 func decodeWindow(key string, data []byte) (stream.Value, error) {
@@ -58,7 +63,11 @@ func decodeWindow(key string, data []byte) (stream.Value, error) {
 
 func unpackWindow(deviceID string, number int64, data []byte) (_ *window, err error) {
 	w, u := &window{device: deviceID, number: number}, stream.Unpacker{Data: data}
-	if first, _ := binary.Varint(data); first < 0 {
+	if len(data) > 0 && data[0] == 0 {
+		u.Int()
+		w.lastReading = lastReading{event.Temperature(u.Int()), true}
+	}
+	if first, _ := binary.Varint(u.Data); first < 0 {
 		w.forgotten, w.forgottenUntil = -u.Int(), unpackTime(&u)
 	}
 	w.totals, w.arrivalMs, w.timerMs, w.firstOffsets = unpackTotals(&u), u.Int(), u.Int(), unpackByPartition(&u)

@@ -20,7 +20,7 @@ type CutError struct {
 func (e *CutError) Error() string {
 	return fmt.Sprintf("a %s in %s begins at %s, inside a window of %s, and a summary cannot be split. "+
 		"Use a zone whose midnight falls between windows, or give perekap and the sink a --window that fits",
-		e.Calendar.Unit, e.Calendar.Zone, e.Boundary.Format(time.RFC3339), timespan.Format(e.Window))
+		e.Calendar.Name(), e.Calendar.Zone, e.Boundary.Format(time.RFC3339), timespan.Format(e.Window))
 }
 
 // cuts looks for a period that begins or ends inside a window. Windows are aligned to the epoch, so their size decides.

@@ -80,6 +80,9 @@ func Row(r *stream.Record) (table.Row, error) {
 	row.Delete = s.Count == 0 && table.IsCorrection(r)
 	if row.Delete {
 		row.Fields = row.Fields[:keyColumns]
+		if span, ok := r.RetractedSpan(); ok {
+			row.Span = &span
+		}
 	}
 	return row, nil
 }

@@ -102,7 +102,7 @@ func (r *rollUp) between(from time.Time, to *time.Time) selection {
 // plan chooses the slab that starts in a period, after a device, and should give the wanted number of roll-ups.
 func (r *rollUp) plan(period calendar.Period, after string, wanted int) (next slab, err error) {
 	// room is how many roll-ups a slab holds if every window has a row.
-	room := max(1, slabRows/int(r.calendar.Unit.Longest()/r.window+1))
+	room := max(1, slabRows/int(r.calendar.Longest()/r.window+1))
 	if !r.Outside.IsSet() {
 		room = min(room, wanted)
 	}

@@ -3,6 +3,7 @@ package history
 import (
 	"errors"
 	"math/big"
+	"slices"
 	"time"
 
 	"github.com/rekap/rekap/internal/serde/calendar"
@@ -16,6 +17,8 @@ type totals struct {
 	all      []*total
 	cuts     cuts
 	overflow bool
+	// combined adds up all devices as one without a name.
+	combined bool
 
 	// period is the last window's, and likely the next one's.
 	period               calendar.Period
@@ -41,6 +44,9 @@ func (t *totals) add(w *event.Summary) {
 	}
 	t.cuts.look(w, t.period)
 	key := Key{periodKey(t.period), w.Device}
+	if t.combined {
+		key.Device = ""
+	}
 	sum := t.byKey[key]
 	if sum == nil {
 		sum = &total{Summary: event.Summary{Device: key.Device, WindowStart: key.Window, Min: w.Min, Max: w.Max}}
@@ -60,6 +66,13 @@ func periodKey(p calendar.Period) time.Time {
 		return firstInstant
 	}
 	return p.Start
+}
+
+// sorted is list in the order of the periods.
+func (t *totals) sorted() ([]event.Summary, error) {
+	summaries, err := t.list()
+	slices.SortStableFunc(summaries, func(a, b event.Summary) int { return a.WindowStart.Compare(b.WindowStart) })
+	return summaries, err
 }
 
 // list returns the roll-ups in the order in which their first windows came.

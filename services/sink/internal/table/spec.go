@@ -81,6 +81,8 @@ type Row struct {
 	Keys int
 	// Delete removes the row that has the key.
 	Delete bool
+	// Span, if set, makes Delete remove every row whose last key column lies in it.
+	Span *stream.Span
 	// Replaces are prefixes. A column that starts with one becomes null unless the row names it.
 	Replaces []string
 	Record   *stream.Record
@@ -89,7 +91,7 @@ type Row struct {
 	stored []any
 }
 
-// IsCorrection reports whether `rekap replay --apply` sent a record.
+// IsCorrection reports whether a repair or a retraction sent a record.
 func IsCorrection(r *stream.Record) bool {
 	if r == nil {
 		return false

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/rekap/rekap/internal/database"
 )
@@ -16,6 +17,26 @@ func (t *Table) execute(ctx context.Context, tx *sql.Tx, rows []Row) error {
 	}
 	err := t.dialect.execute(ctx, tx, t.statement(rows[0]), rows)
 	return t.explainFailure(err, rows[0].Fields[:rows[0].Keys])
+}
+
+func (t *Table) deleteSpan(ctx context.Context, tx *sql.Tx, row Row) error {
+	var conditions []string
+	var args []any
+	add := func(column, operator, value string) {
+		args = append(args, value)
+		conditions = append(conditions, database.Quote(column)+operator+t.Cast(fmt.Sprintf("$%d", len(args)), column))
+	}
+	for _, field := range row.Fields[:row.Keys-1] {
+		add(field.Name, " = ", field.Text)
+	}
+	if from := row.Span.From; from != nil {
+		add(row.Fields[row.Keys-1].Name, " >= ", from.UTC().Format(time.RFC3339))
+	}
+	if to := row.Span.To; to != nil {
+		add(row.Fields[row.Keys-1].Name, " < ", to.UTC().Format(time.RFC3339))
+	}
+	_, err := tx.ExecContext(ctx, "DELETE FROM "+t.Name()+" WHERE "+strings.Join(conditions, " AND "), args...)
+	return err
 }
 
 // statement takes one parameter for each of the row's fields.

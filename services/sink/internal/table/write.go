@@ -116,23 +116,32 @@ func (t *Table) applyOrSplit(ctx context.Context, tx *sql.Tx, rows []Row) ([]Rej
 // apply keeps the rows' order, with one statement for each run of rows that name the same columns.
 func (t *Table) apply(ctx context.Context, tx *sql.Tx, rows []Row) error {
 	run := make([]Row, 0, len(rows))
-	for _, row := range rows {
-		if row.Delete && !t.Exists() {
+	for i, row := range rows {
+		if row.Delete && !t.Exists() || i > 0 && sameSpan(rows[i-1], row) {
 			continue
 		}
 		row, err := t.fit(ctx, tx, row)
 		if err != nil {
 			return err
 		}
-		if len(run) > 0 && !sameShape(run[0], row) {
+		if len(run) > 0 && (row.Span != nil || !sameShape(run[0], row)) {
 			if err := t.execute(ctx, tx, t.winners(run)); err != nil {
 				return err
 			}
 			run = run[:0]
 		}
-		run = append(run, row)
+		if row.Span == nil {
+			run = append(run, row)
+		} else if err := t.deleteSpan(ctx, tx, row); err != nil {
+			return err
+		}
 	}
 	return t.execute(ctx, tx, t.winners(run))
+}
+
+// sameSpan reports whether two rows delete the same.
+func sameSpan(a, b Row) bool {
+	return a.Span != nil && b.Span != nil && a.Span.String() == b.Span.String() && slices.Equal(a.Fields[:a.Keys-1], b.Fields[:b.Keys-1])
 }
 
 func sameShape(a, b Row) bool {
