@@ -120,7 +120,8 @@ func (l Location) openSQLite() (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	read, err := sql.Open("sqlite", address+"&_pragma=query_only(1)")
+	// A read in the order of time needs a page for each device. The cache takes up to 8 MiB for each reader, as it is used.
+	read, err := sql.Open("sqlite", address+"&_pragma=query_only(1)&_pragma=cache_size(-8192)")
 	if err != nil {
 		return nil, errors.Join(err, write.Close())
 	}

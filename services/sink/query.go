@@ -34,6 +34,8 @@ func (s *service) ListSummaries(ctx context.Context, request *rekapv1.ListSummar
 	}
 	var found history.Page
 	switch {
+	case periods == nil && query.Outside.IsSet():
+		found, err = history.Search(ctx, t, query, s.window())
 	case periods == nil:
 		found, err = history.Summaries(ctx, t, query)
 	case request.GetCombineDevices():

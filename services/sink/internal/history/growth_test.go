@@ -27,7 +27,7 @@ func filledSQLite(b *testing.B, devices, hours int) *table.Table {
 // BenchmarkGrowth reads every page of some lists from SQLite, and from ten times the hours or the devices.
 // A ratio is of the time for each row, so 1 is linear. Run it with -benchtime 1x.
 func BenchmarkGrowth(b *testing.B) {
-	const devices, hours = 100, 720
+	const devices, hours = 100, 360
 	small, longer, wider := filledSQLite(b, devices, hours), filledSQLite(b, devices, 10*hours), filledSQLite(b, 10*devices, hours)
 	var half []string
 	for n := range devices / 2 {

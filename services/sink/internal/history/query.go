@@ -48,38 +48,17 @@ func (p *Page) cut(limit int) bool {
 	return true
 }
 
-// A page looks at no more rows than this for those that left a range. Tests lower it.
-var maxRowsSearched = 200_000
-
-// Summaries seeks by key, so a late page costs what the first does.
+// Summaries seeks by key, so a late page costs what the first does. It does not look at Query.Outside.
 func Summaries(ctx context.Context, t *table.Table, q Query) (page Page, err error) {
 	err = t.DB().View(ctx, func(tx *sql.Tx) error {
 		s := newSelection(ctx, tx, t).ofDevices(q.Devices).within(q.From, q.To).after(q.After)
-		if q.Outside.IsSet() {
-			page, err = search(s, q)
-			return err
-		}
-		err := s.summaries(fmt.Sprintf("%s LIMIT %d", s.sorted(), q.Limit+1), func(found *event.Summary) {
-			page.Summaries = append(page.Summaries, *found)
-		})
-		page.cut(q.Limit)
-		return err
+		return s.summaries(fmt.Sprintf("%s LIMIT %d", s.sorted(), q.Limit+1), page.add)
 	})
+	page.cut(q.Limit)
 	return page, err
 }
 
-func search(s selection, q Query) (page Page, err error) {
-	query := fmt.Sprintf("(SELECT * FROM %s LIMIT %d) AS searched WHERE %s ORDER BY %s LIMIT %d",
-		s.sorted(), maxRowsSearched, q.Outside.roughCondition(), listOrder, q.Limit+1)
-	if err := s.summaries(query, func(found *event.Summary) { page.Summaries = append(page.Summaries, *found) }); err != nil {
-		return page, err
-	}
-	if !page.cut(q.Limit) {
-		page.Next, err = s.keyAt(maxRowsSearched - 1)
-	}
-	page.Summaries = q.Outside.filter(page.Summaries)
-	return page, err
-}
+func (p *Page) add(found *event.Summary) { p.Summaries = append(p.Summaries, *found) }
 
 // Device is a device with the span of its history.
 type Device struct {

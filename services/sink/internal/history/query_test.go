@@ -89,9 +89,12 @@ func line(s event.Summary) string {
 // everyPage lists the windows if the calendar has no unit.
 func everyPage(t testing.TB, target *table.Table, q Query, c calendar.Calendar, window time.Duration) (lines []string, err error) {
 	for page := (Page{Next: new(Key)}); page.Next != nil && err == nil; q.After = page.Next {
-		if c.Unit == "" {
+		switch {
+		case c.Unit == "" && q.Outside.IsSet():
+			page, err = Search(t.Context(), target, q, window)
+		case c.Unit == "":
 			page, err = Summaries(t.Context(), target, q)
-		} else {
+		default:
 			page, err = RollUp(t.Context(), target, q, c, window)
 		}
 		if len(page.Summaries) > q.Limit || page.Next != nil && q.After != nil && *page.Next == *q.After {

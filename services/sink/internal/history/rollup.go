@@ -102,16 +102,17 @@ func (r *rollUp) between(from time.Time, to *time.Time) selection {
 // plan chooses the slab that starts in a period, after a device, and should give the wanted number of roll-ups.
 func (r *rollUp) plan(period calendar.Period, after string, wanted int) (next slab, err error) {
 	// room is how many roll-ups a slab holds if every window has a row.
-	room := max(1, slabRows/int(r.calendar.Longest()/r.window+1))
+	rowsForOne, rows := int(r.calendar.Longest()/r.window+1), slabRows
 	if !r.Outside.IsSet() {
-		room = min(room, wanted)
+		rows = min(rows, wanted*rowsForOne)
 	}
+	room := max(1, rows/rowsForOne)
 	batch := min(room, api.MaxDevicesPerRequest)
 	var devices []string
 	switch chosen := len(r.Devices); {
 	case chosen == 0:
 		// The windows' index serves the periods that fit a slab whole, and the primary key a larger one.
-		reach, err := r.between(period.Start, nil).keyAt(slabRows)
+		reach, err := r.between(period.Start, nil).keyAt(rows)
 		switch {
 		case err != nil:
 			return next, err

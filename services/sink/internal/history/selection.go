@@ -120,16 +120,18 @@ func (s selection) keyAt(offset int) (key *Key, err error) {
 
 // firstWindow returns the earliest window of the devices, or nil. It takes one seek for each.
 func (s selection) firstWindow(devices []string) (first *time.Time, err error) {
-	query := fmt.Sprintf("SELECT MIN(%s) AS earliest FROM %s", sqlWindow, s.unsorted())
+	query := fmt.Sprintf("SELECT MIN(%s) FROM %s", sqlWindow, s.unsorted())
 	if len(devices) > 0 {
 		list := strings.Join(s.bind(columnDevice, devices...), "), (")
-		query = fmt.Sprintf("SELECT MIN((%s AND %s = chosen.column1)) AS earliest FROM (VALUES (%s)) AS chosen", query, sqlDevice, list)
+		query = fmt.Sprintf("SELECT MIN((%s AND %s = chosen.column1)) FROM (VALUES (%s)) AS chosen", query, sqlDevice, list)
 	}
-	err = database.Each(s.ctx, s.tx, "SELECT earliest FROM ("+query+") AS found WHERE earliest IS NOT NULL", s.args, func(rows *sql.Rows) error {
-		first = new(time.Time)
-		return rows.Scan(instant{first})
-	})
-	return first, err
+	// A condition on the result would keep SQLite from finding the minimum by a seek.
+	var earliest any
+	if err := s.tx.QueryRowContext(s.ctx, query, s.args...).Scan(&earliest); err != nil || earliest == nil {
+		return nil, err
+	}
+	first = new(time.Time)
+	return first, instant{first}.Scan(earliest)
 }
 
 // devicesAfter lists the whole table's devices, however the selection was narrowed.
