@@ -59,7 +59,7 @@ services:
     environment:
       <<: [*settings, *kafka]
     volumes: ["spool:/data"]
-    ports: ["127.0.0.1:7070:7070", "127.0.0.1:7081:7080"]
+    ports: ["127.0.0.1:7071:7070", "127.0.0.1:7081:7080"]
     depends_on: {kafka: *healthy}
 
   perekap:
@@ -105,7 +105,8 @@ services:
     environment:
       <<: *settings
       REKAP_ADDR: perekam:7070,perekap:7070,sink:7070,joiner:7070,check:7070
-    ports: ["127.0.0.1:7080:7080"]
+    # Its gRPC port passes every call on.
+    ports: ["127.0.0.1:7070:7070", "127.0.0.1:7080:7080"]
     depends_on: [perekam, perekap, sink, joiner, check]
 
   kafka:

@@ -166,6 +166,7 @@ func TestTheComposeFile(t *testing.T) {
 			string(new(reading("1", "boiler", "08:00", 21.5)).AppendJSON(nil)), "Authorization", "Bearer "+writeToken)
 		await(t, "web", "/v1/summaries", `boiler.*21\.5`)
 		expectContains(t, read(t, "web", "/"), "<html")
+		expectContains(t, rekap(t, "latest", "--addr", s.addresses["web:7070"], "--token", readToken), "boiler")
 	})
 	t.Run("the example join pairs records", func(t *testing.T) {
 		kafkatest.Connect(t, broker.Address).Produce(

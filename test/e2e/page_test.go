@@ -42,6 +42,7 @@ func TestThePageInABrowser(t *testing.T) {
 	v.chartsAGapAndDownloadsIt()
 	v.seesDaysOfTheOwnZone()
 	v.readsThePipeline()
+	v.seesARetractedDeviceGo()
 	v.usesAPhone()
 	v.findsOneOfTenThousand()
 	v.expectQuietConsole() // from here on, the browser itself reports the requests that fail
@@ -149,6 +150,16 @@ func (v *viewer) readsThePipeline() {
 	v.see("#refusals", `^1 event ?<b>oven</b> ?event_id is missing last at .* 1 event since perekam started`)
 	v.see("#joins", `j-don-tt .* 20 recent pairs missed the window, by gaps of up to 30 s.* window 5 s`)
 	v.await(`document.querySelector(".gaps .bar").offsetLeft > document.querySelector(".gaps .window").offsetWidth`, "true")
+}
+
+func (v *viewer) seesARetractedDeviceGo() {
+	v.click("#to-devices")
+	v.importText("device,time,temp_c\nmistake,2020-03-01T15:10:00Z,1\n")
+	v.see("#fleet-figures", `^4 in all`)
+	v.up.run("retract", "--device", "mistake", "--apply")
+	v.see("#fleet-figures", `^3 in all`)
+	v.see("#connection", `^Live$`)
+	v.click("#to-pipeline")
 }
 
 func (v *viewer) usesAPhone() {
