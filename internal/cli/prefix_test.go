@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -28,7 +29,7 @@ func TestAPrefixGoesBeforeDefaultsButNotBeforeNamesThatAreGiven(t *testing.T) {
 			}
 			parsed, err := newParser(t.Context(), &console{out: io.Discard, err: io.Discard}, func() {}).Parse(args)
 			testenv.Must(t, err)
-			up, _ := parsed.Selected().Target.Interface().(upCommand)
+			up, _ := reflect.TypeAssert[upCommand](parsed.Selected().Target)
 			got := fmt.Sprintln(up.Pipeline.EventsTopic, up.Pipeline.SummariesTopic, up.Perekap.Names.Group, up.Sink.ConnectorName, up.Sink.View)
 			if got != want+"\n" {
 				t.Errorf("got %q, want %q", got, want)

@@ -46,5 +46,5 @@ func (withComments) FindDescriptorByName(name protoreflect.FullName) (protorefle
 func registerReflection(rpc registrar) {
 	options := reflection.ServerOptions{Services: rpc, DescriptorResolver: withComments{}}
 	grpc_reflection_v1.RegisterServerReflectionServer(rpc, reflection.NewServerV1(options))
-	grpc_reflection_v1alpha.RegisterServerReflectionServer(rpc, reflection.NewServer(options)) //nolint:staticcheck // older clients know no other
+	grpc_reflection_v1alpha.RegisterServerReflectionServer(rpc, reflection.NewServer(options))
 }

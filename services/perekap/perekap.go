@@ -3,8 +3,10 @@
 package perekap
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -77,24 +79,7 @@ func (s *service) SetAsideTopics() []*setaside.Topic { return []*setaside.Topic{
 
 func (s *service) prepare(ctx context.Context) (job engine.Job[window.Reading], err error) {
 	c := &s.config
-	ensure := func(spec kafka.TopicSpec) (topic kafka.Topic) {
-		if err == nil {
-			topic, err = c.Engine.Kafka.EnsureTopic(ctx, spec)
-		}
-		return topic
-	}
-	var t topics
-	t.events = ensure(c.Events)
-	t.summaries = ensure(c.Summaries)
-	t.retractions = ensure(engine.RetractionsTopic(c.Engine.Group))
-	if err == nil {
-		t.setAside, err = s.setAside.Ensure(ctx)
-	}
-	// This topic's partitions are the owners. It never grows, so a device never changes its owner.
-	t.repartition = ensure(kafka.TopicSpec{
-		Name: shuffle.Topic(c.Engine.Group), Partitions: t.events.Partitions,
-		Retention: c.Events.Retention, Settings: kafka.RoomForAnyRecord(),
-	})
+	t, err := s.ensureTopics(ctx)
 	if err != nil {
 		return job, err
 	}
@@ -108,6 +93,26 @@ func (s *service) prepare(ctx context.Context) (job engine.Job[window.Reading], 
 		Topology: t.topology(),
 		NewLogic: func(partition int32) stream.Logic[window.Reading] { return window.New(settings, partition) },
 	}, nil
+}
+
+// ensureTopics creates the missing ones side by side, since each takes the brokers a moment.
+func (s *service) ensureTopics(ctx context.Context) (t topics, err error) {
+	c, cluster := &s.config, s.config.Engine.Kafka
+	if t.events, err = cluster.EnsureTopic(ctx, c.Events); err != nil {
+		return t, err
+	}
+	// This topic's partitions are the owners. It never grows, so a device never changes its owner.
+	repartition := kafka.TopicSpec{
+		Name: shuffle.Topic(c.Engine.Group), Partitions: t.events.Partitions, Retention: c.Events.Retention, Settings: kafka.RoomForAnyRecord(),
+	}
+	var errs [4]error
+	var creating sync.WaitGroup
+	creating.Go(func() { t.summaries, errs[0] = cluster.EnsureTopic(ctx, c.Summaries) })
+	creating.Go(func() { t.setAside, errs[1] = s.setAside.Ensure(ctx) })
+	creating.Go(func() { t.repartition, errs[2] = cluster.EnsureTopic(ctx, repartition) })
+	creating.Go(func() { t.retractions, errs[3] = cluster.EnsureTopic(ctx, engine.RetractionsTopic(c.Engine.Group)) })
+	creating.Wait()
+	return t, cmp.Or(errs[:]...)
 }
 
 // rules names the settings that decide results, as their flags do.

@@ -84,6 +84,18 @@ func TestADamagedBackupIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 	expectText(t, readFile(t, readings), "device,time\n")
 }
 
+func TestAJobWhoseRestoreWasCutShortDoesNotStart(t *testing.T) {
+	t.Parallel()
+	pilot, backup := newEmbedded(t), filepath.Join(t.TempDir(), "rekap.backup")
+	pilot.inspect("up", exampleFile, "--once").expectExit(0)
+	pilot.inspect("backup", backup).expectExit(0)
+	s := newDeployed(t)
+	s.start("sink").processes["sink"].stop()
+	s.executeSQL(fmt.Sprintf(`DROP VIEW rangkuman; DROP TABLE %[1]q; CREATE TABLE %[1]q (unfit TEXT)`, s.summaries))
+	expectContains(t, s.inspect("restore", backup).expectExit(1).Stderr.String(), "did not finish", "without the column")
+	s.spawn("perekap").expectRefused("a restore that has not finished")
+}
+
 func TestJoinsMoveToAnotherEnvironmentWithMorePartitions(t *testing.T) {
 	t.Parallel()
 	servers := newDeployed(t)

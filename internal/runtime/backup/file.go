@@ -100,8 +100,11 @@ func (w *Writer) Close() error {
 // Reader reads a backup.
 type Reader struct {
 	Manifest
-	*zip.ReadCloser
+	archive *zip.ReadCloser
 }
+
+// Close closes the file.
+func (r *Reader) Close() error { return r.archive.Close() }
 
 // Open reads the whole file once, and refuses it if it is damaged or cut.
 func Open(path string) (*Reader, error) {
@@ -129,7 +132,7 @@ func open(path string) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{ReadCloser: archive}
+	r := &Reader{archive: archive}
 	var text []byte
 	manifest, err := archive.Open(manifestName)
 	if err == nil {
@@ -148,7 +151,7 @@ func open(path string) (*Reader, error) {
 
 // Each visits the entries of a section, and lets visit keep them.
 func (r *Reader) Each(name string, visit func(entry []byte) error) error {
-	section, err := r.ReadCloser.Open(name)
+	section, err := r.archive.Open(name)
 	if err != nil {
 		return err
 	}

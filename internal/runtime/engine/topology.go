@@ -45,13 +45,21 @@ func (t Topology) Lead() kafka.Topic {
 	return t.Inputs[0].Topic
 }
 
-// topics starts with the lead.
+// topics starts with the lead, and has each once.
 func (t Topology) topics() []kafka.Topic {
 	topics := []kafka.Topic{t.Lead()}
-	for _, input := range t.Inputs {
-		topics = append(topics, input.Topic)
+	add := func(topic kafka.Topic) {
+		if !slices.Contains(topics, topic) {
+			topics = append(topics, topic)
+		}
 	}
-	return append(topics, t.Outputs...)
+	for _, input := range t.Inputs {
+		add(input.Topic)
+	}
+	for _, output := range t.Outputs {
+		add(output)
+	}
+	return topics
 }
 
 // origins are the inputs that the task merges by time: all but the topic of an ordered shuffle.

@@ -44,7 +44,9 @@ func TestEveryQueryHasARouteAndNoChangeHasOne(t *testing.T) {
 		}
 		return true
 	})
-	changes := []string{rekapv1.SetAsideService_ClearSetAside_FullMethodName, rekapv1.SetAsideService_MarkRetried_FullMethodName}
+	changes := []string{
+		rekapv1.SetAsideService_ClearSetAside_FullMethodName, rekapv1.SetAsideService_MarkRetried_FullMethodName, rekapv1.SummaryService_Retract_FullMethodName,
+	}
 	queries = slices.DeleteFunc(queries, func(method string) bool { return slices.Contains(changes, method) })
 	slices.Sort(queries)
 	if routed := slices.Sorted(maps.Values(methods)); !slices.Equal(routed, queries) {

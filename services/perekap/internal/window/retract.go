@@ -138,7 +138,7 @@ func (l *Logic) retractRetired(tx stream.Tx, r *stream.Retraction, page int64, l
 // removal is a window's summary of no events. It names the whole span, in which a table may have rows that this state never knew.
 func (l *Logic) removal(r *stream.Retraction, number int64) stream.Record {
 	record := l.Correction(l.summary(r.Key, number, new(totals)))
-	record.Headers = append(record.Headers, stream.Header{Key: stream.HeaderRetracted, Value: []byte(r.Span.String())})
+	record.Headers = append(record.Headers, stream.Header{Key: stream.HeaderRetracted, Value: []byte(r.String())})
 	return record
 }
 
