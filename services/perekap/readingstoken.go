@@ -9,8 +9,11 @@ import (
 	"github.com/rekap/rekap/services/perekap/internal/window"
 )
 
-// That is a bit for each of 32 million events.
-const maxClaimBytes = 4 << 20
+const (
+	// That is a bit for each of 32 million events.
+	maxClaimBytes        = 4 << 20
+	maxPartitionsInToken = 1 << 16
+)
 
 // readingsCursor is how far a list of readings has got. The first page fixes where it ends, so it never chases new records.
 type readingsCursor struct {
@@ -41,7 +44,7 @@ func unpackReadingsCursor(packed string) (c readingsCursor, ok bool) {
 	data, err := io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader([]byte(packed))), maxClaimBytes))
 	u := stream.Unpacker{Data: data}
 	c = readingsCursor{topic: u.Int(), claims: window.Claims{}}
-	for range u.Count() {
+	for range min(u.Count(), maxPartitionsInToken) {
 		c.unread = append(c.unread, stream.Extent{Start: u.Int(), End: u.Int()})
 	}
 	for range min(u.Count(), maxWindowsOfReadings) {
