@@ -30,6 +30,8 @@ type consumer struct {
 	life   context.Context
 	end    context.CancelCauseFunc
 	polled sync.WaitGroup
+	// librdkafka takes assignments from any thread, but its Go binding sets a field on each without a lock.
+	assigning sync.Mutex
 
 	// These are guarded by the pool, and had is nil unless the consumer is shared.
 	readers int
@@ -80,6 +82,18 @@ func (k *consumer) pollErrors() {
 			}
 		}
 	}
+}
+
+func (k *consumer) assign(partition ck.TopicPartition) error {
+	k.assigning.Lock()
+	defer k.assigning.Unlock()
+	return k.IncrementalAssign([]ck.TopicPartition{partition})
+}
+
+func (k *consumer) unassign(partition ck.TopicPartition) {
+	k.assigning.Lock()
+	defer k.assigning.Unlock()
+	_ = k.IncrementalUnassign([]ck.TopicPartition{partition}) // at worst, the client fills a queue that nobody reads
 }
 
 func (c *Cluster) ownConsumer(r *reader) (*consumer, error) {

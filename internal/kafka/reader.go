@@ -110,10 +110,10 @@ func (r *reader) read(ctx context.Context, deliver func(stream.Batch) bool) (err
 	}
 	defer r.queue.Close()
 	r.partition.Offset = ck.Offset(r.next)
-	if err := r.client.IncrementalAssign([]ck.TopicPartition{r.partition}); err != nil {
+	if err := r.client.assign(r.partition); err != nil {
 		return err
 	}
-	defer r.client.IncrementalUnassign([]ck.TopicPartition{r.partition}) //nolint:errcheck // at worst, the client fills a queue that nobody reads
+	defer r.client.unassign(r.partition)
 	return r.deliverAll(ctx, deliver)
 }
 
