@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	"github.com/rekap/rekap/internal/check"
+	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/backup"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/settings/summary"
 	"github.com/rekap/rekap/services/joiner"
 	"github.com/rekap/rekap/services/perekap"
 	"github.com/rekap/rekap/services/sink"
@@ -18,7 +20,8 @@ import (
 type Backup struct {
 	Stores Stores
 	Path   string
-	Joins  []joiner.File
+	// Summaries are the files of those in Stores.
+	Summaries []summary.File
 	// Prefix starts the names of the environment's jobs.
 	Prefix   string
 	Progress Progress
@@ -26,12 +29,16 @@ type Backup struct {
 
 // Saved says what a backup holds.
 type Saved struct {
-	// HasSummaries is false for an environment that has only joins.
-	HasSummaries bool
-	Events, Rows int64
-	Joins        []SavedJoin
+	Summaries []SavedSummary
+	Joins     []SavedJoin
 	// LeftOut are the other jobs that the stores have.
 	LeftOut []string
+}
+
+// SavedSummary is a summary in a backup. The built-in one has no name.
+type SavedSummary struct {
+	Name         string
+	Events, Rows int64
 }
 
 // SavedJoin is a join in a backup.
@@ -68,20 +75,19 @@ func (b *Backup) save(ctx context.Context, w *backup.Writer, system *check.Syste
 	if err != nil {
 		return saved, err
 	}
-	if saved.HasSummaries = len(b.Joins) == 0 || slices.Contains(groups, runtime.Group); saved.HasSummaries {
-		saved.Events, err = perekap.Backup(ctx, w, system.Perekap.Config, func(add func(*stream.Record) error) error {
-			history, err := sink.OpenHistory(ctx, system.Sink)
-			if err == nil {
-				b.Progress.Show("saving the history", 0, 0)
-				saved.Rows, err = history.Export(ctx, add)
-			}
-			return err
-		}, b.Progress.Show)
+	between, err := b.extentsBetweenJobs(ctx, runtime.Kafka)
+	if err != nil {
+		return saved, err
+	}
+	system.WithoutSensors = len(system.Joins)+len(system.Jobs) > 0 && !slices.Contains(groups, runtime.Group)
+	for _, own := range system.Each() {
+		job, err := b.saveSummary(ctx, w, own)
 		if err != nil {
 			return saved, err
 		}
+		saved.Summaries = append(saved.Summaries, job)
 	}
-	for _, file := range b.Joins {
+	for _, file := range system.Joins {
 		unprocessed, err := joiner.Backup(ctx, w, file, runtime, b.Progress.Show)
 		if err != nil {
 			return saved, err
@@ -91,5 +97,47 @@ func (b *Backup) save(ctx context.Context, w *backup.Writer, system *check.Syste
 	saved.LeftOut = slices.DeleteFunc(groups, func(group string) bool {
 		return !strings.HasPrefix(group, b.Prefix) || slices.ContainsFunc(w.Jobs, func(j *backup.Job) bool { return j.Group == group })
 	})
-	return saved, nil
+	later, err := b.extentsBetweenJobs(ctx, runtime.Kafka)
+	if err == nil && !slices.EqualFunc(between, later, func(was, is stream.Extent) bool { return was.End == is.End }) {
+		err = errors.New("one job wrote to another meanwhile, so the two would be saved as of different results; stop the first, and run this again")
+	}
+	return saved, err
+}
+
+func (b *Backup) saveSummary(ctx context.Context, w *backup.Writer, system *check.System) (saved SavedSummary, err error) {
+	var definition []byte
+	if job := system.Perekap.Job; job != nil {
+		saved.Name = job.Name
+		if definition, _, err = b.Summaries[slices.Index(system.Jobs, job)].ReadText(); err != nil {
+			return saved, err
+		}
+	}
+	saved.Events, err = perekap.Backup(ctx, w, system.Perekap.Config, definition, func(add func(*stream.Record) error) error {
+		history, err := sink.OpenHistory(ctx, system.Sink)
+		if err == nil {
+			b.Progress.Show("saving the history", 0, 0)
+			saved.Rows, err = history.Export(ctx, add)
+		}
+		return err
+	}, b.Progress.Show)
+	return saved, err
+}
+
+// extentsBetweenJobs are those of the topics that a job writes and a summary reads, which would count a result twice if it were written again.
+func (b *Backup) extentsBetweenJobs(ctx context.Context, cluster *kafka.Cluster) (all []stream.Extent, _ error) {
+	for _, job := range b.Stores.Jobs.Summaries {
+		if b.Stores.Jobs.writerOf(job.In.Topic) == nil {
+			continue
+		}
+		topic, err := cluster.Describe(ctx, job.In.Topic)
+		if err != nil {
+			return nil, err
+		}
+		extents, err := cluster.Extents(ctx, topic)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, extents...)
+	}
+	return all, nil
 }

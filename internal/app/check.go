@@ -8,7 +8,6 @@ import (
 	"github.com/rekap/rekap/internal/check"
 	"github.com/rekap/rekap/internal/settings"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
-	"github.com/rekap/rekap/services/joiner"
 	"github.com/rekap/rekap/services/perekap"
 )
 
@@ -23,9 +22,7 @@ type Check struct {
 	Stores  Stores
 	Checker check.Checker
 	// Every, if set, is the interval at which the checks are repeated and served.
-	Every time.Duration
-	// Joins are the files of the joins whose backlog counts too.
-	Joins       []joiner.File
+	Every       time.Duration
 	Changed     perekap.ChangedRules
 	NewProgress func() Progress
 	// Report is given the results of each round.
@@ -39,12 +36,12 @@ func (c *Check) Run(ctx context.Context, options *Options) error {
 		files := &process{options: options, log: p.log, connectors: p.connectors}
 		p.connectors = nil
 		var wrongUsage error
-		c.Checker.Limits.SinkTimeout = c.Stores.SinkTimeout
+		c.Checker.Limits.SinkTimeout, c.Checker.WithoutSensors = c.Stores.SinkTimeout, c.Stores.Jobs.WithoutSensors
 		c.Checker.With = func(ctx context.Context, use func(*check.System)) error {
 			err := c.Stores.inspect(ctx, files, func(system *check.System) error {
 				progress := c.NewProgress()
 				defer progress.Clear()
-				system.Perekap.Changed, system.Perekap.Progress, system.Joins = c.Changed, progress.Show, c.Joins
+				system.Perekap.Changed, system.Perekap.Progress = c.Changed, progress.Show
 				use(system)
 				return nil
 			})

@@ -30,6 +30,7 @@ type Stores struct {
 	// Perekap has the job's names, and the rules to assume for a state that does not record its own.
 	Perekap Perekap
 	Sink    Sink
+	Jobs    Jobs
 	// SinkTimeout is how long to wait for a sink that is behind and does not move.
 	SinkTimeout time.Duration
 	// Create lets the data folder be new. Replication is that of new topics.
@@ -45,7 +46,7 @@ func (s *Stores) inspect(ctx context.Context, parent *process, use func(*check.S
 	if err != nil {
 		return err
 	}
-	system := new(check.System)
+	system := &check.System{Joins: s.Jobs.Joins, Jobs: s.Jobs.Summaries, WithoutSensors: s.Jobs.WithoutSensors}
 	var journals engine.Journals = engine.Changelog{}
 	config := kafka.Config{Brokers: cmp.Or(s.Brokers, defaultKafkaAddress), Properties: s.Login, Replication: s.Replication, SessionTimeout: 10 * time.Second}
 	config.TrustTopicNames = true // the services have settled that

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rekap/rekap/internal/check"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/settings/summary"
 	"github.com/rekap/rekap/services/joiner"
 	"github.com/rekap/rekap/services/perekap"
 	"github.com/rekap/rekap/services/sink"
@@ -34,27 +35,30 @@ func (r *Replay) run(ctx context.Context, options *Options, replay func(context.
 	})
 }
 
-// Summaries passes the differences to report as it finds them, and then the result to conclude.
+// Summaries replays each in turn. It passes the differences to report as it finds them, and then the result to conclude. The built-in job is nil.
 func (r *Replay) Summaries(
 	ctx context.Context, options *Options, changed perekap.ChangedRules,
-	report func([]perekap.Difference) error, conclude func(perekap.ReplayResult) error,
+	report func(*summary.Job, []perekap.Difference) error, conclude func(*summary.Job, perekap.ReplayResult),
 ) error {
 	return r.run(ctx, options, func(ctx context.Context, p *process, system *check.System) (err error) {
 		if r.Apply && system.SinkRuns != nil && *system.SinkRuns {
 			return errors.New("perekap is running in `rekap up`; stop that, and run this again")
 		}
-		config := system.Perekap
-		config.Changed, config.Progress, config.Report = changed, r.Progress.Show, report
-		config.History, err = sink.OpenHistory(ctx, system.Sink)
-		if err != nil {
-			return err
+		for _, own := range system.Each() {
+			config := own.Perekap
+			config.Changed, config.Progress = changed, r.Progress.Show
+			config.Report = func(differences []perekap.Difference) error { return report(config.Job, differences) }
+			if config.History, err = sink.OpenHistory(ctx, own.Sink); err != nil {
+				return err
+			}
+			result, err := r.summaries(ctx, p, config)
+			r.Progress.Clear()
+			if err != nil {
+				return err
+			}
+			conclude(config.Job, result)
 		}
-		result, err := r.summaries(ctx, p, config)
-		r.Progress.Clear()
-		if err != nil {
-			return err
-		}
-		return conclude(result)
+		return nil
 	})
 }
 

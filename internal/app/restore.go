@@ -9,6 +9,7 @@ import (
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/backup"
 	"github.com/rekap/rekap/internal/settings"
+	"github.com/rekap/rekap/internal/settings/summary"
 	"github.com/rekap/rekap/services/joiner"
 	"github.com/rekap/rekap/services/perekap"
 	"github.com/rekap/rekap/services/sink"
@@ -94,14 +95,22 @@ func (r *Restore) newRestorer(
 		}
 		return join.Name(), join, nil
 	}
-	if existing, err := target.Engine.Kafka.Describe(ctx, events.Name); err == nil && r.Pipeline.Events.Partitions > 0 && existing.Partitions != events.Partitions {
-		return "", nil, settings.Usagef("--partitions is %d, but %s exists with %d; leave the flag out, or name another --prefix",
-			events.Partitions, events.Name, existing.Partitions)
+	config, table := perekap.Config{Engine: target.Engine, Events: events, Summaries: r.Pipeline.Summaries}, system.Sink
+	if job.Definition != nil {
+		declared, err := summary.File{Path: "the file of job " + job.Group + " in the backup", Prefix: r.Prefix}.Parse(job.Definition)
+		if err != nil {
+			return "", nil, err
+		}
+		config, table = config.For(declared), table.For(declared)
+		target.Engine = config.Engine
 	}
-	history, err := sink.EmptyHistory(ctx, system.Sink)
+	if existing, err := target.Engine.Kafka.Describe(ctx, config.Events.Name); err == nil && r.Pipeline.Events.Partitions > 0 && existing.Partitions != events.Partitions {
+		return "", nil, settings.Usagef("--partitions is %d, but %s exists with %d; leave the flag out, or name another --prefix",
+			events.Partitions, existing.Name, existing.Partitions)
+	}
+	history, err := sink.EmptyHistory(ctx, table)
 	if err != nil {
 		return "", nil, err
 	}
-	config := perekap.Config{Engine: target.Engine, Events: events, Summaries: r.Pipeline.Summaries}
 	return target.Engine.Group, &perekap.Restorer{Config: config, Target: target, Backup: from, Job: job, History: history.Correct}, nil
 }

@@ -11,7 +11,9 @@ import (
 	"github.com/rekap/rekap/internal/runtime/engine"
 	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/server/rowimport"
 	"github.com/rekap/rekap/internal/settings"
+	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/joiner"
 	"github.com/rekap/rekap/services/perekam"
 	"github.com/rekap/rekap/services/perekap"
@@ -31,6 +33,9 @@ func Serve(ctx context.Context, options *Options, services *Services) error {
 		service, err := a.only()
 		if err != nil {
 			return err
+		}
+		if a.Perekam != nil || a.Perekap != nil && len(a.Jobs.Summaries) > 0 {
+			a.hostImport()
 		}
 		return p.serve(ctx, p.logReady, service)
 	})
@@ -109,7 +114,20 @@ func (a *assembly) perekam() (server.Service, error) {
 }
 
 func (a *assembly) perekap() server.Service {
-	return check.WithLagTimes(perekap.New(a.perekapConfig()), a.runtime.Kafka)
+	var configs []perekap.Config
+	if !a.Jobs.WithoutSensors {
+		configs = append(configs, a.perekapConfig())
+	}
+	for _, job := range a.Jobs.Summaries {
+		config := a.perekapConfig().For(job)
+		config.AwaitsInput = a.Jobs.writerOf(job.In.Topic) != nil || job.In.Topic == a.Pipeline.Events.Name
+		configs = append(configs, config)
+	}
+	return check.WithLagTimes(perekap.New(configs...), a.runtime.Kafka)
+}
+
+func (a *assembly) hostImport() {
+	a.companions = append(a.companions, server.Companion{API: &rekapv1.ImportService_ServiceDesc, Handler: rowimport.New(a.runtime.Kafka, a.Pipeline.Events)})
 }
 
 func (a *assembly) perekapConfig() perekap.Config {
@@ -127,9 +145,13 @@ func (a *assembly) sink() (server.Service, error) {
 	a.history = sink.Config{
 		Kafka: a.runtime.Kafka, Summaries: a.Pipeline.Summaries, Window: a.Sink.Window, TakeOver: a.Pipeline.TakeOver,
 		SessionTimeout: a.Pipeline.Kafka.SessionTimeout, SetAsideRetention: a.Pipeline.SetAsideRetention, Log: a.log.With("service", "sink"),
+		Jobs: a.Jobs.Summaries, WithoutSensors: a.Jobs.WithoutSensors,
 	}
 	if err := a.openHistory(&a.history, a.Sink, a.data); err != nil {
 		return server.Service{}, err
+	}
+	if err := a.history.CheckJobs(); err != nil {
+		return server.Service{}, settings.Usagef("--summary: %w", err)
 	}
 	if a.history.DB == nil {
 		a.history.Log.Warn("without --db, summaries are written only once a connector for them is registered")
@@ -166,7 +188,7 @@ func (a *assembly) joiner() (server.Service, error) {
 	runtime := a.runtime
 	runtime.Log = a.log.With("service", "joiner")
 	service, err := joiner.New(joiner.Config{
-		Files: a.Joins, Engine: runtime, SetAsideRetention: a.Pipeline.SetAsideRetention,
+		Files: a.Jobs.Joins, Awaited: a.Jobs.inputs(true), Engine: runtime, SetAsideRetention: a.Pipeline.SetAsideRetention,
 		Topics: kafka.TopicSpec{Partitions: a.Pipeline.Events.Partitions, Retention: a.Pipeline.Events.Retention},
 	})
 	return check.WithLagTimes(service, runtime.Kafka), err

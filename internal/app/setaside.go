@@ -13,7 +13,7 @@ import (
 func (p *process) hostSetAside(services []server.Service) (hosted *setaside.Service) {
 	var all []setaside.Jobs
 	for i, service := range services {
-		if jobs, ok := service.Handler.(setaside.Jobs); ok {
+		if jobs, ok := server.HandlerAs[setaside.Jobs](service); ok {
 			all = append(all, jobs)
 			services[i].Report = func(ctx context.Context, status *rekapv1.ServiceStatus) {
 				service.Report(ctx, status)

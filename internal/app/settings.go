@@ -5,7 +5,6 @@ import (
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/pkg/event"
-	"github.com/rekap/rekap/services/joiner"
 )
 
 // Services are what a process runs. One that is nil or empty is left out.
@@ -16,8 +15,7 @@ type Services struct {
 	Perekam *Perekam
 	Perekap *Perekap
 	Sink    *Sink
-	// Joins are the joiner's files.
-	Joins []joiner.File
+	Jobs    Jobs
 }
 
 // Pipeline is what the services must agree on.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/rekap/rekap/internal/check"
@@ -11,8 +12,10 @@ import (
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/engine"
 	"github.com/rekap/rekap/internal/runtime/state"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/pkg/client"
+	"github.com/rekap/rekap/services/perekap"
 	"github.com/rekap/rekap/services/sink"
 )
 
@@ -27,8 +30,8 @@ type Up struct {
 	Limits check.Limits
 	// Private means that no other program needs to find the process.
 	Private bool
-	// Work, if set, runs once the services are ready, with a client of the process.
-	Work func(context.Context, *client.Client) (keepServing bool, err error)
+	// Work, if set, runs once the services are ready.
+	Work func(context.Context, *Running) (keepServing bool, err error)
 }
 
 // Run serves until ctx ends, or Work says to stop.
@@ -49,7 +52,7 @@ func (u *Up) Run(ctx context.Context, options *Options) error {
 			if retention != nil {
 				retention.Start(ctx)
 			}
-			keepServing, err := u.work(ctx, p)
+			keepServing, err := u.work(ctx, a)
 			finished = ctx.Err() == nil
 			if keepServing && finished {
 				p.log.Info("ready; stop with Ctrl-C")
@@ -65,15 +68,31 @@ func (u *Up) Run(ctx context.Context, options *Options) error {
 	})
 }
 
-func (u *Up) work(ctx context.Context, p *process) (keepServing bool, err error) {
+func (u *Up) work(ctx context.Context, a *assembly) (keepServing bool, err error) {
 	if u.Work == nil {
 		return true, nil
 	}
-	own, err := p.self()
+	own, err := a.self()
 	if err != nil {
 		return false, err
 	}
-	return u.Work(ctx, own)
+	return u.Work(ctx, &Running{own, a})
+}
+
+// Running is a process whose services are ready.
+type Running struct {
+	*client.Client
+	assembly *assembly
+}
+
+// CloseWindows has a summary with emit: final write every window that has ended. It reports whether the name is that of one.
+func (r *Running) CloseWindows(ctx context.Context, name string) (bool, error) {
+	for _, job := range r.assembly.Jobs.Summaries {
+		if job.Name == name && job.Final {
+			return true, perekap.CloseWindows(ctx, r.assembly.perekapConfig().For(job))
+		}
+	}
+	return false, nil
 }
 
 // open claims the folder and the ports, and connects the stores. It returns the embedded broker's retention, if there is such a broker.
@@ -99,9 +118,14 @@ func (u *Up) services(ctx context.Context, a *assembly) ([]server.Service, error
 	if err != nil {
 		return nil, err
 	}
-	system := &check.System{Perekap: replayConfig(a.perekapConfig()), Sink: a.history, SinkRuns: new(true), Joins: u.Joins}
-	if err := admitTable(ctx, a.history, &system.Perekap.Engine); err != nil {
-		return nil, err
+	system := &check.System{
+		Perekap: replayConfig(a.perekapConfig()), Sink: a.history, SinkRuns: new(true),
+		Joins: u.Jobs.Joins, Jobs: u.Jobs.Summaries, WithoutSensors: u.Jobs.WithoutSensors,
+	}
+	for _, job := range system.Each() {
+		if err := admit(ctx, job); err != nil {
+			return nil, err
+		}
 	}
 	if u.Pipeline.Kafka.Brokers == "" {
 		system.Data = u.Data
@@ -109,10 +133,17 @@ func (u *Up) services(ctx context.Context, a *assembly) ([]server.Service, error
 	u.Limits.SinkTimeout = upSinkTimeout
 	a.companions = append(a.companions, check.OnDemand(u.Limits, system))
 
-	perekam, err := a.perekam()
-	services := []server.Service{perekam, a.perekap(), sink}
-	if err != nil || len(u.Joins) == 0 {
-		return services, err
+	a.hostImport()
+	services := []server.Service{a.perekap(), sink}
+	if !u.Jobs.WithoutSensors {
+		perekam, err := a.perekam()
+		if err != nil {
+			return nil, err
+		}
+		services = slices.Insert(services, 0, perekam)
+	}
+	if len(u.Jobs.Joins) == 0 {
+		return services, nil
 	}
 	joiner, err := a.joiner()
 	return append(services, joiner), err
@@ -131,14 +162,24 @@ func (u *Up) connectStores(ctx context.Context, a *assembly) (*embedded.Retentio
 	if err := a.connectStores(config, outbox, outbox.Stores()); err != nil {
 		return nil, err
 	}
-	retention := broker.Retention(outbox, a.runtime.Kafka, u.Pipeline.Summaries.Name, a.log)
+	sunk := []string{u.Pipeline.Summaries.Name}
+	for _, job := range u.Jobs.Summaries {
+		sunk = append(sunk, job.OutTopic)
+	}
+	retention := broker.Retention(outbox, a.runtime.Kafka, sunk, a.log)
 	a.companions = append(a.companions, server.Companion{Run: retention.Run})
 	return retention, nil
 }
 
-// admitTable refuses a table of summaries that is not the job's.
-func admitTable(ctx context.Context, history sink.Config, job *engine.Config) error {
-	return sink.Admit(ctx, history, func(ctx context.Context) (kafka.Owner, error) {
+// admit refuses a file whose change the state forbids, and then a table that is not the job's. What it cannot tell now, it leaves to the services.
+func admit(ctx context.Context, system *check.System) error {
+	job := &system.Perekap.Engine
+	if system.Perekap.Job != nil && job.Kafka.Ping(ctx) == nil {
+		if err := perekap.CheckShape(ctx, system.Perekap.Config); stream.IsFatal(err) {
+			return err
+		}
+	}
+	return sink.Admit(ctx, system.Sink, func(ctx context.Context) (kafka.Owner, error) {
 		state, err := job.Journals.StateID(ctx, job)
 		return kafka.Owner{Job: job.Group, State: cmp.Or(state, "new")}, err
 	})

@@ -18,12 +18,14 @@ type Checker struct {
 	Limits Limits
 	// Only names the checks to run; none means all.
 	Only []string
+	// WithoutSensors leaves out availability, which is that of perekam.
+	WithoutSensors bool
 	// ReplayEvery is the time between replays, and between looks for the rows of all summaries instead of just the new ones.
 	ReplayEvery time.Duration
 	// With calls use with the system, and returns an error instead if that cannot be reached.
 	With func(ctx context.Context, use func(*System)) error
 
-	verified     []stream.Extent
+	verified     map[string][]stream.Extent
 	verifiedFrom time.Time
 
 	mu     sync.Mutex
@@ -31,19 +33,27 @@ type Checker struct {
 }
 
 func (c *Checker) selected() []check {
-	return slices.DeleteFunc(slices.Clone(contract), func(k check) bool { return len(c.Only) > 0 && !slices.Contains(c.Only, k.name) })
+	return slices.DeleteFunc(slices.Clone(contract), func(k check) bool {
+		return len(c.Only) > 0 && !slices.Contains(c.Only, k.name) || c.WithoutSensors && k.name == availabilityCheck
+	})
 }
 
 // Run runs the checks that are due, in order. Only one call may be under way.
 func (c *Checker) Run(ctx context.Context) {
 	if time.Since(c.verifiedFrom) >= c.ReplayEvery {
-		c.verified, c.verifiedFrom = nil, time.Now()
+		c.verified, c.verifiedFrom = map[string][]stream.Extent{}, time.Now()
 	}
 	measureAll := func(system *System, obstacle error) {
-		r := &round{System: system, Limits: c.Limits, verified: &c.verified}
+		systems, rounds := []*System{nil}, []*round{}
+		if system != nil {
+			systems = system.Each()
+		}
+		for _, own := range systems {
+			rounds = append(rounds, &round{System: own, Limits: c.Limits, verified: c.verified})
+		}
 		for _, k := range c.selected() {
 			if c.isDue(k) {
-				if result := k.measure(ctx, r, obstacle); ctx.Err() == nil {
+				if result := k.measureEach(ctx, rounds, obstacle); ctx.Err() == nil {
 					c.keep(result)
 				}
 			}

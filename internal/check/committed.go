@@ -44,11 +44,12 @@ func (c CommittedLag) find(ctx context.Context, service string) ([]jobstatus.Sub
 	case "perekap":
 		owner, err := c.Kafka.Ownership(c.Group, c.Summaries).Owner(ctx)
 		if owner.Job == "" {
-			return nil, err
+			return c.Stated[service], err
 		}
-		return []jobstatus.Subscription{{Group: owner.Job, Topic: c.Events}, {Group: owner.Job, Topic: shuffle.Topic(owner.Job)}}, nil
+		return append([]jobstatus.Subscription{{Group: owner.Job, Topic: c.Events}, {Group: owner.Job, Topic: shuffle.Topic(owner.Job)}}, c.Stated[service]...), nil
 	case "sink":
-		return c.findSink(ctx)
+		found, err := c.findSink(ctx)
+		return append(found, c.Stated[service]...), err
 	default:
 		return c.Stated[service], nil
 	}

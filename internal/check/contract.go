@@ -3,8 +3,10 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/serde/timespan"
+	"github.com/rekap/rekap/internal/settings/summary"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/joiner"
 	"github.com/rekap/rekap/services/perekap"
@@ -41,14 +44,39 @@ type System struct {
 	SinkRuns *bool
 	// Data is the folder of an embedded broker.
 	Data string
+	// Jobs are the declared summaries. WithoutSensors leaves out the built-in one, which Perekap and Sink describe.
+	Jobs           []*summary.Job
+	WithoutSensors bool
+}
+
+// For returns the system with a declared job in the built-in one's place.
+func (s System) For(job *summary.Job) *System {
+	s.Perekap.Config, s.Sink = s.Perekap.For(job), s.Sink.For(job)
+	s.Perekap.Inspector = s.Perekap.Engine.Journals.Inspect(&s.Perekap.Engine)
+	return &s
+}
+
+// Each returns the system once for each summary. Only the first has the joins.
+func (s *System) Each() (systems []*System) {
+	if !s.WithoutSensors {
+		systems = append(systems, s)
+	}
+	for _, job := range s.Jobs {
+		own := s.For(job)
+		if len(systems) > 0 {
+			own.Joins = nil
+		}
+		systems = append(systems, own)
+	}
+	return systems
 }
 
 // round is one run of some checks.
 type round struct {
 	*System
 	Limits
-	// verified is the part of the summary topic whose rows were found in earlier rounds.
-	verified *[]stream.Extent
+	// verified is the part of each summary topic whose rows were found in earlier rounds.
+	verified map[string][]stream.Extent
 }
 
 type check struct {
@@ -58,11 +86,11 @@ type check struct {
 	run func(*round, context.Context, *rekapv1.Check) error
 }
 
-const replayCheck = "replay"
+const replayCheck, availabilityCheck = "replay", "availability"
 
 var contract = []check{
 	{"backlog", func(l Limits) string { return "at most " + timespan.Format(l.Backlog) }, (*round).backlog},
-	{"availability", func(l Limits) string { return fmt.Sprintf("at least %g%% a day", l.Availability) }, (*round).availability},
+	{availabilityCheck, func(l Limits) string { return fmt.Sprintf("at least %g%% a day", l.Availability) }, (*round).availability},
 	{"event-retention", func(l Limits) string { return "at least " + timespan.Format(l.EventRetention) }, (*round).eventRetention},
 	{"summary-retention", func(l Limits) string { return "at least " + timespan.Format(l.SummaryRetention) }, (*round).summaryRetention},
 	{"history", func(Limits) string { return "caught up, none missing" }, (*round).history},
@@ -71,6 +99,35 @@ var contract = []check{
 
 func (c check) unknown(limits Limits, nextStep string) *rekapv1.Check {
 	return &rekapv1.Check{Name: c.name, Verdict: rekapv1.Verdict_VERDICT_UNKNOWN, Measured: "not known", Limit: c.limit(limits), NextStep: nextStep}
+}
+
+// measureEach has one result for all jobs: that of the worst, with what was measured of each.
+func (c check) measureEach(ctx context.Context, rounds []*round, obstacle error) (worst *rekapv1.Check) {
+	severity := map[rekapv1.Verdict]int{rekapv1.Verdict_VERDICT_UNKNOWN: 1, rekapv1.Verdict_VERDICT_FAIL: 2}
+	if obstacle != nil || c.name == availabilityCheck || len(rounds) == 1 {
+		return c.measure(ctx, rounds[0], obstacle)
+	}
+	var measured, warnings []string
+	for _, r := range rounds {
+		result, job := c.measure(ctx, r, nil), r.Perekap.Engine.Group+": "
+		if measured = append(measured, job+result.GetMeasured()); result.GetNextStep() != "" {
+			result.NextStep = job + result.GetNextStep()
+		}
+		warnings = append(warnings, result.GetWarnings()...)
+		if worst == nil || cmp.Or(severity[result.GetVerdict()]-severity[worst.GetVerdict()], c.compareValues(result, worst)) > 0 {
+			worst = result
+		}
+	}
+	worst.Measured, worst.Warnings = strings.Join(measured, "; "), warnings
+	return worst
+}
+
+// compareValues is positive if the first is worse: a longer backlog, or a shorter retention.
+func (c check) compareValues(a, b *rekapv1.Check) int {
+	if strings.HasSuffix(c.name, "-retention") {
+		return cmp.Compare(cmp.Or(b.GetValue(), math.Inf(1)), cmp.Or(a.GetValue(), math.Inf(1)))
+	}
+	return cmp.Compare(a.GetValue(), b.GetValue())
 }
 
 // measure takes an obstacle that keeps every check from running, if there is one.

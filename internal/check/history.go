@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -58,15 +57,15 @@ func (r *round) judgeHistory(ctx context.Context, table *sink.History) (finding,
 	}
 	unverified := slices.Clone(extents)
 	for i, extent := range unverified {
-		if i < len(*r.verified) {
-			was := (*r.verified)[i]
+		if i < len(r.verified[topic.Name]) {
+			was := r.verified[topic.Name][i]
 			unverified[i].Start = stream.Position{TopicID: was.TopicID, Offset: was.End}.In(extent)
 		}
 	}
 	missing, err := table.Missing(ctx, unverified)
 	if err != nil || len(missing) == 0 {
 		if err == nil {
-			*r.verified = extents
+			r.verified[topic.Name] = extents
 		}
 		return "", "", err
 	}
@@ -74,9 +73,9 @@ func (r *round) judgeHistory(ctx context.Context, table *sink.History) (finding,
 	if len(missing) == sink.MaxMissing {
 		finding += " or more"
 	}
-	return finding, fmt.Sprintf("the first is %q at %s. `rekap replay --apply` restores those whose events are still in the log. "+
-		"To write all of %s again, run `DELETE FROM rekap_offsets WHERE topic = '%[3]s'` on the database",
-		missing[0].Device, missing[0].WindowStart.UTC().Format(time.RFC3339), topic.Name), nil
+	return finding, fmt.Sprintf("the first is %s. `rekap replay --apply` restores those whose events are still in the log. "+
+		"To write all of %s again, run `DELETE FROM rekap_offsets WHERE topic = '%[2]s'` on the database",
+		table.Describe(missing[0]), topic.Name), nil
 }
 
 func (r *round) sinkRuns(ctx context.Context, group string) (bool, error) {

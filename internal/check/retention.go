@@ -61,9 +61,9 @@ func (r *round) retention(ctx context.Context, topic string, wanted time.Duratio
 	if deletes {
 		tighten(bound{keeps: fromMs(retentionMs), advice: byTime})
 	}
-	if strings.Contains(policy, "compact") {
+	if strings.Contains(policy, "compact") && !r.mayBeCompacted(topic) {
 		lagMs, _ := strconv.ParseInt(settings["min.compaction.lag.ms"], 10, 64) // the setting's default is zero
-		tighten(bound{fromMs(lagMs), ": compaction keeps only each device's last record", "cleanup.policy=delete," + byTime})
+		tighten(bound{fromMs(lagMs), ": compaction keeps only each key's last record", "cleanup.policy=delete," + byTime})
 	}
 	if bytes, err := strconv.ParseInt(settings["retention.bytes"], 10, 64); err == nil && bytes >= 0 && deletes && tightest.keeps >= wanted {
 		keeps, err := r.keptWithin(ctx, topic, bytes)
@@ -81,6 +81,11 @@ func (r *round) retention(ctx context.Context, topic string, wanted time.Duratio
 		decide(result, kafka.AlterCommand(topic, tightest.advice))
 	}
 	return nil
+}
+
+// mayBeCompacted is true of a declared job's output, which has a key for each row.
+func (r *round) mayBeCompacted(topic string) bool {
+	return r.Perekap.Job != nil && topic == r.Perekap.Job.OutTopic
 }
 
 func fromMs(ms int64) time.Duration {

@@ -61,12 +61,12 @@ func Scheduled(c *Checker, every time.Duration, report func([]*rekapv1.Check) er
 			}
 		}
 	}
-	return server.Service{Name: "check", API: &rekapv1.CheckService_ServiceDesc, Handler: &handler{checker: c}, Run: c.exporting(run)}
+	return server.Service{Name: "check", APIs: []server.API{{Description: &rekapv1.CheckService_ServiceDesc, Handler: &handler{checker: c}}}, Run: c.exporting(run)}
 }
 
 // OnDemand runs the checks only when somebody asks for them, so an idle process stays idle.
 func OnDemand(limits Limits, system *System) server.Companion {
-	c := &Checker{Limits: limits, ReplayEvery: replayFreshFor, With: func(_ context.Context, use func(*System)) error {
+	c := &Checker{Limits: limits, WithoutSensors: system.WithoutSensors, ReplayEvery: replayFreshFor, With: func(_ context.Context, use func(*System)) error {
 		use(system)
 		return nil
 	}}

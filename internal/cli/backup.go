@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -22,6 +23,7 @@ func (f historyFileFlag) options(c *console) *app.Options {
 type backupCommand struct {
 	File    string          `arg:"" help:"The file to write. An earlier backup there is replaced once the new one is whole."`
 	Join    []string        `placeholder:"FILE" help:"A join to save too, as its YAML file; may be repeated."`
+	Summary []string        `placeholder:"FILE" help:"A summary to save too, as its YAML file; may be repeated."`
 	Stores  inspectFlags    `embed:"" group:"Stores and names"`
 	History historyFileFlag `embed:""`
 }
@@ -34,18 +36,19 @@ func (cmd *backupCommand) Help() string {
 }
 
 func (cmd *backupCommand) Run(ctx context.Context, c *console) error {
-	stores, err := cmd.Stores.settings()
+	summaries := summaryFlags{Summary: cmd.Summary}
+	stores, err := cmd.Stores.settings(summaries, cmd.Join)
 	if err != nil {
 		return err
 	}
-	prefix := cmd.Stores.Environment.Prefix
-	backup := &app.Backup{Stores: stores, Path: cmd.File, Joins: prefix.joinFiles(cmd.Join), Prefix: string(prefix), Progress: newStepProgress(c, true)}
+	prefix := cmd.Stores.Broker.Environment.Prefix
+	backup := &app.Backup{Stores: stores, Path: cmd.File, Summaries: summaries.files(prefix), Prefix: string(prefix), Progress: newStepProgress(c, true)}
 	saved, err := backup.Run(ctx, cmd.History.options(c))
 	if err != nil {
 		return err
 	}
-	if saved.HasSummaries {
-		c.say("saved the summaries: %s counted, and %s", countOf(saved.Events, "event"), countOf(saved.Rows, "row"))
+	for _, job := range saved.Summaries {
+		c.say("saved %s: %s counted, and %s", cmp.Or(job.Name, "the summaries"), countOf(job.Events, "event"), countOf(job.Rows, "row"))
 	}
 	for _, join := range saved.Joins {
 		c.say("saved the join %s", join.Name)
@@ -54,7 +57,7 @@ func (cmd *backupCommand) Run(ctx context.Context, c *console) error {
 		}
 	}
 	if count := len(saved.LeftOut); count > 0 {
-		c.say("warning: the stores have %s that the backup lacks, such as %s; name a join with --join FILE",
+		c.say("warning: the stores have %s that the backup lacks, such as %s; name their files with --summary or --join",
 			countOf(int64(count), "other job"), strings.Join(saved.LeftOut[:min(count, 5)], ", "))
 	}
 	c.say("a backup holds no raw readings that are counted, no spool and no connectors")
@@ -64,7 +67,7 @@ func (cmd *backupCommand) Run(ctx context.Context, c *console) error {
 type restoreCommand struct {
 	File string `arg:"" help:"A file that rekap backup wrote."`
 
-	Partitions          int32    `placeholder:"N" help:"Partitions of the events topic, and of the joins' inputs (default: as many as they had)."`
+	Partitions          int32    `placeholder:"N" help:"Partitions of the events topic, and of the jobs' inputs (default: as many as they had)."`
 	EventsRetention     duration `default:"7d" help:"Retention of those topics; 0 is for ever."`
 	SummariesPartitions int32    `default:"1" help:"Partitions of the summary topic."`
 	SummariesRetention  duration `default:"30d" help:"Retention of the summary topic."`
@@ -87,12 +90,12 @@ func (cmd *restoreCommand) Validate() error {
 }
 
 func (cmd *restoreCommand) Run(ctx context.Context, c *console) error {
-	stores, err := cmd.Stores.settings()
+	stores, err := cmd.Stores.settings(summaryFlags{}, nil)
 	if err != nil {
 		return err
 	}
 	restore := &app.Restore{
-		Stores: stores, State: cmd.Runtime.settings(), Path: cmd.File, Prefix: string(cmd.Stores.Environment.Prefix), Progress: newStepProgress(c, true),
+		Stores: stores, State: cmd.Runtime.settings(), Path: cmd.File, Prefix: string(cmd.Stores.Broker.Environment.Prefix), Progress: newStepProgress(c, true),
 		Pipeline: app.Pipeline{
 			Kafka:     kafka.Config{Replication: cmd.Replication},
 			Events:    kafka.TopicSpec{Name: stores.EventsTopic, Partitions: cmd.Partitions, Retention: cmd.EventsRetention.Duration},
@@ -104,7 +107,7 @@ func (cmd *restoreCommand) Run(ctx context.Context, c *console) error {
 	}
 	madeAt, err := restore.Run(ctx, cmd.History.options(c))
 	if err == nil {
-		c.say("start the services with the rules that they had, and send again what came after %s; an event that was counted is a duplicate", madeAt.Format(time.RFC3339))
+		c.say("start the services with the rules that they had, and send again what came after %s; an event with an id that was counted is a duplicate", madeAt.Format(time.RFC3339))
 	}
 	return err
 }

@@ -17,11 +17,12 @@ import (
 )
 
 type checkCommand struct {
-	Only        []string   `placeholder:"CHECK" enum:"backlog,availability,event-retention,summary-retention,history,replay" help:"Only these: backlog, availability, event-retention, summary-retention, history, replay."`
-	Every       duration   `placeholder:"5m" help:"Keep running, check at this interval, and serve the results as metrics and over gRPC."`
-	ReplayEvery duration   `default:"24h" help:"With --every, the time between replays."`
-	Join        []string   `placeholder:"FILE" help:"A join whose backlog counts too, as its YAML file; may be repeated."`
-	Output      formatFlag `embed:""`
+	Only        []string     `placeholder:"CHECK" enum:"backlog,availability,event-retention,summary-retention,history,replay" help:"Only these: backlog, availability, event-retention, summary-retention, history, replay."`
+	Every       duration     `placeholder:"5m" help:"Keep running, check at this interval, and serve the results as metrics and over gRPC."`
+	ReplayEvery duration     `default:"24h" help:"With --every, the time between replays."`
+	Join        []string     `placeholder:"FILE" help:"A join whose backlog counts too, as its YAML file; may be repeated."`
+	Jobs        summaryFlags `embed:""`
+	Output      formatFlag   `embed:""`
 
 	Limits limitFlags       `embed:"" group:"Limits"`
 	Stores inspectFlags     `embed:"" group:"Stores and names"`
@@ -65,13 +66,16 @@ func (f *limitFlags) limits() check.Limits {
 }
 
 func (cmd *checkCommand) Run(ctx context.Context, c *console) error {
-	stores, err := cmd.Stores.settings()
+	stores, err := cmd.Stores.settings(cmd.Jobs, cmd.Join)
 	if err != nil {
 		return err
 	}
+	if stores.Jobs.WithoutSensors && slices.Contains(cmd.Only, "availability") {
+		return settings.Usagef("--only availability checks perekam, which --summary leaves out; add --sensors")
+	}
 	once := cmd.Every.Duration == 0
 	run := &app.Check{
-		Stores: stores, Every: cmd.Every.Duration, Joins: cmd.Stores.Environment.Prefix.joinFiles(cmd.Join), Changed: cmd.Rules.changes(),
+		Stores: stores, Every: cmd.Every.Duration, Changed: cmd.Rules.changes(),
 		Checker:     check.Checker{Limits: cmd.Limits.limits(), Only: cmd.Only, ReplayEvery: cmd.ReplayEvery.Duration},
 		NewProgress: func() app.Progress { return newStepProgress(c, once) },
 		Report: func(checks []*rekapv1.Check) error {

@@ -23,9 +23,11 @@ const (
 
 type commands struct {
 	Up        upCommand        `cmd:"" help:"Run every service in one process; import files and print their summaries."`
-	Import    importCommand    `cmd:"" help:"Send files of readings to a running rekap."`
+	Import    importCommand    `cmd:"" help:"Send files of readings to a running rekap, or the rows of any file to a topic."`
+	Sample    sampleCommand    `cmd:"" help:"Show the fields and types of a topic's last records."`
+	Try       tryCommand       `cmd:"" help:"Run a summary's file on its input's last records, and write nothing."`
 	Summaries summariesCommand `cmd:"" help:"Print summaries from the history."`
-	Watch     watchCommand     `cmd:"" help:"Print each device's latest summary, then every update."`
+	Watch     watchCommand     `cmd:"" help:"Print the latest summary of each device or group, then every update."`
 	Devices   devicesCommand   `cmd:"" help:"List the devices and when each was last heard, or only the silent ones."`
 	Latest    latestCommand    `cmd:"" help:"Print each device's last reading, beside the summary of its window."`
 	Worst     worstCommand     `cmd:"" help:"Print the worst devices of a span of time."`
@@ -72,7 +74,7 @@ func reportedIf(failed bool) error {
 func newParser(ctx context.Context, c *console, answered func()) *kong.Kong {
 	return kong.Must(new(commands),
 		kong.Name("rekap"),
-		kong.Description("Exact hourly summaries of sensor readings, on Kafka. Start with: rekap up FILE"),
+		kong.Description("Exact summaries, joins and SQL tables, on Kafka. Start with: rekap up --summary JOB.yaml FILE"),
 		kong.DefaultEnvars("REKAP"),
 		kong.Resolvers(kong.ResolverFunc(prefixedDefault)),
 		kong.WithHyphenPrefixedParameters(true), // for --valid-range -40..85 and --tz -05:00

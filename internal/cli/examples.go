@@ -6,6 +6,7 @@ func (*watchCommand) Help() string {
 	return `Examples:
 
     rekap watch
+    rekap watch --name sales-hourly --where shop=bandung
     rekap watch --device sensor-01 --device sensor-02 --format json`
 }
 
@@ -33,6 +34,7 @@ func (*perekapCommand) Help() string {
 	return `Examples:
 
     rekap perekap --kafka kafka:9092 --redis redis://redis
+    rekap perekap --kafka kafka:9092 --redis redis://redis --summary examples/sales/hourly.yaml
     rekap perekap --kafka kafka:9092 --redis redis://redis --grace 15m --silent-after 30m`
 }
 
@@ -40,6 +42,7 @@ func (*sinkCommand) Help() string {
 	return `Examples:
 
     rekap sink --kafka kafka:9092 --db postgres://rekap@db/rangkuman_suhu
+    rekap sink --kafka kafka:9092 --db postgres://rekap@db/shop --summary examples/sales/hourly.yaml
     rekap sink --kafka kafka:9092 --connector examples/connect/sink-jdbc-suhu.json`
 }
 

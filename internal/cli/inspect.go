@@ -11,17 +11,26 @@ import (
 	"github.com/rekap/rekap/services/perekap"
 )
 
-// inspectFlags are those of the commands that read the stores themselves.
+// brokerFlags say where Kafka is, for the commands that read it themselves.
+type brokerFlags struct {
+	Kafka       string          `placeholder:"HOST:PORT,…" help:"Kafka brokers (default: the embedded one of --data, else 127.0.0.1:9092)."`
+	Login       kafkaConfigFlag `embed:""`
+	Data        string          `placeholder:"DIR" help:"Folder of the stores that are embedded (default: rekap-data, if it is there and --kafka is not given)."`
+	Environment prefixFlag      `embed:""`
+}
+
+func (f *brokerFlags) settings() app.Stores {
+	return app.Stores{Brokers: f.Kafka, Data: f.Data, Login: f.Login.properties}
+}
+
+// inspectFlags are those of the commands that read all the stores.
 type inspectFlags struct {
-	Kafka          string          `placeholder:"HOST:PORT,…" help:"Kafka brokers (default: the embedded one of --data, else 127.0.0.1:9092)."`
-	Login          kafkaConfigFlag `embed:""`
-	Data           string          `placeholder:"DIR" help:"Folder of the stores that are embedded (default: rekap-data, if it is there and --kafka is not given)."`
-	Environment    prefixFlag      `embed:""`
-	EventsTopic    string          `default:"m8-suhu-kejadian" prefixed:"-" help:"Topic of the readings."`
-	SummariesTopic string          `default:"m8-suhu-rangkuman" prefixed:"-" help:"Topic of the summaries."`
-	Perekap        groupFlags      `embed:""`
-	Sink           sinkFlags       `embed:""`
-	SinkTimeout    duration        `name:"sink-patience" default:"5s" help:"How long to wait for a sink that is behind and does not move."`
+	Broker         brokerFlags `embed:""`
+	EventsTopic    string      `default:"m8-suhu-kejadian" prefixed:"-" help:"Topic of the readings."`
+	SummariesTopic string      `default:"m8-suhu-rangkuman" prefixed:"-" help:"Topic of the summaries."`
+	Perekap        groupFlags  `embed:""`
+	Sink           sinkFlags   `embed:""`
+	SinkTimeout    duration    `name:"sink-patience" default:"5s" help:"How long to wait for a sink that is behind and does not move."`
 }
 
 func (f *inspectFlags) Validate() error {
@@ -51,12 +60,14 @@ func (f *changedRuleFlags) changes() perekap.ChangedRules {
 	return changed
 }
 
-func (f *inspectFlags) settings() (app.Stores, error) {
+func (f *inspectFlags) settings(summaries summaryFlags, joins []string) (stores app.Stores, err error) {
 	var rules perekapFlags
-	err := kong.ApplyDefaults(&rules)
-	rules.Names = f.Perekap
-	return app.Stores{
-		Brokers: f.Kafka, Data: f.Data, Login: f.Login.properties, EventsTopic: f.EventsTopic, SummariesTopic: f.SummariesTopic,
-		Perekap: *rules.settings(), Sink: *f.Sink.settings(0), SinkTimeout: f.SinkTimeout.Duration,
-	}, err
+	if err := kong.ApplyDefaults(&rules); err != nil {
+		return stores, err
+	}
+	rules.Names, stores = f.Perekap, f.Broker.settings()
+	stores.EventsTopic, stores.SummariesTopic, stores.SinkTimeout = f.EventsTopic, f.SummariesTopic, f.SinkTimeout.Duration
+	stores.Perekap, stores.Sink = *rules.settings(), *f.Sink.settings(0)
+	stores.Jobs, err = summaries.read(f.Broker.Environment.Prefix, joins, app.BuiltIn{Group: f.Perekap.Group, Events: f.EventsTopic, Summaries: f.SummariesTopic})
+	return stores, err
 }

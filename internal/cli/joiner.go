@@ -16,11 +16,14 @@ type joinerCommand struct {
 }
 
 func (cmd *joinerCommand) Run(ctx context.Context, c *console) error {
-	joins := cmd.Deployed.Pipeline.Environment.Prefix.joinFiles(slices.Concat(cmd.Joiner.Join, cmd.MoreFiles))
-	if len(joins) == 0 {
+	jobs, err := cmd.Deployed.Pipeline.jobs(summaryFlags{}, slices.Concat(cmd.Joiner.Join, cmd.MoreFiles), "")
+	if err != nil {
+		return err
+	}
+	if len(jobs.Joins) == 0 {
 		return settings.Usagef("name a join with --join FILE; examples/join has one")
 	}
-	return cmd.Deployed.serve(ctx, c, app.Services{State: cmd.Runtime.settings(), Joins: joins})
+	return cmd.Deployed.serve(ctx, c, app.Services{State: cmd.Runtime.settings(), Jobs: jobs})
 }
 
 type joinerFlags struct {

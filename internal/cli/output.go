@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +27,17 @@ type column struct {
 	name string
 	// Any other column may hold users' text.
 	numeric bool
+	// nullable columns take nullCell. A measure's is a number in the rows in which it reads as one.
+	nullable, measure bool
+}
+
+// nullCell is not UTF-8, so no row's value is that.
+const nullCell = "\xff"
+
+var jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?$`)
+
+func (c column) holdsNumber(cell string) bool {
+	return c.numeric || c.measure && jsonNumber.MatchString(cell)
 }
 
 func numericColumns(names ...string) (columns []column) {
@@ -65,6 +77,13 @@ func (w *rowWriter) write(rows [][]string) error {
 		rows = slices.Insert(rows, 0, header)
 	}
 	w.started = true
+	for _, row := range rows {
+		for i, c := range w.columns {
+			if c.nullable && row[i] == nullCell && w.format != "json" {
+				row[i] = map[string]string{"table": "null"}[w.format]
+			}
+		}
+	}
 	switch w.format {
 	case "json":
 		w.writeJSON(rows)
@@ -82,10 +101,13 @@ func (w *rowWriter) writeJSON(rows [][]string) {
 	for _, row := range rows {
 		line := []byte{'{'}
 		for i, c := range w.columns {
-			line = append(strconv.AppendQuote(line, c.name), ':')
-			if c.numeric {
+			line, _ = jsontext.AppendQuote(line, c.name) // a job's file is UTF-8
+			switch line = append(line, ':'); {
+			case c.nullable && row[i] == nullCell:
+				line = append(line, "null"...)
+			case c.holdsNumber(row[i]):
 				line = append(line, cmp.Or(row[i], "null")...)
-			} else {
+			default:
 				line, _ = jsontext.AppendQuote(line, row[i]) // invalid UTF-8 becomes U+FFFD
 			}
 			line = append(line, ',')
@@ -102,7 +124,7 @@ func (w *rowWriter) writeCSV(rows [][]string) error {
 	}
 	for _, row := range rows {
 		for i, c := range w.columns {
-			if !c.numeric {
+			if !c.holdsNumber(row[i]) {
 				row[i] = withoutFormulas(spellOut(row[i], harmful, goEscape))
 			}
 		}
@@ -132,7 +154,7 @@ func (w *rowWriter) writeTable(rows [][]string) {
 	}
 	for _, row := range rows {
 		for i, c := range w.columns {
-			if padding := strings.Repeat(" ", w.widths[i]-uniseg.StringWidth(row[i])); c.numeric {
+			if padding := strings.Repeat(" ", w.widths[i]-uniseg.StringWidth(row[i])); c.numeric || c.measure {
 				row[i] = padding + row[i]
 			} else {
 				row[i] += padding

@@ -10,13 +10,18 @@ import (
 )
 
 type perekapCommand struct {
+	Jobs     summaryFlags  `embed:""`
 	Deployed deployedFlags `embed:""`
 	Runtime  runtimeFlags  `embed:""`
 	Perekap  perekapFlags  `embed:""`
 }
 
 func (cmd *perekapCommand) Run(ctx context.Context, c *console) error {
-	return cmd.Deployed.serve(ctx, c, app.Services{State: cmd.Runtime.settings(), Perekap: cmd.Perekap.settings()})
+	jobs, err := cmd.Deployed.Pipeline.jobs(cmd.Jobs, nil, cmd.Perekap.Names.Group)
+	if err != nil {
+		return err
+	}
+	return cmd.Deployed.serve(ctx, c, app.Services{State: cmd.Runtime.settings(), Perekap: cmd.Perekap.settings(), Jobs: jobs})
 }
 
 type groupFlags struct {

@@ -13,7 +13,7 @@ import (
 )
 
 type prefixFlag struct {
-	Prefix prefix `placeholder:"NAME" help:"Name of the environment. It goes before the default names of topics, groups, Redis keys and tables, and before all names in a join's file."`
+	Prefix prefix `placeholder:"NAME" help:"Name of the environment. It goes before the default names of topics, groups, Redis keys and tables, and before all names in a job's file."`
 }
 
 // prefix is empty, or ends with its separator.

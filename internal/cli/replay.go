@@ -1,23 +1,27 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/rekap/rekap/internal/app"
 	"github.com/rekap/rekap/internal/runtime/stream"
-	"github.com/rekap/rekap/pkg/event"
+	"github.com/rekap/rekap/internal/settings/summary"
 	"github.com/rekap/rekap/services/joiner"
 	"github.com/rekap/rekap/services/perekap"
 )
 
 type replayCommand struct {
 	// These have variables of their own, as REKAP_JOIN is meant for a joiner.
-	Apply  bool       `env:"REKAP_REPLAY_APPLY" help:"Make the state, the topic and the table agree with the log; perekap must be stopped. For a join, append the missed pairs."`
-	Join   string     `env:"REKAP_REPLAY_JOIN" placeholder:"FILE" help:"Recompute this inner stream-stream join instead of the summaries."`
-	Output formatFlag `embed:""`
+	Apply  bool         `env:"REKAP_REPLAY_APPLY" help:"Make the state, the topic and the table agree with the log; perekap must be stopped. For a join, append the missed pairs."`
+	Join   string       `env:"REKAP_REPLAY_JOIN" placeholder:"FILE" help:"Recompute this inner stream-stream join instead of the summaries."`
+	Jobs   summaryFlags `embed:""`
+	Output formatFlag   `embed:""`
 
 	Stores         inspectFlags     `embed:"" group:"Stores and names"`
 	History        historyFileFlag  `embed:""`
@@ -30,12 +34,13 @@ func (cmd *replayCommand) Help() string {
 	return `Without --apply it changes nothing, and exits with 1 if there are differences. Examples:
 
     rekap replay --kafka kafka:9092 --db postgres://rekap@db
+    rekap replay --kafka kafka:9092 --db postgres://rekap@db --summary examples/sales/hourly.yaml
     rekap replay --data rekap-data --late amend --apply
     rekap replay --kafka kafka:9092 --join orders.yaml --apply`
 }
 
 func (cmd *replayCommand) Run(ctx context.Context, c *console) error {
-	stores, err := cmd.Stores.settings()
+	stores, err := cmd.Stores.settings(cmd.Jobs, nil)
 	if err != nil {
 		return err
 	}
@@ -44,24 +49,31 @@ func (cmd *replayCommand) Run(ctx context.Context, c *console) error {
 	replay := &app.Replay{Stores: stores, State: cmd.Runtime.settings(), Apply: cmd.Apply, SessionTimeout: cmd.SessionTimeout.Duration, Progress: progress}
 	if cmd.Join != "" {
 		out := newRowWriter(c.out, cmd.Output.Format, column{name: "key"}, column{name: "time"}, column{name: "result"})
-		return replay.Join(ctx, options, cmd.Stores.Environment.Prefix.joinFile(cmd.Join), func(missed []stream.Record) error {
+		return replay.Join(ctx, options, cmd.Stores.Broker.Environment.Prefix.joinFile(cmd.Join), func(missed []stream.Record) error {
 			progress.Clear()
 			return out.write(missedRows(missed))
 		}, func(result joiner.ReplayResult) error { return cmd.concludeJoin(c, result) })
 	}
 	changed := cmd.Rules.changes()
-	out := newRowWriter(c.out, cmd.Output.Format,
-		column{name: "id_perangkat"}, column{name: "jam_window"}, column{name: "log"}, column{name: "table"}, column{name: "state"})
-	return replay.Summaries(ctx, options, changed, func(differences []perekap.Difference) error {
-		progress.Clear()
-		return out.write(differenceRows(differences))
-	}, func(result perekap.ReplayResult) error {
-		return cmd.conclude(c, result, changed != perekap.ChangedRules{})
+	var out *rowWriter
+	var outcome error
+	err = replay.Summaries(ctx, options, changed, func(job *summary.Job, differences []perekap.Difference) error {
+		if progress.Clear(); out == nil {
+			out = newDifferenceWriter(c.out, cmd.Output.Format, job)
+		}
+		return out.write(differenceRows(job, differences))
+	}, func(job *summary.Job, result perekap.ReplayResult) {
+		if out = nil; job == nil {
+			c.say("%s", result)
+		} else {
+			c.say("%s: %s", job.Name, result)
+		}
+		outcome = cmp.Or(cmd.conclude(c, result, changed != perekap.ChangedRules{} && job == nil), outcome)
 	})
+	return cmp.Or(err, outcome)
 }
 
 func (cmd *replayCommand) conclude(c *console, result perekap.ReplayResult, rulesGiven bool) error {
-	c.say("%s", result)
 	switch {
 	case result.Differing == 0:
 		return nil
@@ -79,22 +91,38 @@ func (cmd *replayCommand) conclude(c *console, result perekap.ReplayResult, rule
 	return errReported
 }
 
-func differenceRows(differences []perekap.Difference) [][]string {
-	describe := func(s event.Summary, differs bool) string {
+// newDifferenceWriter takes nil for the built-in job, as differenceRows does.
+func newDifferenceWriter(out io.Writer, format string, job *summary.Job) *rowWriter {
+	key := []column{{name: "id_perangkat"}, {name: "jam_window"}}
+	if job != nil {
+		key = []column{{name: "group"}, {name: summary.WindowStart}}
+	}
+	return newRowWriter(out, format, append(key, column{name: "log"}, column{name: "table"}, column{name: "state"})...)
+}
+
+func differenceRows(job *summary.Job, differences []perekap.Difference) [][]string {
+	describe := func(row summary.Row, differs bool) string {
 		switch {
 		case !differs:
 			return "same"
-		case s.Count == 0:
+		case row.Events == 0:
 			return "none"
-		default:
-			return fmt.Sprintf("count %d, mean %s, %s to %s", s.Count, s.Mean, s.Min, s.Max)
+		case job != nil:
+			return countOf(row.Events, "event") + ", " + string(summary.AppendObject(nil, row.Measures))
 		}
+		degrees := func(i int) string { return strings.TrimSuffix(strings.TrimRight(row.Measures[i].Text, "0"), ".") }
+		return fmt.Sprintf("count %d, mean %s, %s to %s", row.Events, degrees(0), degrees(1), degrees(2))
 	}
 	rows := make([][]string, len(differences))
 	for i, d := range differences {
-		rows[i] = []string{
-			d.Log.Device, d.Log.WindowStart.Format(time.RFC3339), describe(d.Log, true), describe(d.Row, d.RowDiffers), describe(d.State, d.StateDiffers),
+		group, start := d.Log.Key, summary.FormatTime(d.Log.Start)
+		if job != nil {
+			group = job.DescribeKey(group)
 		}
+		if job != nil && !job.IsWindowed() {
+			start = ""
+		}
+		rows[i] = []string{group, start, describe(d.Log, true), describe(d.Row, d.RowDiffers), describe(d.State, d.StateDiffers)}
 	}
 	return rows
 }

@@ -27,13 +27,13 @@ type setAsideCommand struct {
 }
 
 type jobFlag struct {
-	Name string `env:"-" placeholder:"JOB" help:"A join or a connector, instead of the summaries."`
+	Name string `env:"-" placeholder:"JOB" help:"A declared summary, a join or a connector, instead of the built-in job."`
 }
 
 // explain adds the way to name a job to the error for an address without perekap.
 func (f jobFlag) explain(err error) error {
 	if f.Name == "" && status.Code(err) == codes.Unimplemented {
-		return fmt.Errorf("%s (perekap), or name a join or a connector with --name", remote.Message(err))
+		return fmt.Errorf("%s (perekap), or name a summary, a join or a connector with --name", remote.Message(err))
 	}
 	return err
 }

@@ -9,13 +9,18 @@ import (
 )
 
 type sinkCommand struct {
+	Jobs     summaryFlags  `embed:""`
 	Deployed deployedFlags `embed:""`
 	Sink     sinkFlags     `embed:""`
 	Window   duration      `default:"1h" help:"perekap's --window, so that a roll-up can refuse a zone that cuts through the windows."`
 }
 
 func (cmd *sinkCommand) Run(ctx context.Context, c *console) error {
-	return cmd.Deployed.serve(ctx, c, app.Services{Sink: cmd.Sink.settings(cmd.Window.Duration)})
+	jobs, err := cmd.Deployed.Pipeline.jobs(cmd.Jobs, nil, "")
+	if err != nil {
+		return err
+	}
+	return cmd.Deployed.serve(ctx, c, app.Services{Sink: cmd.Sink.settings(cmd.Window.Duration), Jobs: jobs})
 }
 
 type sinkFlags struct {

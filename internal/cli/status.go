@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,7 +14,6 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/rekap/rekap/internal/remote"
-	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/pkg/client"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
@@ -65,11 +63,14 @@ func (cmd *statusCommand) Run(ctx context.Context, c *console) error {
 
 // report is the answers of all processes in one. It is also the JSON output.
 type report struct {
-	Services []serviceReport `json:"services"`
-	Inputs   []inputReport   `json:"inputs"`
-	Books    *books          `json:"books"`
-	Joins    []joinReport    `json:"joins,omitempty"`
-	Warnings []string        `json:"warnings"`
+	Services  []serviceReport `json:"services"`
+	Inputs    []inputReport   `json:"inputs"`
+	Books     *books          `json:"books"`
+	Summaries []summaryReport `json:"summaries,omitempty"`
+	Joins     []joinReport    `json:"joins,omitempty"`
+	Warnings  []string        `json:"warnings"`
+	// Without the built-in job, Books is the sum of the Summaries'.
+	hasSensors bool
 }
 
 type serviceReport struct {
@@ -120,13 +121,6 @@ type inputReport struct {
 	LagSeconds int64 `json:"lag_seconds"`
 }
 
-type books struct {
-	Read      int64            `json:"read"`
-	Counted   int64            `json:"counted"`
-	Duplicate int64            `json:"duplicate"`
-	SetAside  map[string]int64 `json:"set_aside"`
-}
-
 // newReport takes what is common to a service's instances from the first that knows it.
 func newReport(processes []client.Process) *report {
 	r := &report{Inputs: []inputReport{}, Warnings: []string{}}
@@ -146,7 +140,7 @@ func newReport(processes []client.Process) *report {
 			r.Services = append(r.Services, service)
 			r.addInputs(s)
 			if b := s.GetBooks(); b != nil && r.Books == nil {
-				r.Books = &books{Read: b.GetRead(), Counted: b.GetCounted(), Duplicate: b.GetDuplicate(), SetAside: b.GetSetAside()}
+				r.Books, r.hasSensors = newBooks(b, false), true
 			}
 			for _, warning := range s.GetWarnings() {
 				warning = s.GetName() + ": " + warning
@@ -156,6 +150,7 @@ func newReport(processes []client.Process) *report {
 			}
 		}
 	}
+	r.addSummaries(processes)
 	return r
 }
 
@@ -174,40 +169,6 @@ func (r *report) addInputs(s *rekapv1.ServiceStatus) {
 			r.Inputs[at].LagSeconds = max(r.Inputs[at].LagSeconds, int64(time.Since(oldest.AsTime()).Seconds()))
 		}
 	}
-}
-
-func (b *books) String() string {
-	var setAside int64
-	var reasons []string
-	for _, reason := range slices.Sorted(maps.Keys(b.SetAside)) {
-		if count := b.SetAside[reason]; count > 0 {
-			setAside += count
-			reasons = append(reasons, fmt.Sprintf("%d %s", count, reason))
-		}
-	}
-	text := fmt.Sprintf("%d read = %d counted + %d duplicate + %d set aside", b.Read, b.Counted, b.Duplicate, setAside)
-	if len(reasons) > 0 {
-		text += " (" + strings.Join(reasons, ", ") + ")"
-	}
-	return text
-}
-
-func (r *report) writeBooksCSV(out io.Writer) error {
-	columns := []column{{"read", true}, {"counted", true}, {"duplicate", true}}
-	if r.Books == nil {
-		return fmt.Errorf("the books are not known; add perekap's address, or see why with --format table")
-	}
-	row := []string{fmt.Sprint(r.Books.Read), fmt.Sprint(r.Books.Counted), fmt.Sprint(r.Books.Duplicate)}
-	reasons := []string{stream.ReasonInvalid, stream.ReasonLate, stream.ReasonRetired} // scripts read columns by position, so further reasons follow these
-	for _, reason := range slices.Sorted(maps.Keys(r.Books.SetAside)) {
-		if !slices.Contains(reasons, reason) {
-			reasons = append(reasons, reason)
-		}
-	}
-	for _, reason := range reasons {
-		columns, row = append(columns, column{reason, true}), append(row, fmt.Sprint(r.Books.SetAside[reason]))
-	}
-	return newRowWriter(out, "csv", columns...).write([][]string{row})
 }
 
 func (r *report) writeTable(out io.Writer) error {
@@ -236,9 +197,7 @@ func (r *report) writeTable(out io.Writer) error {
 	for _, input := range r.Inputs {
 		inputs = append(inputs, []string{input.Service, input.Topic, strconv.FormatInt(input.Lag, 10), (time.Duration(input.LagSeconds) * time.Second).String()})
 	}
-	if r.Books != nil {
-		notes = append(notes, "books: "+r.Books.String())
-	}
+	notes = append(notes, r.describeBooks()...)
 	for _, join := range r.Joins {
 		notes = append(notes, join.String())
 	}

@@ -24,22 +24,24 @@ type deviceFlag struct {
 }
 
 type summariesCommand struct {
-	Devices deviceFlag  `embed:""`
-	From    string      `placeholder:"TIME" help:"Windows that start at or after this date or time."`
-	To      string      `placeholder:"TIME" help:"Windows that start before it."`
-	Every   string      `placeholder:"PERIOD" predictor:"period" env:"REKAP_SUMMARIES_EVERY" help:"Roll the windows up into one row for each device and period: day, week, month, or a multiple of the window such as 6h."`
-	Combine bool        `env:"REKAP_SUMMARIES_COMBINE" help:"One series for all the selected devices together."`
-	TZ      zone        `name:"tz" placeholder:"ZONE" help:"Zone in which --from, --to and --every are read (default: UTC)."`
-	Above   degrees     `placeholder:"°C" help:"Only rows whose maximum is above this. With --below, either will do."`
-	Below   degrees     `placeholder:"°C" help:"Only rows whose minimum is below this."`
-	Client  clientFlags `embed:""`
-	Output  formatFlag  `embed:""`
+	Job     groupSelection `embed:""`
+	Devices deviceFlag     `embed:""`
+	From    string         `placeholder:"TIME" help:"Windows that start at or after this date or time."`
+	To      string         `placeholder:"TIME" help:"Windows that start before it."`
+	Every   string         `placeholder:"PERIOD" predictor:"period" env:"REKAP_SUMMARIES_EVERY" help:"Roll the windows up into one row for each device and period: day, week, month, or a multiple of the window such as 6h."`
+	Combine bool           `env:"REKAP_SUMMARIES_COMBINE" help:"One series for all the selected devices together."`
+	TZ      zone           `name:"tz" placeholder:"ZONE" help:"Zone in which --from, --to and --every are read (default: UTC)."`
+	Above   degrees        `placeholder:"°C" help:"Only rows whose maximum is above this. With --below, either will do."`
+	Below   degrees        `placeholder:"°C" help:"Only rows whose minimum is below this."`
+	Client  clientFlags    `embed:""`
+	Output  formatFlag     `embed:""`
 }
 
 func (cmd *summariesCommand) Help() string {
 	return `Examples:
 
     rekap summaries --device sensor-01 --from 2026-11-07 --to 2026-11-08 --tz Asia/Jakarta --format csv
+    rekap summaries --name sales-hourly --where shop=bandung --from 2026-11-07
     rekap summaries --every day --tz Asia/Jakarta
     rekap summaries --device freezer-03 --device freezer-04 --combine --every 6h
     rekap summaries --device freezer-03 --below -25 --above -18`
@@ -54,6 +56,7 @@ func (cmd *summariesCommand) Validate() error {
 	length, _ := timespan.Parse(cmd.Every)
 	above, below := cmd.Above.value, cmd.Below.value
 	return errors.Join(
+		cmd.Job.check(len(cmd.Devices.Device) > 0 || cmd.Every != "" || cmd.Combine || above != nil || below != nil, "--device, --every, --combine, --above or --below"),
 		settings.Require(known || length > 0, "--every must be day, week or month, or a length such as 6h"),
 		settings.Require(above == nil || below == nil || *above >= *below, "--above is less than --below, so every row would match; swap them"),
 	)
@@ -78,21 +81,28 @@ func (cmd *summariesCommand) Run(ctx context.Context, c *console) (err error) {
 		return err
 	}
 	defer r.Close()
-	printed, err := c.printSummaries(ctx, r, request, func(*rekapv1.Summary) bool { return true }, cmd.Output.Format)
+	var printed int64
+	if job := cmd.Job; job.Name != "" {
+		printed, _, err = c.printRows(ctx, r, &rekapv1.ListRowsRequest{
+			Name: job.Name, Where: job.Where, NullFields: job.Null, StartTime: request.GetStartTime(), EndTime: request.GetEndTime(),
+		}, cmd.Output.Format)
+	} else {
+		printed, err = c.printSummaries(ctx, r, request, func(*rekapv1.Summary) bool { return true }, cmd.Output.Format)
+	}
 	if err == nil && printed == 0 {
 		c.say("no summaries match; `rekap status` shows what has been read")
 	}
-	return err
+	return explainNoSensors(ctx, r, err)
 }
 
 func (c *console) printSummaries(
 	ctx context.Context, r *remote.Client, request *rekapv1.ListSummariesRequest, include func(*rekapv1.Summary) bool, format string,
-) (printed int, err error) {
+) (printed int64, err error) {
 	out := newSummaryWriter(c.out, format)
 	request.PageSize = api.MaxPageSize
 	err = remote.EachPage(ctx, r, r.History.ListSummaries, request, &request.PageToken, func(page *rekapv1.ListSummariesResponse, last bool) error {
 		summaries := slices.DeleteFunc(page.GetSummaries(), func(s *rekapv1.Summary) bool { return !include(s) })
-		printed += len(summaries)
+		printed += int64(len(summaries))
 		if len(summaries) == 0 && !last {
 			return nil // a table's header waits for the rows that decide its widths
 		}
@@ -127,9 +137,14 @@ func summaryRows(messages []*rekapv1.Summary) ([][]string, error) {
 }
 
 type watchCommand struct {
-	Devices deviceFlag  `embed:""`
-	Client  clientFlags `embed:""`
-	Output  formatFlag  `embed:""`
+	Job     groupSelection `embed:""`
+	Devices deviceFlag     `embed:""`
+	Client  clientFlags    `embed:""`
+	Output  formatFlag     `embed:""`
+}
+
+func (cmd *watchCommand) Validate() error {
+	return cmd.Job.check(len(cmd.Devices.Device) > 0, "--device")
 }
 
 func (cmd *watchCommand) Run(ctx context.Context, c *console) error {
@@ -138,6 +153,12 @@ func (cmd *watchCommand) Run(ctx context.Context, c *console) error {
 		return err
 	}
 	defer r.Close()
-	out := newSummaryWriter(c.out, cmd.Output.Format)
-	return r.Watch(ctx, cmd.Devices.Device, func(summaries []*rekapv1.Summary) error { return writeSummaries(out, summaries) })
+	if cmd.Job.Name != "" {
+		return c.watchRows(ctx, r, &cmd.Job, cmd.Output.Format)
+	}
+	out, watch := newSummaryWriter(c.out, cmd.Output.Format), r.Watch(ctx, &rekapv1.WatchSummariesRequest{DeviceIds: cmd.Devices.Device})
+	err = remote.Watch(ctx, r, watch, func(response *rekapv1.WatchSummariesResponse) error {
+		return writeSummaries(out, response.GetSummaries())
+	})
+	return explainNoSensors(ctx, r, err)
 }

@@ -17,7 +17,7 @@ import (
 
 // Inspect implements engine.Journals.
 func (o *Outbox) Inspect(config *engine.Config) engine.Inspector {
-	return inspector{db: o.db, store: config.StoreName()}
+	return inspector{db: o.db, store: config.StoreName(), anyStore: config.Store == ""}
 }
 
 // Groups implements engine.Journals. A store's name starts with its group, which has no colon.
@@ -34,6 +34,8 @@ func (o *Outbox) Groups(ctx context.Context, _ *kafka.Cluster) (groups []string,
 type inspector struct {
 	db    *database.DB
 	store string
+	// anyStore makes Sample take the group's store, whatever its name.
+	anyStore bool
 }
 
 func (i inspector) task(partition int32) string { return fmt.Sprintf("%s:%d", i.store, partition) }
@@ -67,6 +69,12 @@ func (i inspector) Checkpoint(ctx context.Context, partition int32) (task.Checkp
 }
 
 func (i inspector) Sample(ctx context.Context, partition int32) (task.Checkpoint, error) {
+	if i.anyStore {
+		const query = `SELECT COALESCE(MIN(store), '') FROM outbox WHERE substr(store, 1, instr(store, ':')) = ?`
+		if err := i.db.Read.QueryRowContext(ctx, query, i.store).Scan(&i.store); err != nil {
+			return task.Checkpoint{}, err
+		}
+	}
 	var data []byte
 	const query = `SELECT value FROM state WHERE task = ? AND key = ?`
 	err := i.db.Read.QueryRowContext(ctx, query, i.task(partition), []byte(task.CheckpointKey)).Scan(&data)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strconv"
 	"time"
 
@@ -29,17 +30,17 @@ type Retention struct {
 	outbox  *Outbox
 	cluster *kafka.Cluster
 	log     *slog.Logger
-	// summaries is a topic that waits for a sink even before that has written anything.
-	summaries string
+	// summaries are topics that wait for a sink even before that has written anything.
+	summaries []string
 
 	started  chan time.Duration
 	warnedAt map[string]time.Time
 }
 
 // Retention deletes nothing until Start is called.
-func (b *Broker) Retention(outbox *Outbox, cluster *kafka.Cluster, summariesTopic string, log *slog.Logger) *Retention {
+func (b *Broker) Retention(outbox *Outbox, cluster *kafka.Cluster, summaryTopics []string, log *slog.Logger) *Retention {
 	return &Retention{
-		broker: b, outbox: outbox, cluster: cluster, log: log, summaries: summariesTopic,
+		broker: b, outbox: outbox, cluster: cluster, log: log, summaries: summaryTopics,
 		started: make(chan time.Duration, 1), warnedAt: map[string]time.Time{},
 	}
 }
@@ -131,7 +132,7 @@ func (r *Retention) deleteProcessed(ctx context.Context, topic kafka.Topic, exte
 	if err != nil {
 		return err
 	}
-	if len(sinks) == 0 && topic.Name == r.summaries {
+	if len(sinks) == 0 && slices.Contains(r.summaries, topic.Name) {
 		sinks = []reader{{name: "the sink"}}
 	}
 	end := expiredEnd

@@ -92,7 +92,7 @@ func (b *box) stayOffForAMonth() {
 }
 
 func (b *box) sweep() {
-	b.broker.Retention(b.outbox, b.Cluster.Cluster, "summaries", testenv.Log(b.t)).Start(b.t.Context())
+	b.broker.Retention(b.outbox, b.Cluster.Cluster, []string{"summaries"}, testenv.Log(b.t)).Start(b.t.Context())
 }
 
 func (b *box) expectExtent(topic kafka.Topic, start, end int64) {

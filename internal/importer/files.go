@@ -43,15 +43,21 @@ func (f *Files) open(ctx context.Context, path string) (*readings.Reader, error)
 		f.only = nil
 		return kept.reader, kept.err
 	}
-	// Opening waits for a pipe and reads all of a file, and a stop must not wait for either.
-	done := make(chan opened, 1)
+	return openUntil(ctx, func() (*readings.Reader, error) { return readings.Open(path, f.Stdin, f.Options) })
+}
+
+// openUntil lets a stop come through while opening waits for a pipe, or reads all of a file.
+func openUntil[R any](ctx context.Context, open func() (*R, error)) (*R, error) {
+	var reader *R
+	done := make(chan error, 1)
 	go func() {
-		reader, err := readings.Open(path, f.Stdin, f.Options)
-		done <- opened{reader, err}
+		var err error
+		reader, err = open()
+		done <- err
 	}()
 	select {
-	case result := <-done:
-		return result.reader, result.err
+	case err := <-done:
+		return reader, err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

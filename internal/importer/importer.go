@@ -1,4 +1,4 @@
-// Package importer sends files of readings to a running rekap, once or as they grow.
+// Package importer sends files to a running rekap: readings, once or as they grow, and the rows of any table.
 package importer
 
 import (
@@ -98,9 +98,10 @@ func (im *Importer) report(path string, l *Line) {
 	}
 }
 
+const linesShown = 10
+
 // Preview passes on the good rows among the first of each file, and sends nothing.
 func (im *Importer) Preview(ctx context.Context, visit func(path string, row readings.Row)) error {
-	const linesShown = 10
 	for _, path := range im.files.Paths {
 		reader, err := im.open(ctx, path)
 		for shown := 0; reader != nil && err == nil && shown < linesShown; shown++ {

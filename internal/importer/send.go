@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rekap/rekap/internal/importer/linger"
 	"github.com/rekap/rekap/internal/importer/readings"
 	"github.com/rekap/rekap/internal/remote"
 )
@@ -49,20 +48,11 @@ func (im *Importer) Send(ctx context.Context) error {
 func (im *Importer) sendFile(ctx context.Context, path string, reader *readings.Reader) (ended, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	lines := make(chan *Line, 64)
 	var skipped int64
 	var readErr error
-	go func() {
-		defer close(lines)
-		defer reader.Close()
-		l, err := nextLine(reader)
-		for err == nil && put(ctx, lines, l) {
-			l, err = nextLine(reader)
-		}
-		skipped, readErr = reader.Skipped(), err
-	}()
-	batches := make(chan []*Line)
-	go batchLines(ctx, lines, batches)
+	batches := readBatches(ctx, func() (*Line, error) { return nextLine(reader) },
+		func(l *Line) int { return len(l.Envelope) + len(l.Event.ID) + len(l.Event.Device) },
+		func(err error) { skipped, readErr = reader.Skipped(), err; _ = reader.Close() }) // it was only read
 
 	_, total := reader.Progress()
 	bar := im.newBar(path, total)
@@ -120,36 +110,4 @@ func (im *Importer) sendBatch(ctx context.Context, path string, batch []*Line, s
 		return im.following.keepPosition()
 	}
 	return nil
-}
-
-func put[T any](ctx context.Context, queue chan<- T, item T) bool {
-	select {
-	case queue <- item:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-func batchLines(ctx context.Context, lines <-chan *Line, batches chan<- []*Line) {
-	defer close(batches)
-	for {
-		var batch []*Line
-		var bytes int
-		select {
-		case <-ctx.Done():
-			return
-		case first, open := <-lines:
-			if !open {
-				return
-			}
-			linger.Gather(first, lines, BatchLinger, func(l *Line) bool {
-				batch, bytes = append(batch, l), bytes+len(l.Envelope)+len(l.Event.ID)+len(l.Event.Device)
-				return len(batch) == MaxBatchLines || bytes >= maxBatchBytes
-			})
-		}
-		if !put(ctx, batches, batch) {
-			return
-		}
-	}
 }

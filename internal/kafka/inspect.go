@@ -107,3 +107,16 @@ func (c *Cluster) TopicNames(ctx context.Context) ([]string, error) {
 	}
 	return slices.Sorted(maps.Keys(metadata.Topics)), nil
 }
+
+// ScanRecords is Scan for each record of several extents.
+func (c *Cluster) ScanRecords(ctx context.Context, group string, extents []stream.Extent, visit func(*stream.Record) error) (err error) {
+	for i := 0; i < len(extents) && err == nil; i++ {
+		err = c.Scan(ctx, group, extents[i], func(batch stream.Batch) (err error) {
+			for j := 0; j < len(batch.Records) && err == nil; j++ {
+				err = visit(&batch.Records[j])
+			}
+			return err
+		})
+	}
+	return err
+}

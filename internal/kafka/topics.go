@@ -123,6 +123,11 @@ func (c *Cluster) DeleteTopic(ctx context.Context, name string) error {
 	return nil
 }
 
+// AwaitTopic is for one that another part of the process is about to create. After some seconds, it fails as Describe does.
+func (c *Cluster) AwaitTopic(ctx context.Context, name string) (Topic, error) {
+	return c.awaitPartitions(ctx, name, 1)
+}
+
 // awaitPartitions covers the moment in which a change is made but not yet known to the partitions' leaders.
 func (c *Cluster) awaitPartitions(ctx context.Context, name string, atLeast int32) (Topic, error) {
 	return backoff.Retry(ctx, func() (Topic, error) {

@@ -2,22 +2,27 @@ package remote
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-
-	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
+	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
 // A healthy watch becomes more complete every 5 s or so.
 const stalledAfter = 15 * time.Second
 
+type watchResponse interface {
+	GetLive() bool
+	GetCompleteTime() *timestamppb.Timestamp
+}
+
 // Watch passes on the latest values and every update, through outages as Call does, until ctx ends.
 // It says when updates are held up, and when some cannot be had any more.
-func (c *Client) Watch(ctx context.Context, devices []string, deliver func([]*rekapv1.Summary) error) error {
+func Watch[R watchResponse](ctx context.Context, c *Client, watch iter.Seq2[R, error], deliver func(R) error) error {
 	for {
-		err := c.watchUntilError(ctx, devices, deliver)
+		err := watchUntilError(ctx, c, watch, deliver)
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -28,10 +33,10 @@ func (c *Client) Watch(ctx context.Context, devices []string, deliver func([]*re
 	}
 }
 
-func (c *Client) watchUntilError(ctx context.Context, devices []string, deliver func([]*rekapv1.Summary) error) error {
+func watchUntilError[R watchResponse](ctx context.Context, c *Client, watch iter.Seq2[R, error], deliver func(R) error) error {
 	stall := stall{say: c.Say, movedAt: time.Now()}
 	cutAt, isOpen, said := time.Now(), false, false
-	for response, err := range c.Client.Watch(ctx, &rekapv1.WatchSummariesRequest{DeviceIds: devices}) {
+	for response, err := range watch {
 		c.noteAnswer(err)
 		if err != nil && isOpen {
 			cutAt = time.Now()
@@ -39,7 +44,7 @@ func (c *Client) watchUntilError(ctx context.Context, devices []string, deliver 
 		switch {
 		case err == nil:
 			stall.observe(response, time.Now())
-			if err := deliver(response.GetSummaries()); err != nil {
+			if err := deliver(response); err != nil {
 				return err
 			}
 		case ctx.Err() != nil || !c.retries(err, time.Since(cutAt)):
@@ -63,7 +68,7 @@ type stall struct {
 	said              bool
 }
 
-func (s *stall) observe(response *rekapv1.WatchSummariesResponse, now time.Time) {
+func (s *stall) observe(response watchResponse, now time.Time) {
 	switch complete := response.GetCompleteTime(); {
 	case complete != nil && complete.AsTime().After(s.complete):
 		s.complete, s.movedAt = complete.AsTime(), now

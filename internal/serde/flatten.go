@@ -1,7 +1,6 @@
 package serde
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -42,7 +41,7 @@ func (f Flattener) Fields(object Value) (fields []Field, err error) {
 // Walk visits each member in order, until visit fails.
 func (f Flattener) Walk(object Value, visit func(name string, member Value) error) error {
 	if !object.json.IsObject() {
-		return errors.New("is not a JSON object")
+		return errNotObject
 	}
 	return walker{f, visit}.members(object, "", 1)
 }

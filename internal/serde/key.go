@@ -43,6 +43,17 @@ func Key(field gjson.Result) ([]byte, error) {
 	}
 }
 
+// KeyText returns a record's key as it is, or what Kafka Connect's wrapper holds.
+func KeyText(key string) string {
+	if !strings.HasPrefix(key, `{"schema":`) {
+		return key
+	}
+	if value, err := Parse(key, false); err == nil && value.IsWrapped() {
+		return JSONField(value.json).Text
+	}
+	return key
+}
+
 // shortestDecimal works on a JSON number's digits, because a float64 would merge large ids.
 func shortestDecimal(number string) ([]byte, error) {
 	if !strings.ContainsAny(number, ".eE") && number != "-0" {

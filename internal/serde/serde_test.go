@@ -89,13 +89,13 @@ func TestTimes(t *testing.T) {
 		{"%d/%b/%Y:%T %z", "", `"07/Nov/2026:15:05:00 +0700"`, instant},
 		{"%F %T.%f%z", "Europe/Berlin", `"2026-11-07 15:05:00.25+07:00"`, "2026-11-07T08:05:00.25Z"},
 		{"%s", "", `-86400.5`, "1969-12-30T23:59:59.5Z"},
-		{"%s", "", `1794038700000`, "not a time of the form"},
+		{"%s", "", `1794038700000`, "in a smaller unit"},
 		{"%Q", "", `"1500"`, "1970-01-01T00:00:01.5Z"},
 	} {
 		zone, _ := calendar.ParseZone(c.zone) // nil for none
 		reader := NewTimeReader("left", c.format, zone)
-		timeMs, _, err := reader.Read(gjson.Parse(c.raw))
-		if got := time.UnixMilli(timeMs).UTC().Format(time.RFC3339Nano); err == nil && got != c.want || err != nil && !strings.Contains(err.Error(), c.want) {
+		at, _, err := reader.Read(JSONField(gjson.Parse(c.raw)))
+		if got := at.Truncate(time.Millisecond).Format(time.RFC3339Nano); err == nil && got != c.want || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%+v: got %s, %v", c, got, err)
 		}
 	}

@@ -1,9 +1,9 @@
 package serde
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
+	"strconv"
 	"strings"
 	"time"
 
@@ -35,23 +35,25 @@ func NewTimeReader(side, format string, zone *time.Location) TimeReader {
 	return r
 }
 
-// Read returns milliseconds since 1970, and whether they depend on the reader's zone.
-func (r *TimeReader) Read(field gjson.Result) (timeMs int64, local bool, err error) {
-	if field.Type == gjson.Null {
-		return 0, false, errMissing
+// Read returns the instant, and whether it depends on the reader's zone.
+func (r *TimeReader) Read(field Field) (at time.Time, local bool, err error) {
+	switch {
+	case field.Null:
+		return at, false, errMissing
+	case field.Kind == Timestamp || field.Kind == Instant: // its schema has said what it is
+		at, local, err = r.parseISO(field.Text)
+	default:
+		at, local, err = r.parse(field.Text)
 	}
-	text := field.Str
-	if field.Type != gjson.String {
-		text = field.Raw
-	}
-	at, local, err := r.parse(text)
 	if err == nil && local {
 		at, err = r.inZone(at)
 	}
-	if err != nil {
-		return 0, false, fmt.Errorf("is %.40s, %w", field.Raw, err)
+	if err != nil && field.Kind == Text {
+		return at, false, fmt.Errorf("is %.40s, %w", strconv.Quote(field.Text), err)
+	} else if err != nil {
+		return at, false, fmt.Errorf("is %.40s, %w", field.Text, err)
 	}
-	return at.UnixMilli(), local, nil
+	return at.UTC(), local, nil
 }
 
 // parse returns a local time as if it were UTC.
@@ -73,6 +75,9 @@ func (r *TimeReader) parse(text string) (at time.Time, local bool, err error) {
 		if isNumber && math.Abs(ms) < endOfYear9999Ms {
 			return time.UnixMilli(int64(ms)), false, nil
 		}
+		if _, err := r.sinceEpoch(number); isNumber && err == nil {
+			return at, false, fmt.Errorf("which is in a smaller unit than %s.time_format: %q says; without that setting, the unit is found", r.side, r.format)
+		}
 	default:
 		if at, err = parseFormatted(r.format, text); err == nil {
 			return at, !r.absolute, nil
@@ -83,7 +88,7 @@ func (r *TimeReader) parse(text string) (at time.Time, local bool, err error) {
 
 // AsNumber takes the text of a string too, because protobuf's JSON writes large numbers as strings.
 func AsNumber(text string) (gjson.Result, bool) {
-	if strings.Trim(text, "0123456789+-.eE") != "" || !json.Valid([]byte(text)) {
+	if !IsJSONNumber(text) {
 		return gjson.Result{}, false
 	}
 	return gjson.Parse(text), true
@@ -91,11 +96,11 @@ func AsNumber(text string) (gjson.Result, bool) {
 
 func (r *TimeReader) sinceEpoch(number gjson.Result) (time.Time, error) {
 	if firstSecond <= number.Num && number.Num < endSecond {
-		return time.UnixMilli(int64(math.Round(number.Num * 1000))), nil
+		return time.UnixMicro(int64(math.Round(number.Num * 1e6))), nil
 	}
-	for _, inMillisecond := range []int64{1, 1e3, 1e6} {
-		if seconds := number.Num / 1000 / float64(inMillisecond); firstSecond <= seconds && seconds < endSecond {
-			return time.UnixMilli(number.Int() / inMillisecond), nil
+	for _, inSecond := range []int64{1e3, 1e6, 1e9} {
+		if seconds := number.Num / float64(inSecond); firstSecond <= seconds && seconds < endSecond {
+			return time.Unix(0, number.Int()*(1e9/inSecond)), nil
 		}
 	}
 	return time.Time{}, fmt.Errorf("which is not between 1990 and 2099 in any unit since 1970; "+
@@ -107,10 +112,13 @@ var isoLayouts = []struct {
 	local  bool
 }{
 	{time.RFC3339, false}, {"2006-01-02T15:04:05", true}, {"2006-01-02T15:04:05Z0700", false},
-	{"2006-01-02T15:04:05Z07", false}, {"2006-01-02T15:04Z07:00", false}, {"2006-01-02T15:04", true},
+	{"2006-01-02T15:04:05Z07", false}, {"2006-01-02T15:04Z07:00", false}, {"2006-01-02T15:04", true}, {time.DateOnly, true},
 }
 
 func (r *TimeReader) parseISO(text string) (at time.Time, local bool, err error) {
+	if at, err = time.Parse(time.RFC3339, text); err == nil {
+		return at, false, nil
+	}
 	text = strings.Replace(text, " ", "T", 1)
 	for _, iso := range isoLayouts {
 		if at, err = time.Parse(iso.layout, text); err == nil {

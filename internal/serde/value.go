@@ -13,11 +13,17 @@ type Value struct {
 	wrapped      bool
 }
 
+var errFramed = errors.New("is not JSON, and starts as Schema Registry's framing does; have it written as plain JSON or by JsonConverter")
+
+func isFramed(text string) bool {
+	const registryFrameBytes = 5
+	return len(text) > registryFrameBytes && text[0] == 0
+}
+
 // Parse takes off the wrapper {"schema": …, "payload": …}, unless the text is known to be plain.
 func Parse(text string, plain bool) (Value, error) {
-	const registryFrameBytes = 5
-	if len(text) > registryFrameBytes && text[0] == 0 {
-		return Value{}, errors.New("is not JSON, and starts as Schema Registry's framing does; have it written as plain JSON or by JsonConverter")
+	if isFramed(text) {
+		return Value{}, errFramed
 	}
 	if !jsontext.Value(text).IsValid() {
 		return Value{}, errors.New("is not JSON, or has a field twice")

@@ -117,8 +117,8 @@ func (m *monitor) publish(findings [][]*rekapv1.Dependency) (allServing bool) {
 	m.findings, allServing = findings, true
 	for i, service := range m.services {
 		serving := allWell(findings[i])
-		if service.API != nil {
-			m.set(service.API.ServiceName, serving)
+		for _, api := range service.APIs {
+			m.set(api.Description.ServiceName, serving)
 		}
 		allServing = allServing && serving
 	}

@@ -44,7 +44,15 @@ var rpcPolicy = map[string]Rights{
 	"rekap.v1.CheckService":   Read,
 	"rekap.v1.HistoryService": Read,
 	"rekap.v1.JoinService":    Read,
+	"rekap.v1.RowService":     Read,
 	"rekap.v1.StatusService":  Read,
+	"rekap.v1.ImportService":  Admin,
+
+	rekapv1.JobService_ListJobs_FullMethodName:           Read,
+	rekapv1.JobService_GetRow_FullMethodName:             Read,
+	rekapv1.JobService_WatchRows_FullMethodName:          Read,
+	rekapv1.JobService_ListRowRetractions_FullMethodName: Read,
+	rekapv1.JobService_RetractRows_FullMethodName:        Admin,
 
 	rekapv1.SummaryService_GetSummary_FullMethodName:          Read,
 	rekapv1.SummaryService_ListLatestSummaries_FullMethodName: Read,

@@ -44,9 +44,7 @@ type Service struct {
 	Group string
 	// Inputs are the topics that its jobs read, if no other process can find those out.
 	Inputs []jobstatus.Subscription
-	// API is the service's gRPC description, and Handler implements it.
-	API     *grpc.ServiceDesc
-	Handler any
+	APIs   []API
 	// Routes, if set, adds the service's HTTP handlers.
 	Routes func(*http.ServeMux)
 	// Run works until ctx ends, which is after the last call has returned. It waits
@@ -60,6 +58,20 @@ type Service struct {
 	Refused func(context.Context, Refusal)
 	// Rules has, for each of the service's consumer groups, the settings on which its instances must agree.
 	Rules map[string]string
+}
+
+// API is a gRPC service. Its health is that of the Service that has it.
+type API struct {
+	Description *grpc.ServiceDesc
+	Handler     any
+}
+
+// HandlerAs returns the first of a service's handlers that has an interface.
+func HandlerAs[I any](service Service) (handler I, found bool) {
+	for i := 0; i < len(service.APIs) && !found; i++ {
+		handler, found = service.APIs[i].Handler.(I)
+	}
+	return handler, found
 }
 
 // Companion is work that the services share. It lives as they do, but has no health or status of its own.
@@ -231,8 +243,8 @@ func (s *Server) newGRPCServer(serving context.Context) *grpc.Server {
 		s.refuseSurplusGRPC, s.access.guardGRPC, endStreamsWith(serving), s.receiveWithinBudget,
 	}}
 	for _, service := range s.services {
-		if service.API != nil {
-			rpc.RegisterService(service.API, service.Handler)
+		for _, api := range service.APIs {
+			rpc.RegisterService(api.Description, api.Handler)
 		}
 	}
 	for _, companion := range s.companions {

@@ -97,7 +97,7 @@ func (s *Section) Need(keys ...string) {
 // Text returns "" for a key that is not there.
 func (s *Section) Text(key string) string {
 	s.asked = append(s.asked, key)
-	s.Forbid(key, !s.entries[key].isPlain, "needs one plain value")
+	s.Forbid(key, !s.entries[key].isPlain, "needs one plain value; one that starts with a sign such as ! or [ goes in single quotes")
 	return s.entries[key].text
 }
 
@@ -119,7 +119,7 @@ func (s *Section) Choice(key string, choices ...string) string {
 		return choices[i]
 	}
 	isBlankProperty := text == "" && s.entries[key].node == nil
-	s.Forbid(key, !isBlankProperty, "is %.100q; it must be one of %s", text, strings.Join(choices, ", "))
+	s.Forbid(key, !isBlankProperty, "is %.100q%s; it must be one of %s", text, Hint(text, choices), strings.Join(choices, ", "))
 	return choices[0]
 }
 
@@ -136,26 +136,32 @@ func (s *Section) Unknown(known ...string) iter.Seq2[string, string] {
 				prefix, isOpen := strings.CutSuffix(pattern, "*")
 				return key == pattern || isOpen && strings.HasPrefix(key, prefix)
 			}
-			if !slices.ContainsFunc(known, matches) && !yield(key, hint(key, known)) {
+			if !slices.ContainsFunc(known, matches) && !yield(key, Hint(key, known)) {
 				return
 			}
 		}
 	}
 }
 
-func hint(key string, known []string) string {
+// Hint returns " (did you mean …?)" if one of the known names is near, or "".
+func Hint(name string, known []string) string {
+	if nearest := Nearest(name, known); nearest != "" {
+		return " (did you mean " + nearest + "?)"
+	}
+	return ""
+}
+
+// Nearest returns the known name of which a name may be a misspelling, or "".
+func Nearest(name string, known []string) (nearest string) {
 	const mostEdits = 2
-	nearest, fewest := "", min(mostEdits, len(key)/2)+1
+	fewest := min(mostEdits, len(name)/2) + 1
 	for _, candidate := range known {
-		if len(key) > len(candidate)+mostEdits { // which also spares the work on a huge key
+		if len(name) > len(candidate)+mostEdits { // which also spares the work on a huge name
 			continue
 		}
-		if edits := levenshtein.ComputeDistance(strings.ToLower(key), candidate); edits < fewest {
+		if edits := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate)); edits < fewest {
 			nearest, fewest = candidate, edits
 		}
 	}
-	if nearest == "" {
-		return ""
-	}
-	return " (did you mean " + nearest + "?)"
+	return nearest
 }

@@ -35,6 +35,9 @@ type Client struct {
 	Joins     rekapv1.JoinServiceClient
 	SetAside  rekapv1.SetAsideServiceClient
 	Checks    rekapv1.CheckServiceClient
+	Jobs      rekapv1.JobServiceClient
+	Rows      rekapv1.RowServiceClient
+	Import    rekapv1.ImportServiceClient
 
 	addresses   []string
 	connections []*grpc.ClientConn
@@ -76,6 +79,9 @@ func Dial(addresses []string, options ...grpc.DialOption) (*Client, error) {
 	c.Joins = rekapv1.NewJoinServiceClient(router{c})
 	c.SetAside = rekapv1.NewSetAsideServiceClient(router{c})
 	c.Checks = rekapv1.NewCheckServiceClient(router{c})
+	c.Jobs = rekapv1.NewJobServiceClient(router{c})
+	c.Rows = rekapv1.NewRowServiceClient(router{c})
+	c.Import = rekapv1.NewImportServiceClient(router{c})
 	return c, nil
 }
 
@@ -163,7 +169,7 @@ func serviceOf(method string) string {
 
 func (r router) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
 	if namesJob(method, request) {
-		return r.invokeAtJob(ctx, method, request, response, options...)
+		return r.atJob(ctx, func(at *grpc.ClientConn) error { return at.Invoke(ctx, method, request, response, options...) })
 	}
 	_, routed := r.routes.Load(serviceOf(method))
 	err := r.invokeOnce(ctx, method, request, response, options)
@@ -187,6 +193,9 @@ func (r router) invokeOnce(ctx context.Context, method string, request, response
 
 // NewStream always looks afresh: a stream fails later, where the router cannot see it.
 func (r router) NewStream(ctx context.Context, stream *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	if method == rekapv1.JobService_WatchRows_FullMethodName {
+		return r.streamAtJob(ctx, stream, method, options), nil
+	}
 	r.routes.Delete(serviceOf(method))
 	connection, err := r.locate(ctx, serviceOf(method))
 	if err != nil {

@@ -48,30 +48,36 @@ func (c *Client) Drain(ctx context.Context, timeout time.Duration) error {
 	if err := spools.awaitSpools(ctx); err != nil {
 		return err
 	}
-	for _, service := range []string{"perekap", "sink"} {
-		d := drain{client: c, service: service, timeout: timeout, movedAt: time.Now()}
-		inputs, err := d.progress(ctx)
-		if err != nil {
+	if err := c.DrainJob(ctx, "perekap", "", timeout); err != nil {
+		return err
+	}
+	return c.DrainJob(ctx, "sink", "", timeout)
+}
+
+// DrainJob waits as Drain does, until one job of a service has processed what its inputs hold now. The built-in job's name is empty.
+func (c *Client) DrainJob(ctx context.Context, service, job string, timeout time.Duration) error {
+	d := drain{client: c, service: service, job: job, timeout: timeout, movedAt: time.Now()}
+	inputs, err := d.progress(ctx)
+	if err != nil {
+		return err
+	}
+	var topics []string
+	for _, input := range inputs {
+		topics = append(topics, input.GetTopic())
+	}
+	for _, topic := range slices.Compact(topics) {
+		if err := d.await(ctx, topic); err != nil {
 			return err
-		}
-		var topics []string
-		for _, input := range inputs {
-			topics = append(topics, input.GetTopic())
-		}
-		for _, topic := range slices.Compact(topics) {
-			if err := d.await(ctx, topic); err != nil {
-				return err
-			}
 		}
 	}
 	return nil
 }
 
 type drain struct {
-	client  *Client
-	service string
-	timeout time.Duration
-	movedAt time.Time
+	client       *Client
+	service, job string
+	timeout      time.Duration
+	movedAt      time.Time
 }
 
 // await captures a topic's end only when its turn comes: the stage before it has just finished writing there.
@@ -117,9 +123,13 @@ func (d *drain) progress(ctx context.Context) ([]*rekapv1.InputProgress, error) 
 				obstacles = append(obstacles, status.Convert(process.Err).Message())
 			}
 			for _, service := range process.Services {
-				if service.GetName() == d.service && len(service.GetInputs()) > 0 {
-					return service.GetInputs(), nil
-				} else if service.GetName() == d.service {
+				jobs := service.GetJobs()
+				i := slices.IndexFunc(jobs, func(job *rekapv1.JobStatus) bool { return job.GetName() == d.job })
+				switch {
+				case service.GetName() != d.service, i < 0 && len(jobs) > 0:
+				case i >= 0 && len(jobs[i].GetInputs()) > 0:
+					return jobs[i].GetInputs(), nil
+				default:
 					obstacles = append(obstacles, strings.Join(service.GetWarnings(), "; "))
 				}
 			}

@@ -27,20 +27,47 @@ var errSilent = status.Error(codes.Unavailable, "the watch has had no heartbeat"
 // It yields each error too. After UNAVAILABLE and RESOURCE_EXHAUSTED it goes on for as long as the loop does, and any other
 // ends it. OUT_OF_RANGE means that the missed updates are gone: read them from the history, and watch without a token.
 func (c *Client) Watch(ctx context.Context, request *rekapv1.WatchSummariesRequest) iter.Seq2[*rekapv1.WatchSummariesResponse, error] {
-	return func(yield func(*rekapv1.WatchSummariesResponse, error) bool) {
-		request := proto.CloneOf(request)
+	return resuming(ctx, request.GetResumeToken(), func(ctx context.Context, token string) (watchCall[*rekapv1.WatchSummariesResponse], error) {
+		resumed := proto.CloneOf(request)
+		resumed.ResumeToken = token
+		return c.Summaries.WatchSummaries(ctx, resumed)
+	})
+}
+
+// WatchRows is Watch for a declared job.
+func (c *Client) WatchRows(ctx context.Context, request *rekapv1.WatchRowsRequest) iter.Seq2[*rekapv1.WatchRowsResponse, error] {
+	return resuming(ctx, request.GetResumeToken(), func(ctx context.Context, token string) (watchCall[*rekapv1.WatchRowsResponse], error) {
+		resumed := proto.CloneOf(request)
+		resumed.ResumeToken = token
+		return c.Jobs.WatchRows(ctx, resumed)
+	})
+}
+
+type watchResponse interface {
+	GetResumeToken() string
+	GetLive() bool
+}
+
+type watchCall[R watchResponse] interface{ Recv() (R, error) }
+
+type watchOpener[R watchResponse] func(ctx context.Context, token string) (watchCall[R], error)
+
+func resuming[R watchResponse](ctx context.Context, firstToken string, open watchOpener[R]) iter.Seq2[R, error] {
+	return func(yield func(R, error) bool) {
+		var none R
+		token := firstToken
 		for pause := firstPause; ; pause = min(2*pause, longestPause) {
-			err := c.watchOnce(ctx, request, func(response *rekapv1.WatchSummariesResponse) bool {
-				request.ResumeToken, pause = response.GetResumeToken(), firstPause
+			err := watchOnce(ctx, token, open, func(response R) bool {
+				token, pause = response.GetResumeToken(), firstPause
 				return yield(response, nil)
 			})
-			if code := status.Code(err); err == nil || !yield(nil, err) || code != codes.Unavailable && code != codes.ResourceExhausted {
+			if code := status.Code(err); err == nil || !yield(none, err) || code != codes.Unavailable && code != codes.ResourceExhausted {
 				return
 			}
 			select {
 			case <-time.After(pause):
 			case <-ctx.Done():
-				yield(nil, status.FromContextError(ctx.Err()).Err())
+				yield(none, status.FromContextError(ctx.Err()).Err())
 				return
 			}
 		}
@@ -48,14 +75,14 @@ func (c *Client) Watch(ctx context.Context, request *rekapv1.WatchSummariesReque
 }
 
 // watchOnce returns nil once deliver has returned false.
-func (c *Client) watchOnce(ctx context.Context, request *rekapv1.WatchSummariesRequest, deliver func(*rekapv1.WatchSummariesResponse) bool) error {
+func watchOnce[R watchResponse](ctx context.Context, token string, open watchOpener[R], deliver func(R) bool) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	silence := time.AfterFunc(startTimeout, func() { cancel(errSilent) })
 	defer silence.Stop()
-	call, err := c.Summaries.WatchSummaries(ctx, request)
+	call, err := open(ctx, token)
 	for err == nil {
-		var response *rekapv1.WatchSummariesResponse
+		var response R
 		if response, err = call.Recv(); err != nil {
 			break
 		}

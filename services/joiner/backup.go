@@ -100,6 +100,6 @@ func (r *Restorer) Restore(ctx context.Context) (partitions int32, err error) {
 		return join.Portable{Logic: join.New(r.runner.settings.Load()), Partition: partition}
 	}
 	return job.Tasks(), backup.Restore(ctx, r.backup, r.job, r.target, job, func(ctx context.Context) error {
-		return r.backup.Produce(ctx, r.job.Section(setAsideSection), r.target.Engine.Kafka, r.runner.setAside.Spec.Name)
+		return r.backup.Produce(ctx, r.job.Section(setAsideSection), r.target.Engine.Kafka, r.runner.setAside.Spec.Name, nil)
 	})
 }

@@ -37,6 +37,8 @@ type Config struct {
 	// Topics is how a join's missing topics are created. It has no name.
 	Topics            kafka.TopicSpec
 	SetAsideRetention time.Duration
+	// Awaited are the topics that other jobs of this process create.
+	Awaited []string
 }
 
 type service struct {
@@ -80,7 +82,7 @@ func New(config Config) (server.Service, error) {
 		}
 	}
 	return server.Service{
-		Name: "joiner", Group: s.joins[0].Name, Inputs: inputs, API: &rekapv1.JoinService_ServiceDesc, Handler: s,
+		Name: "joiner", Group: s.joins[0].Name, Inputs: inputs, APIs: []server.API{{Description: &rekapv1.JoinService_ServiceDesc, Handler: s}},
 		Run: s.run, Checks: checks, Report: s.report, Rules: rules,
 	}, nil
 }
@@ -159,8 +161,12 @@ func (r *runner) ensureInputs(ctx context.Context) ([]engine.Input, error) {
 	template.Settings = kafka.RoomForAnyRecord() // the default is less than the largest value that a join takes
 	inputs := make([]engine.Input, len(r.Inputs))
 	for side, in := range r.Inputs {
-		topic, err := cluster.Describe(ctx, in.Topic)
-		if err != nil && !kafka.IsMissingTopic(err) {
+		find, isAwaited := cluster.Describe, slices.Contains(r.config.Awaited, in.Topic)
+		if isAwaited {
+			find = cluster.AwaitTopic
+		}
+		topic, err := find(ctx, in.Topic)
+		if err != nil && (isAwaited || !kafka.IsMissingTopic(err)) {
 			return nil, err
 		}
 		inputs[side].Topic = topic

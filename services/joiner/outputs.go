@@ -2,7 +2,6 @@ package joiner
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
@@ -20,7 +19,7 @@ type outputLimits struct{ out, unmatched join.Limits }
 // ensureOutputs returns the output topic, and then the unmatched topic if there is one.
 func (r *runner) ensureOutputs(ctx context.Context, partitions int32) (outputs []kafka.Topic, _ error) {
 	cluster := r.config.Engine.Kafka
-	for _, name := range slices.DeleteFunc([]string{r.OutTopic, r.UnmatchedTopic}, func(name string) bool { return name == "" }) {
+	for _, name := range r.OutputTopics() {
 		topic, err := cluster.Describe(ctx, name)
 		if kafka.IsMissingTopic(err) {
 			topicSpec := kafka.TopicSpec{Name: name, Partitions: partitions, Retention: r.config.Topics.Retention, Settings: kafka.RoomForAnyRecord()}

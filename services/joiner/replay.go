@@ -126,7 +126,7 @@ func (r *replayer) findMissed(ctx context.Context, out kafka.Topic, write func([
 // format turns packed pairs into results, and leaves out those that the topic cannot take.
 func (r *replayer) format(pairs []stream.Record) (results []stream.Record) {
 	for _, pair := range pairs {
-		result, refusal := r.settings.Load().Result(pair.Key, join.UnpackPair(pair.Value))
+		result, refusal := r.settings.Load().Result(pair.Key, join.UnpackPair(pair.Value), true) // a missed pair comes after its time
 		if refusal.Reason != "" {
 			r.result.Refused++
 			if r.result.Refused == 1 {
@@ -134,7 +134,7 @@ func (r *replayer) format(pairs []stream.Record) (results []stream.Record) {
 			}
 			continue
 		}
-		result.TimeMs, result.Headers = pair.TimeMs, []stream.Header{{Key: stream.HeaderReplay, Value: []byte("true")}}
+		result.TimeMs, result.Headers = pair.TimeMs, append(result.Headers, stream.Mark(stream.HeaderReplay))
 		results = append(results, result)
 	}
 	return results

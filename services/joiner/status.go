@@ -172,7 +172,7 @@ func (r *runner) report(ctx context.Context) jobstatus.Report {
 		report.Warn(snapshot.stats.GetFindings()...)
 		return err
 	})
-	report.Name = r.Name
+	report.Name, report.InputTopics, report.OutputTopics = r.Name, r.InputTopics(), r.OutputTopics()
 	if report.Err != nil {
 		report.Err = fmt.Errorf("its figures are not known: %w", report.Err)
 	}

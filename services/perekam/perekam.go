@@ -97,7 +97,7 @@ func New(config Config) (server.Service, error) {
 		checks = append(checks, jobstatus.Check{Name: "disk", Probe: s.unlessSpooling(func(context.Context) error { return s.brokerErr() })})
 	}
 	return server.Service{
-		Name: "perekam", API: &rekapv1.IngestService_ServiceDesc, Handler: s,
+		Name: "perekam", APIs: []server.API{{Description: &rekapv1.IngestService_ServiceDesc, Handler: s}},
 		Routes: s.routes, Run: s.run, Report: s.report, Refused: s.refused, Checks: checks,
 	}, nil
 }

@@ -24,13 +24,9 @@ func Apply(ctx context.Context, config ReplayConfig, timeout time.Duration) (Rep
 		if r.Engine.Stores == nil {
 			r.Engine.Stores = r.scratch.Stores
 		}
-		return replay.Repair[window.Reading]{
-			Engine: &r.Engine, Timeout: timeout,
-			Job: engine.Job[window.Reading]{
-				Topology: r.topics.topology(),
-				NewLogic: func(partition int32) stream.Logic[window.Reading] { return window.New(r.rules, partition) },
-			},
-			Find: r.findToMend, Mend: r.mend, Finish: r.correctRows,
+		r.rules.RetractionsTopic = r.topics.retractions.Name
+		return replay.Repair[window.Event]{
+			Engine: &r.Engine, Timeout: timeout, Job: newJob(r.topics, r.rules), Find: r.findToMend, Mend: r.mend, Finish: r.correctRows,
 		}.Do(ctx)
 	})
 	if errors.Is(err, replay.ErrBusy) {
@@ -46,13 +42,23 @@ func (r *replayer) findToMend(ctx context.Context, _ func([]stream.Record) error
 	return r.noteReasons(ctx)
 }
 
-func (r *replayer) mend(ctx context.Context, partition int32, logic stream.Logic[window.Reading], tx stream.Tx) {
+func (r *replayer) mend(ctx context.Context, partition int32, logic stream.Logic[window.Event], tx stream.Tx) {
 	r.Progress("mending the state", int64(partition), int64(r.topics.events.Partitions))
+	mended := logic.(*window.Logic)
 	for page, err := range r.eachDifference(ctx) {
 		stream.Abort(err)
 		for _, d := range page {
-			logic.(*window.Logic).Mend(tx, window.Finding{Log: d.Log, StateDiffers: d.StateDiffers}, reader(ctx, r.recounted))
+			mended.Mend(tx, d.Finding, reader(ctx, r.recounted))
 		}
+	}
+	if r.hasWholeLog {
+		stream.Abort(replay.Merge(ctx, window.LoneIDPrefix, r.recounted, r.live, func(key string, recounted, live []byte) error {
+			mended.MendLoneID(tx, key, recounted, live)
+			return nil
+		}))
+	}
+	if r.amendsFinal() {
+		mended.NoteAmended()
 	}
 }
 
@@ -62,11 +68,12 @@ func (r *replayer) noteReasons(ctx context.Context) error {
 	if err != nil || r.result.Differing == 0 {
 		return err
 	}
+	logic := window.New(r.rules, 0)
 	for _, extent := range extents {
 		err := r.Engine.Kafka.Scan(ctx, r.Engine.Group, extent, func(batch stream.Batch) error {
 			var reasons []state.Change
 			for i := range batch.Records {
-				if key, reason, ok := r.rules.WasAside(&batch.Records[i]); ok {
+				if key, reason, ok := logic.WasAside(&batch.Records[i]); ok {
 					reasons = append(reasons, state.Change{Key: key, Value: reason})
 				}
 			}
@@ -84,9 +91,11 @@ func (r *replayer) correctRows(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		corrections := make([]stream.Record, len(page))
-		for i, d := range page {
-			corrections[i] = r.rules.Correction(d.Log)
+		var corrections []stream.Record
+		for _, d := range page {
+			if !d.HasNoRow {
+				corrections = append(corrections, d.Correction)
+			}
 		}
 		if err := r.History.Correct(ctx, corrections); err != nil {
 			return err

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/rekap/rekap/internal/runtime/backup"
 	"github.com/rekap/rekap/internal/runtime/engine"
 	"github.com/rekap/rekap/internal/runtime/replay"
+	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
 	"github.com/rekap/rekap/services/perekap/internal/window"
@@ -18,9 +20,11 @@ const historySection, waitingSection, setAsideSection, retractionsSection = "his
 
 var errRetracting = errors.New("a retraction is under way, or came meanwhile; run this again once `rekap retractions` shows it")
 
-// Backup saves the summaries, whether or not perekap runs, and returns how many events it has counted.
-// History adds the table's rows as records of the summary topic. They come before the state, so no row is ahead of that.
-func Backup(ctx context.Context, w *backup.Writer, c Config, history func(add func(*stream.Record) error) error, progress replay.Progress) (counted int64, err error) {
+// Backup saves a job, whether or not perekap runs, and returns how many events it has counted.
+// Definition is the text of its file, if any. History adds the table's rows as records of the summary topic. They come before the state, so no row is ahead of that.
+func Backup(
+	ctx context.Context, w *backup.Writer, c Config, definition []byte, history func(add func(*stream.Record) error) error, progress replay.Progress,
+) (counted int64, err error) {
 	t, err := c.describe(ctx)
 	if err != nil {
 		return 0, err
@@ -38,6 +42,7 @@ func Backup(ctx context.Context, w *backup.Writer, c Config, history func(add fu
 		return 0, err
 	}
 	job := w.AddJob(c.Engine.Group, window.Format())
+	job.Definition = definition
 	if err := w.Records(job.Section(historySection), history); err != nil {
 		return 0, err
 	}
@@ -51,6 +56,7 @@ func Backup(ctx context.Context, w *backup.Writer, c Config, history func(add fu
 	if err != nil {
 		return 0, err
 	}
+	ledgers := make([]window.Ledger, len(after))
 	for i := range after {
 		was, wasErr := settings.ReadLedger(before[i].Logic)
 		is, err := settings.ReadLedger(after[i].Logic)
@@ -60,12 +66,21 @@ func Backup(ctx context.Context, w *backup.Writer, c Config, history func(add fu
 		if is.Retractions != was.Retractions {
 			return 0, errRetracting
 		}
-		counted += is.Books.Counted
+		counted, ledgers[i] = counted+is.Books.Counted, is
 	}
-	return counted, c.saveTopics(ctx, w, job, t, after)
+	err = w.Records(job.Section(waitingSection), func(add func(*stream.Record) error) error { return c.scanWaiting(ctx, t, after, ledgers, add) })
+	if err != nil {
+		return 0, err
+	}
+	if err := w.Topic(ctx, job.Section(setAsideSection), &c.Engine, t.setAside.Name); err != nil {
+		return 0, err
+	}
+	return counted, w.Topic(ctx, job.Section(retractionsSection), &c.Engine, engine.RetractionsTopic(c.Engine.Group).Name)
 }
 
-func (c *Config) saveTopics(ctx context.Context, w *backup.Writer, job *backup.Job, t topics, checkpoints []task.Checkpoint) error {
+// scanWaiting visits, once each, the records that the saved tasks have yet to book. The tasks were copied one after another,
+// so an owner's copy may have records that a forwarder's has not sent, and the other way round.
+func (c *Config) scanWaiting(ctx context.Context, t topics, checkpoints []task.Checkpoint, ledgers []window.Ledger, visit func(*stream.Record) error) error {
 	forwarded, err := c.unprocessed(ctx, checkpoints, window.InputRepartition, t.repartition)
 	if err != nil {
 		return err
@@ -74,27 +89,29 @@ func (c *Config) saveTopics(ctx context.Context, w *backup.Writer, job *backup.J
 	if err != nil {
 		return err
 	}
-	err = w.Records(job.Section(waitingSection), func(add func(*stream.Record) error) error {
-		return backup.Scan(ctx, &c.Engine, append(forwarded, events...), func(r *stream.Record) error {
-			if r.Topic == t.repartition.Name && r.Retraction() != nil {
-				return errRetracting
+	settings := c.settings(t)
+	if err := settings.Adopt(checkpoints[0].Logic); err != nil {
+		return err
+	}
+	logic := window.New(settings, 0)
+	return c.Engine.Kafka.ScanRecords(ctx, c.Engine.Group, append(forwarded, events...), func(r *stream.Record) error {
+		switch {
+		case r.Topic == t.events.Name:
+			if owner, hasOwner := logic.OwnerOf(r, time.Now()); hasOwner && settings.HasStepped(&ledgers[owner], r) {
+				return nil
 			}
-			r.TimeMs = 0 // retention could delete an old record before it is read
-			return add(r)
-		})
+		case r.Retraction() != nil:
+			return errRetracting
+		case !shuffle.Restore(r), r.Partition >= 0 && int(r.Partition) < len(events) && r.Offset >= events[r.Partition].Start:
+			return nil
+		}
+		return visit(r)
 	})
-	if err != nil {
-		return err
-	}
-	if err := w.Topic(ctx, job.Section(setAsideSection), &c.Engine, t.setAside.Name); err != nil {
-		return err
-	}
-	return w.Topic(ctx, job.Section(retractionsSection), &c.Engine, engine.RetractionsTopic(c.Engine.Group).Name)
 }
 
 // Restorer fills empty stores with the summaries of a backup.
 type Restorer struct {
-	// Config has the names, and how missing topics are created. The rules are the backup's.
+	// Config has the names, and how missing topics are created. The built-in job's rules are the backup's.
 	Config Config
 	Target backup.Target
 	Backup *backup.Reader
@@ -103,26 +120,33 @@ type Restorer struct {
 	History func(context.Context, []stream.Record) error
 }
 
-// IsOwn reports whether a job of a backup is the summaries.
+// IsOwn reports whether a job of a backup is a summary.
 func IsOwn(job *backup.Job) bool { return job.Kind == window.Format().Kind }
 
-// Check changes nothing. The events topic may have records already: those that the backup has counted are duplicates.
+// Check changes nothing. The built-in job's input may have records already, as those that the backup has counted are duplicates.
+// A declared job need not know its events by any id.
 func (r *Restorer) Check(ctx context.Context) error {
-	if _, err := backup.CheckEmpty(ctx, r.Config.Engine.Kafka, r.Config.Summaries.Name); err != nil {
-		return err
+	mustBeEmpty := []string{r.Config.Summaries.Name}
+	if r.Config.Job != nil {
+		mustBeEmpty = append(mustBeEmpty, r.Config.Events.Name)
+	}
+	for _, topic := range mustBeEmpty {
+		if _, err := backup.CheckEmpty(ctx, r.Config.Engine.Kafka, topic); err != nil {
+			return err
+		}
 	}
 	return r.Target.Check(ctx, r.Job, window.Format())
 }
 
 // Restore returns how many partitions the job has.
 func (r *Restorer) Restore(ctx context.Context) (partitions int32, err error) {
-	var rules window.Settings
+	c := r.Config
+	rules := c.settings(topics{})
 	if err := rules.Adopt(r.Job.Saved[0]); err != nil {
 		return 0, err
 	}
-	c := r.Config
 	c.Window, c.Grace, c.Horizon, c.AmendLate, c.Valid, c.FlatSummaries = rules.Window, rules.Grace, rules.Horizon, rules.AmendLate, rules.Valid, rules.Flat
-	s := newService(c)
+	s := newRunner(c)
 	job, err := s.prepare(ctx)
 	if err != nil {
 		return 0, err
@@ -135,15 +159,28 @@ func (r *Restorer) Restore(ctx context.Context) (partitions int32, err error) {
 		if err := r.restoreHistory(ctx, settings); err != nil {
 			return err
 		}
-		for section, topic := range map[string]string{
-			waitingSection: c.Events.Name, setAsideSection: settings.SetAsideTopic, retractionsSection: settings.RetractionsTopic,
-		} {
-			if err := r.Backup.Produce(ctx, r.Job.Section(section), c.Engine.Kafka, topic); err != nil {
+		for section, topic := range map[string]string{setAsideSection: settings.SetAsideTopic, retractionsSection: settings.RetractionsTopic} {
+			if err := r.Backup.Produce(ctx, r.Job.Section(section), c.Engine.Kafka, topic, nil); err != nil {
 				return err
 			}
 		}
-		return nil
+		return r.restoreWaiting(ctx, settings)
 	})
+}
+
+// restoreWaiting stamps the records with the present, since retention could delete an old one before it is read.
+// Those of a declared job go straight to their owners: other jobs may read its input.
+func (r *Restorer) restoreWaiting(ctx context.Context, settings *window.Settings) error {
+	topic, place := r.Config.Events.Name, func(record *stream.Record) { record.TimeMs = 0 }
+	if r.Config.Job != nil {
+		logic := window.New(settings, 0)
+		topic, place = settings.RepartitionTopic, func(record *stream.Record) {
+			record.Topic, record.Partition, record.Offset = r.Config.Events.Name, -1, -1
+			owner, _ := logic.OwnerOf(record, time.Now())
+			*record = stream.Forward(record, settings.RepartitionTopic, owner)
+		}
+	}
+	return r.Backup.Produce(ctx, r.Job.Section(waitingSection), r.Config.Engine.Kafka, topic, place)
 }
 
 // restoreHistory ends with the windows of the state, which may have counted more than the rows showed.

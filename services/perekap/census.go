@@ -80,7 +80,7 @@ func (c *census) wait() {
 }
 
 // withSilentGauge exports the number of silent devices for as long as run runs.
-func (s *service) withSilentGauge(ctx context.Context, run func() error) error {
+func (s *builtIn) withSilentGauge(ctx context.Context, run func() error) error {
 	gauge := telemetry.Gauge("rekap.silent_devices", "", "Devices in this instance's partitions that have not been heard for --silent-after.")
 	life, end := context.WithCancel(ctx)
 	silent := &census{count: s.countSilent}

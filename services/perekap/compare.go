@@ -8,24 +8,26 @@ import (
 	"iter"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/rekap/rekap/internal/runtime/replay"
 	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/runtime/stream"
-	"github.com/rekap/rekap/pkg/event"
+	"github.com/rekap/rekap/internal/settings/summary"
 	"github.com/rekap/rekap/services/perekap/internal/window"
 )
 
 // Difference is a window in which the table or the state does not agree with the log.
 type Difference struct {
-	// A summary has a count of zero where there is no such window.
-	Log, Row, State          event.Summary
-	RowDiffers, StateDiffers bool
+	window.Finding
+	// Row has no events if the table lacks it.
+	Row        summary.Row
+	RowDiffers bool
 }
 
-// differenceKey sorts by window, then device.
-func differenceKey(s *event.Summary) string {
-	return string(binary.BigEndian.AppendUint64(nil, uint64(s.WindowStart.Unix()^math.MinInt64))) + s.Device
+// differenceKey sorts by window, then key.
+func differenceKey(number int64, key string) string {
+	return string(binary.BigEndian.AppendUint64(nil, uint64(number^math.MinInt64))) + key
 }
 
 // compare goes through the windows of the recount and of the state together, and stores the differences.
@@ -67,9 +69,9 @@ func (r *replayer) compare(ctx context.Context, audit *window.Audit) (err error)
 	return err
 }
 
-// unembedWindows copies the window in each device's value to its own key, so that one pass finds all windows in order.
+// unembedWindows copies the window in each key's state to its own key, so that one pass finds all windows in order.
 func unembedWindows(ctx context.Context, table replay.Table) error {
-	for page, err := range table.Pages(ctx, window.DevicePrefix) {
+	for page, err := range table.Pages(ctx, window.KeyStatePrefix) {
 		if err != nil {
 			return err
 		}
@@ -107,9 +109,9 @@ func (r *replayer) survey(ctx context.Context, audit *window.Audit) error {
 }
 
 func (r *replayer) compareWithRows(ctx context.Context, findings []window.Finding) (rowsSeen int64, err error) {
-	wanted := make([]event.Summary, len(findings))
+	wanted := make([]summary.RowID, len(findings))
 	for i := range findings {
-		wanted[i] = findings[i].Log
+		wanted[i] = findings[i].Log.ID()
 	}
 	rows, err := r.History.Find(ctx, wanted)
 	if err != nil {
@@ -117,29 +119,27 @@ func (r *replayer) compareWithRows(ctx context.Context, findings []window.Findin
 	}
 	var differences []state.Change
 	for i, f := range findings {
-		d := Difference{Log: f.Log, State: f.State, StateDiffers: f.StateDiffers}
-		if rows[i] != nil {
+		d, counted := Difference{Finding: f}, int64(1)
+		if f.HoldsOnlyIDs {
+			counted = 0
+		} else if rows[i] != nil {
 			d.Row, rowsSeen = *rows[i], rowsSeen+1
 		}
-		if !f.Checkable || f.RowMayKnowMore && d.Row.Count > max(f.Log.Count, f.State.Count) {
-			r.result.NotCheckable++
+		if !f.Checkable || f.RowMayKnowMore && d.Row.Events > max(f.Log.Events, f.State.Events) {
+			r.result.NotCheckable += counted
 			continue
 		}
-		r.result.Compared++
-		d.RowDiffers = measures(&d.Row) != measures(&d.Log)
+		r.result.Compared += counted
+		d.RowDiffers = !f.HasNoRow && !d.Row.Equal(&d.Log)
 		if d.RowDiffers || d.StateDiffers {
 			data, err := json.Marshal(d)
 			if err != nil {
 				return 0, err
 			}
-			differences = append(differences, state.Change{Key: differenceKey(&d.Log), Value: data})
+			differences = append(differences, state.Change{Key: differenceKey(f.Number, f.Log.Key), Value: data})
 		}
 	}
 	return rowsSeen, r.differences.Put(ctx, differences)
-}
-
-func measures(s *event.Summary) [4]int64 {
-	return [4]int64{s.Count, int64(s.Mean), int64(s.Min), int64(s.Max)}
 }
 
 // excuseUpdatedRows is for live traffic. A row that had a new summary during the replay
@@ -163,9 +163,10 @@ func (r *replayer) excuseUpdatedRows(ctx context.Context) error {
 
 func (r *replayer) excuse(ctx context.Context, updates []stream.Record) error {
 	var keys []string
+	read := r.changeReader()
 	for i := range updates {
-		if summary, err := event.ParseSummary(updates[i].Text()); err == nil {
-			keys = append(keys, differenceKey(&summary))
+		if c := read(&updates[i]); c != nil {
+			keys = append(keys, differenceKey(r.rules.NumberOf(time.UnixMilli(c.id.StartMs)), c.id.Key))
 		}
 	}
 	keys = slices.Compact(slices.Sorted(slices.Values(keys)))

@@ -8,17 +8,19 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server/api"
-	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
+	"github.com/rekap/rekap/internal/settings/summary"
 )
 
 const (
 	maxWatchers = 1000
 	// Beyond this much in updates that wait for watchers, the slowest is cut off.
 	maxWaitingBytes = 48 << 20
-	// An update costs its device's name and updateBytes once, and placeBytes for each watcher that it waits for.
+	// An update costs its values and updateBytes once, and placeBytes for each watcher that it waits for.
 	updateBytes, placeBytes = 600, 16
 )
 
@@ -31,6 +33,8 @@ type hub struct {
 	kafka           *kafka.Cluster
 	group, topic    string
 	maxWaitingBytes int
+	// readChange returns nil for a record that is no result.
+	readChange func(*stream.Record) *change
 	// catchUpJob waits until the topic has the results of every event that is on Kafka now.
 	catchUpJob func(context.Context) error
 	// subscribing admits one new watcher at a time, so that only the first starts a tail.
@@ -42,13 +46,22 @@ type hub struct {
 	tail *tail
 	// watchers has nil in a free slot.
 	watchers     []*watcher
-	updates      map[windowID]*update
+	updates      map[summary.RowID]*update
 	waitingBytes int
 }
 
-// update is a window's newest summary, shared by the watchers that have yet to get it.
+// change is a window's result, as a message that nobody alters.
+type change struct {
+	id      summary.RowID
+	message proto.Message
+	// figures are equal for two results that say the same.
+	figures                   any
+	messageBytes, memoryBytes int
+}
+
+// update is a window's newest result, shared by the watchers that have yet to get it.
 type update struct {
-	summary *rekapv1.Summary
+	newest *change
 	// unsent has a bit for each watcher's slot, and places counts the queues' entries that point here.
 	unsent [maxWatchers/64 + 1]uint64
 	places int
@@ -65,26 +78,26 @@ func (u *update) mark(w *watcher, unsent bool) (was bool) {
 	return was
 }
 
-func sizeOfUpdate(s *rekapv1.Summary) int { return updateBytes + len(s.GetDeviceId()) }
-
-type windowID struct {
-	device string
-	start  int64
-}
-
-func idOf(s *rekapv1.Summary) windowID {
-	return windowID{s.GetDeviceId(), s.GetWindowStart().GetSeconds()}
-}
-
-func newHub(cluster *kafka.Cluster, group, topic string, catchUpJob func(context.Context) error) *hub {
+func newHub(cluster *kafka.Cluster, group, topic string, readChange func(*stream.Record) *change, catchUpJob func(context.Context) error) *hub {
 	return &hub{
-		kafka: cluster, group: group, topic: topic, catchUpJob: catchUpJob, maxWaitingBytes: maxWaitingBytes,
-		subscribing: make(chan struct{}, 1), resuming: semaphore.NewWeighted(maxReadsAtOnce), updates: map[windowID]*update{},
+		kafka: cluster, group: group, topic: topic, readChange: readChange, catchUpJob: catchUpJob, maxWaitingBytes: maxWaitingBytes,
+		subscribing: make(chan struct{}, 1), resuming: semaphore.NewWeighted(maxReadsAtOnce), updates: map[summary.RowID]*update{},
 	}
 }
 
+// readChanges skips what is not a result. The sink sets that aside and reports it.
+func (h *hub) readChanges(records []stream.Record) []*change {
+	changes := make([]*change, 0, len(records))
+	for i := range records {
+		if c := h.readChange(&records[i]); c != nil {
+			changes = append(changes, c)
+		}
+	}
+	return changes
+}
+
 // subscribe returns a watcher that gets every update which is committed from now on.
-func (h *hub) subscribe(ctx context.Context, devices []string) (*watcher, error) {
+func (h *hub) subscribe(ctx context.Context, watches func(key string) bool) (*watcher, error) {
 	select {
 	case h.subscribing <- struct{}{}:
 		defer func() { <-h.subscribing }()
@@ -106,15 +119,15 @@ func (h *hub) subscribe(ctx context.Context, devices []string) (*watcher, error)
 	if len(h.watchers) == maxWatchers && !slices.Contains(h.watchers, nil) {
 		return nil, errTooManyWatchers
 	}
-	return h.add(devices), nil
+	return h.add(watches), nil
 }
 
-func (h *hub) add(devices []string) *watcher {
+func (h *hub) add(watches func(key string) bool) *watcher {
 	slot := slices.Index(h.watchers, nil)
 	if slot < 0 {
 		slot, h.watchers = len(h.watchers), append(h.watchers, nil)
 	}
-	h.watchers[slot] = &watcher{tail: h.tail, slot: slot, chosen: devices, delivered: h.tail.published, wake: make(chan struct{}, 1)}
+	h.watchers[slot] = &watcher{tail: h.tail, slot: slot, watches: watches, delivered: h.tail.published, wake: make(chan struct{}, 1)}
 	return h.watchers[slot]
 }
 
@@ -162,14 +175,14 @@ func (h *hub) dropAll(from *tail, cause error) {
 }
 
 // publish takes a batch of a partition, and the offset after it.
-func (h *hub) publish(from *tail, partition int32, summaries []*rekapv1.Summary, next int64) {
+func (h *hub) publish(from *tail, partition int32, changes []*change, next int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if from != h.tail { // it was stopped, and its last batch is older than its successor's
 		return
 	}
-	for _, summary := range summaries {
-		h.offer(summary)
+	for _, newest := range changes {
+		h.offer(newest)
 	}
 	from.published.offsets = slices.Clone(from.published.offsets)
 	from.published.offsets[partition] = next
@@ -185,26 +198,28 @@ func (h *hub) publish(from *tail, partition int32, summaries []*rekapv1.Summary,
 func (h *hub) dropSlowest() {
 	for h.waitingBytes > h.maxWaitingBytes {
 		h.drop(h.slowest(), api.Error(codes.ResourceExhausted, "WATCHER_TOO_SLOW",
-			"too many windows are waiting for this watcher; resume, with a quicker reader, or watch fewer devices"))
+			"too many windows are waiting for this watcher; resume, with a quicker reader, or watch fewer devices or groups"))
 	}
 }
 
-func (h *hub) offer(summary *rekapv1.Summary) {
-	u, isKnown := h.updates[idOf(summary)]
+func (h *hub) offer(newest *change) {
+	u, isKnown := h.updates[newest.id]
 	if !isKnown {
 		u = new(update)
+	} else {
+		h.waitingBytes += newest.memoryBytes - u.newest.memoryBytes
 	}
-	u.summary = summary
+	u.newest = newest
 	for w := range h.eachWatcher {
-		if w.watches(summary.GetDeviceId()) && !u.mark(w, true) {
+		if w.watches(newest.id.Key) && !u.mark(w, true) {
 			w.queue = append(w.queue, u)
 			u.places++
 			h.waitingBytes += placeBytes
 		}
 	}
 	if !isKnown && u.places > 0 {
-		h.updates[idOf(summary)] = u
-		h.waitingBytes += sizeOfUpdate(summary)
+		h.updates[newest.id] = u
+		h.waitingBytes += newest.memoryBytes
 	}
 }
 

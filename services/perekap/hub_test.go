@@ -11,20 +11,23 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/rekap/rekap/internal/settings/summary"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
-func summaryOf(device string, window, count int64) []*rekapv1.Summary {
-	return []*rekapv1.Summary{{DeviceId: device, WindowStart: &timestamppb.Timestamp{Seconds: window}, Count: count}}
+func summaryOf(device string, window, count int64) []*change {
+	return []*change{summaryChange(&rekapv1.Summary{DeviceId: device, WindowStart: &timestamppb.Timestamp{Seconds: window}, Count: count})}
 }
 
+func countOf(c *change) int64 { return c.message.(*rekapv1.Summary).GetCount() }
+
 func newTestHub() *hub {
-	h := newHub(nil, "", "", nil)
+	h := newHub(nil, "", "", nil, nil)
 	h.tail = &tail{mu: &h.mu, stop: func() {}, published: progress{offsets: make([]int64, 2)}}
 	return h
 }
 
-func publish(h *hub, partition int32, summaries []*rekapv1.Summary) {
+func publish(h *hub, partition int32, summaries []*change) {
 	h.publish(h.tail, partition, summaries, h.tail.published.offsets[partition]+int64(len(summaries)))
 }
 
@@ -32,7 +35,7 @@ func expectNext(t *testing.T, h *hub, w *watcher, want string) {
 	t.Helper()
 	updates, _, err := h.take(w)
 	var got []string
-	for _, s := range updates {
+	for _, s := range messagesOf[*rekapv1.Summary](updates) {
 		got = append(got, fmt.Sprintf("%s@%d=%d", s.GetDeviceId(), s.GetWindowStart().GetSeconds(), s.GetCount()))
 	}
 	if err != nil || strings.Join(got, " ") != want {
@@ -42,7 +45,7 @@ func expectNext(t *testing.T, h *hub, w *watcher, want string) {
 
 func TestASlowWatcherGetsTheNewestOfEachWindowAndHoldsUpNobody(t *testing.T) {
 	h := newTestHub()
-	quick, slow, choosy := h.add(nil), h.add(nil), h.add([]string{"b"})
+	quick, slow, choosy := h.add(isAmong(nil)), h.add(isAmong(nil)), h.add(isAmong([]string{"b"}))
 	for count := int64(1); count <= 1000; count++ {
 		publish(h, 0, summaryOf("a", count%2, count))
 		expectNext(t, h, quick, fmt.Sprintf("a@%d=%d", count%2, count))
@@ -55,7 +58,7 @@ func TestASlowWatcherGetsTheNewestOfEachWindowAndHoldsUpNobody(t *testing.T) {
 func TestOnlyTheSlowestWatcherIsCutOff(t *testing.T) {
 	h := newTestHub()
 	h.maxWaitingBytes = 5 * updateBytes
-	quick, stuck := h.add(nil), h.add(nil)
+	quick, stuck := h.add(isAmong(nil)), h.add(isAmong(nil))
 	for window := range int64(20) {
 		publish(h, 0, summaryOf("a", window, 1))
 		expectNext(t, h, quick, fmt.Sprintf("a@%d=1", window))
@@ -67,7 +70,7 @@ func TestOnlyTheSlowestWatcherIsCutOff(t *testing.T) {
 
 func TestUpdatesThatTheLatestValuesCoverAreDropped(t *testing.T) {
 	h := newTestHub()
-	w := h.add(nil)
+	w := h.add(isAmong(nil))
 	for _, device := range []string{"retracted", "same", "newer"} {
 		publish(h, 0, summaryOf(device, 0, map[string]int64{"retracted": 0, "same": 5, "newer": 6}[device]))
 		h.dropCovered(w, summaryOf(device, 0, 5))
@@ -77,10 +80,10 @@ func TestUpdatesThatTheLatestValuesCoverAreDropped(t *testing.T) {
 
 func TestAWatcherInheritsNothingWithItsSlot(t *testing.T) {
 	h := newTestHub()
-	stays, leaves := h.add(nil), h.add(nil)
+	stays, leaves := h.add(isAmong(nil)), h.add(isAmong(nil))
 	publish(h, 0, summaryOf("a", 0, 1))
 	h.unsubscribe(leaves)
-	next := h.add(nil)
+	next := h.add(isAmong(nil))
 	publish(h, 0, summaryOf("a", 0, 2))
 	h.dropCovered(leaves, summaryOf("a", 0, 2))
 	expectNext(t, h, next, "a@0=2")
@@ -91,15 +94,15 @@ func TestAWatcherInheritsNothingWithItsSlot(t *testing.T) {
 func TestAWatcherHasEveryUpdateBeforeTheOffsetsThatItIsGiven(t *testing.T) {
 	for seed := range uint64(50) {
 		random, h := rand.New(rand.NewPCG(seed, 0)), newTestHub()
-		w, counts := h.add(nil), map[windowID]int64{}
-		var log [2][]*rekapv1.Summary
+		w, counts := h.add(isAmong(nil)), map[summary.RowID]int64{}
+		var log [2][]*change
 		take := func() (taken int, offsets []int64) {
 			summaries, delivered, _ := h.take(w)
 			for _, s := range summaries {
-				counts[idOf(s)] = s.GetCount()
+				counts[s.id] = countOf(s)
 			}
 			for partition, offset := range delivered.offsets {
-				if i := slices.IndexFunc(log[partition][:offset], func(s *rekapv1.Summary) bool { return counts[idOf(s)] < s.GetCount() }); i >= 0 {
+				if i := slices.IndexFunc(log[partition][:offset], func(s *change) bool { return counts[s.id] < countOf(s) }); i >= 0 {
 					t.Fatalf("seed %d: the watcher is at %v, and lacks offset %d of partition %d", seed, delivered.offsets, i, partition)
 				}
 			}
@@ -130,7 +133,7 @@ func TestAWatcherHasEveryUpdateBeforeTheOffsetsThatItIsGiven(t *testing.T) {
 func TestMissedUpdatesCountAgainstTheBound(t *testing.T) {
 	h := newTestHub()
 	h.maxWaitingBytes = 5 * updateBytes
-	live, stuck := h.add(nil), h.add(nil)
+	live, stuck := h.add(isAmong(nil)), h.add(isAmong(nil))
 	h.holdMissed(stuck, slices.Repeat(summaryOf("a", 0, 1), 4))
 	publish(h, 0, summaryOf("b", 0, 1))
 	expectNext(t, h, live, "b@0=1")

@@ -14,7 +14,7 @@ import (
 )
 
 // ErrNeverRan is wrapped by errors that mean that the group has no state.
-var ErrNeverRan = errors.New("start perekap, or check --group (and --data, if the broker is embedded)")
+var ErrNeverRan = errors.New("start perekap, or check --group or the job's name (and --data, if the broker is embedded)")
 
 // describe creates nothing.
 func (c *Config) describe(ctx context.Context) (t topics, err error) {
@@ -26,7 +26,7 @@ func (c *Config) describe(ctx context.Context) (t topics, err error) {
 	}
 	t.events = describe(c.Events.Name)
 	if kafka.IsMissingTopic(err) {
-		return t, fmt.Errorf("there is no topic %s; check --events-topic", c.Events.Name)
+		return t, fmt.Errorf("there is no topic %s; check --events-topic, or the file's in.topic", c.Events.Name)
 	}
 	t.repartition, t.setAside = describe(shuffle.Topic(c.Engine.Group)), describe(kafka.SetAsideTopic(c.Engine.Group, 0).Name)
 	if kafka.IsMissingTopic(err) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server/api"
-	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
+	"github.com/rekap/rekap/internal/settings/summary"
 )
 
 // Missed updates are read in pieces of at most about this size, so that no reader waits for a client.
@@ -26,14 +26,14 @@ func (w *watch) sendMissed(ctx context.Context) error {
 				return api.Unavailable(err)
 			}
 			for *from != next {
-				summaries, isLast, err := w.hub.takeMissed(w.watcher)
+				changes, isLast, err := w.hub.takeMissed(w.watcher)
 				if err != nil {
 					return err
 				}
 				if isLast {
 					*from = next
 				}
-				if err := w.send(&rekapv1.WatchSummariesResponse{Summaries: summaries}); err != nil {
+				if err := w.send(delivery{changes: changes}); err != nil {
 					return err
 				}
 			}
@@ -51,7 +51,7 @@ func (w *watch) checkResumePoint(ctx context.Context) error {
 		return api.Unavailable(err)
 	}
 	missed, err := w.point.countMissed(w.tail.topic, extents)
-	if err != nil || missed == 0 {
+	if err != nil || missed == 0 || w.config.Job != nil { // a declared job keys each window apart
 		return err
 	}
 	limits, _ := w.tail.kafka.Limits(ctx, w.tail.topic.Name) // a topic can be read without the right to read its settings
@@ -71,15 +71,15 @@ func (w *watch) readMissed(ctx context.Context, extent stream.Extent) (next int6
 	defer w.hub.resuming.Release(1)
 
 	extent.End = min(extent.End, extent.Start+offsetsPerPiece)
-	var piece []*rekapv1.Summary
-	places := map[windowID]int{}
+	var piece []*change
+	places := map[summary.RowID]int{}
 	err = w.tail.kafka.ReadTo(ctx, w.tail.group, extent, func(batch stream.Batch) error {
 		batch = batch.Before(extent.End)
-		for _, summary := range readSummaries(batch.Records) {
-			if place, isKnown := places[idOf(summary)]; isKnown {
-				piece[place] = summary
-			} else if w.watches(summary.GetDeviceId()) {
-				places[idOf(summary)], piece = len(piece), append(piece, summary)
+		for _, newest := range w.hub.readChanges(batch.Records) {
+			if place, isKnown := places[newest.id]; isKnown {
+				piece[place] = newest
+			} else if w.watches(newest.id.Key) {
+				places[newest.id], piece = len(piece), append(piece, newest)
 			}
 		}
 		next = batch.Next

@@ -14,7 +14,7 @@ import (
 	"github.com/rekap/rekap/services/perekap/internal/window"
 )
 
-func (s *service) GetSummary(ctx context.Context, request *rekapv1.GetSummaryRequest) (*rekapv1.GetSummaryResponse, error) {
+func (s *builtIn) GetSummary(ctx context.Context, request *rekapv1.GetSummaryRequest) (*rekapv1.GetSummaryResponse, error) {
 	device := request.GetDeviceId()
 	if _, err := api.ReadDevices("device_id", device); err != nil {
 		return nil, err
@@ -41,14 +41,14 @@ func (s *service) GetSummary(ctx context.Context, request *rekapv1.GetSummaryReq
 	return &rekapv1.GetSummaryResponse{Summary: found[0]}, nil
 }
 
-func (s *service) ListLatestSummaries(
+func (s *builtIn) ListLatestSummaries(
 	ctx context.Context, request *rekapv1.ListLatestSummariesRequest,
 ) (*rekapv1.ListLatestSummariesResponse, error) {
 	page, err := api.ReadPage(request.GetPageSize(), request.GetPageToken(), 1, "latest")
 	if err != nil {
 		return nil, err
 	}
-	devices, err := s.devices(ctx, strings.Join(page.After, ""), page.Size+1)
+	devices, err := s.keys(ctx, strings.Join(page.After, ""), page.Size+1)
 	if err != nil {
 		return nil, api.Unavailable(err)
 	}
@@ -61,7 +61,7 @@ func (s *service) ListLatestSummaries(
 }
 
 // window returns one summary or none.
-func (s *service) window(ctx context.Context, device string, within time.Time) ([]*rekapv1.Summary, error) {
+func (s *builtIn) window(ctx context.Context, device string, within time.Time) ([]*rekapv1.Summary, error) {
 	settings, err := s.started()
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func (s *service) window(ctx context.Context, device string, within time.Time) (
 }
 
 // latest returns the latest summary of each device that has one, sorted by device.
-func (s *service) latest(ctx context.Context, devices []string) ([]*rekapv1.Summary, error) {
+func (s *builtIn) latest(ctx context.Context, devices []string) ([]*rekapv1.Summary, error) {
 	settings, err := s.started()
 	if err != nil {
 		return nil, err
@@ -111,16 +111,16 @@ func deviceKeysByOwner(settings *window.Settings, devices []string) map[int32][]
 	keys := map[int32][]string{}
 	for _, device := range devices {
 		owner := settings.Owner(device)
-		keys[owner] = append(keys[owner], window.DeviceKey(device))
+		keys[owner] = append(keys[owner], window.ListedKey(device))
 	}
 	return keys
 }
 
 // readWindows is readEach for windows, each of which is either under its key or in its device's value.
-func (s *service) readWindows(ctx context.Context, owner int32, keys []string, decode func(i int, value []byte) error) error {
+func (s *builtIn) readWindows(ctx context.Context, owner int32, keys []string, decode func(i int, value []byte) error) error {
 	both := slices.Clone(keys)
 	for _, key := range keys {
-		both = append(both, window.DeviceKeyOf(key))
+		both = append(both, window.ListedKeyOf(key))
 	}
 	return s.readEach(ctx, owner, both, func(i int, value []byte) error {
 		if i < len(keys) {
@@ -135,7 +135,7 @@ func (s *service) readWindows(ctx context.Context, owner int32, keys []string, d
 }
 
 // readEach decodes the value of each key that has one.
-func (s *service) readEach(ctx context.Context, owner int32, keys []string, decode func(i int, value []byte) error) error {
+func (s *builtIn) readEach(ctx context.Context, owner int32, keys []string, decode func(i int, value []byte) error) error {
 	_, values, err := s.engine.Read(ctx, owner, keys...)
 	for i, value := range values {
 		if value == nil {
@@ -148,22 +148,21 @@ func (s *service) readEach(ctx context.Context, owner int32, keys []string, deco
 	return err
 }
 
-// devices returns the first devices that sort after the given one, over all owners.
-func (s *service) devices(ctx context.Context, after string, limit int) ([]string, error) {
-	settings, err := s.started()
+// keys returns the first of a job's that sort after the given one, over all owners.
+func (r *runner) keys(ctx context.Context, after string, limit int) (keys []string, _ error) {
+	settings, err := r.started()
 	if err != nil {
 		return nil, err
 	}
-	var devices []string
 	for owner := range settings.Owners {
-		keys, err := s.engine.List(ctx, owner, window.DeviceKey(after), limit)
+		listed, err := r.engine.List(ctx, owner, window.ListedKey(after), limit)
 		if err != nil {
 			return nil, err
 		}
-		for _, key := range keys {
-			devices = append(devices, window.DeviceOf(key))
+		for _, key := range listed {
+			keys = append(keys, window.KeyOfListed(key))
 		}
 	}
-	slices.Sort(devices)
-	return devices[:min(len(devices), limit)], nil
+	slices.Sort(keys)
+	return keys[:min(len(keys), limit)], nil
 }

@@ -27,7 +27,7 @@ const (
 
 // readingsList is one page of ListReadings while it is filled.
 type readingsList struct {
-	*service
+	*builtIn
 	window.Inquiry
 	readingsCursor
 	page   api.Page
@@ -37,32 +37,33 @@ type readingsList struct {
 	found   []window.Logged
 }
 
-func (s *service) ListReadings(ctx context.Context, request *rekapv1.ListReadingsRequest) (*rekapv1.ListReadingsResponse, error) {
+func (s *builtIn) ListReadings(ctx context.Context, request *rekapv1.ListReadingsRequest) (*rekapv1.ListReadingsResponse, error) {
 	l, err := s.readReadingsRequest(request)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, readingsTimeout)
-	defer cancel()
-	if s.scanning.Acquire(ctx, 1) != nil {
-		return nil, api.Unavailable(errors.New("many lists are being read at once; try again shortly"))
-	}
-	defer s.scanning.Release(1)
-	if l.events, err = s.config.Engine.Kafka.Describe(ctx, s.config.Events.Name); err != nil {
-		return nil, api.Unavailable(err)
-	}
-	if l.page.After != nil && (l.topic != hashOfTopic(l.events) || len(l.unread) > int(l.events.Partitions)) {
-		return nil, api.InvalidField("page_token", "is from before %s was deleted; start the list again", l.events.Name)
-	}
-	for _, step := range []func(context.Context) error{l.locate, l.scan, l.noteSetAside, l.noteRetracted, l.judge} {
-		if err := step(ctx); err != nil {
-			return nil, api.Unavailable(err)
-		}
+	if err := s.whileScanning(ctx, readingsTimeout, l.fill); err != nil {
+		return nil, err
 	}
 	return l.response(), nil
 }
 
-func (s *service) readReadingsRequest(request *rekapv1.ListReadingsRequest) (*readingsList, error) {
+func (l *readingsList) fill(ctx context.Context) (err error) {
+	if l.events, err = l.config.Engine.Kafka.Describe(ctx, l.config.Events.Name); err != nil {
+		return api.Unavailable(err)
+	}
+	if l.page.After != nil && (l.topic != hashOfTopic(l.events) || len(l.unread) > int(l.events.Partitions)) {
+		return api.InvalidField("page_token", "is from before %s was deleted; start the list again", l.events.Name)
+	}
+	for _, step := range []func(context.Context) error{l.locate, l.scan, l.noteSetAside, l.noteRetracted, l.judge} {
+		if err := step(ctx); err != nil {
+			return api.Unavailable(err)
+		}
+	}
+	return nil
+}
+
+func (s *builtIn) readReadingsRequest(request *rekapv1.ListReadingsRequest) (*readingsList, error) {
 	if _, err := api.ReadDevices("device_id", request.GetDeviceId()); err != nil {
 		return nil, err
 	}
@@ -77,8 +78,9 @@ func (s *service) readReadingsRequest(request *rekapv1.ListReadingsRequest) (*re
 	if err != nil {
 		return nil, api.Unavailable(err)
 	}
-	l := &readingsList{service: s}
-	l.Inquiry = window.Inquiry{Settings: settings, Device: request.GetDeviceId(), From: *span.From, To: settings.WindowEnd(*span.From)}
+	l := &readingsList{builtIn: s}
+	l.Inquiry = window.Inquiry{Settings: settings, Device: request.GetDeviceId(), From: *span.From}
+	_, l.To = settings.WindowAt(l.From)
 	if span.To != nil {
 		l.To = *span.To
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
+	"github.com/rekap/rekap/internal/settings/summary"
 	"github.com/rekap/rekap/pkg/event"
 	"github.com/rekap/rekap/services/perekap/internal/window"
 )
@@ -22,8 +23,8 @@ type History interface {
 	Rows(ctx context.Context) (int64, error)
 	// Await returns how far the table is behind the summary topic, once it has caught up or stands still.
 	Await(ctx context.Context, timeout time.Duration) (behind int64, err error)
-	// Find returns the row for each summary's window, or nil.
-	Find(ctx context.Context, wanted []event.Summary) ([]*event.Summary, error)
+	// Find returns the row for each id, or nil.
+	Find(ctx context.Context, wanted []summary.RowID) ([]*summary.Row, error)
 	// Correct writes records of the summary topic.
 	Correct(ctx context.Context, records []stream.Record) error
 }
@@ -37,7 +38,7 @@ type ReplayConfig struct {
 	SinkTimeout time.Duration
 	Changed     ChangedRules
 	Progress    replay.Progress
-	// Report is given the differences, some at a time, sorted by window and device.
+	// Report is given the differences, some at a time, sorted by window and key.
 	Report func([]Difference) error
 }
 
@@ -91,6 +92,7 @@ type replayer struct {
 	checkpoints                  []task.Checkpoint
 	// summariesBefore is where the summary topic ended before the state was copied.
 	summariesBefore []stream.Extent
+	hasWholeLog     bool
 	result          ReplayResult
 }
 
@@ -114,6 +116,7 @@ func withReplayer(ctx context.Context, config ReplayConfig, work func(*replayer)
 	if r.scratch, err = replay.NewScratch(ctx); err != nil {
 		return result, err
 	}
+	r.rules = r.settings(r.topics)
 	r.live, r.recounted, r.differences = r.scratch.Table("live"), r.scratch.Table("recounted"), r.scratch.Table("differences")
 	err = work(r)
 	return r.result, errors.Join(err, r.scratch.Close())
@@ -137,6 +140,7 @@ func (r *replayer) find(ctx context.Context, toApply bool) (err error) {
 		return err
 	}
 	for page, err := range r.eachDifference(ctx) {
+		page = slices.DeleteFunc(page, func(d Difference) bool { return d.HoldsOnlyIDs })
 		r.result.Differing += int64(len(page))
 		if err == nil {
 			err = r.Report(page)
@@ -149,7 +153,7 @@ func (r *replayer) find(ctx context.Context, toApply bool) (err error) {
 }
 
 func (r *replayer) copyState(ctx context.Context) error {
-	r.checkpoints, r.rules = make([]task.Checkpoint, r.topics.events.Partitions), r.settings(r.topics)
+	r.checkpoints = make([]task.Checkpoint, r.topics.events.Partitions)
 	var copied int64
 	for partition := range r.topics.events.Partitions {
 		err := r.Inspector.State(ctx, partition, func(piece []state.Change) (err error) {
@@ -176,8 +180,9 @@ func (r *replayer) copyState(ctx context.Context) error {
 		}
 	}
 	err := r.rules.Adopt(started.Logic)
-	if r.Changed.applyTo(r.rules); err == nil {
-		_, err = r.rules.ReadLedger(started.Logic)
+	r.Changed.applyTo(r.rules)
+	for i := 0; err == nil && i < len(r.checkpoints); i++ {
+		_, err = r.rules.ReadLedger(r.checkpoints[i].Logic)
 	}
 	return err
 }
@@ -190,7 +195,7 @@ func (r *replayer) recount(ctx context.Context, keepSetAside bool) (*window.Audi
 		return nil, err
 	}
 	audit := &window.Audit{Settings: r.rules, Live: reader(ctx, r.live), Recounted: reader(ctx, r.recounted)}
-	retractions := map[int32]int64{}
+	retractions, late := map[int32]int64{}, int64(0)
 	for i, checkpoint := range r.checkpoints {
 		ledger, err := r.rules.ReadLedger(checkpoint.Logic)
 		if err != nil {
@@ -198,11 +203,18 @@ func (r *replayer) recount(ctx context.Context, keepSetAside bool) (*window.Audi
 		}
 		audit.Starts, audit.FirstSeenMs = append(audit.Starts, log[i].Start), max(audit.FirstSeenMs, ledger.FirstSeenMs)
 		retractions[int32(i)], audit.LossMs = ledger.Retractions, max(audit.LossMs, ledger.RestoredMs)
+		logic.Amended, late = append(logic.Amended, ledger.Amended), late+ledger.Books.SetAside[stream.ReasonLate]
 		for _, notice := range checkpoint.Notices {
 			audit.LossMs = max(audit.LossMs, notice.TimeMs)
 		}
 		if place := checkpoint.Place(log[i]); place.Topic != "" && place.TopicID != log[i].TopicID {
 			audit.LossMs = time.Now().UnixMilli() // perekap has yet to notice
+		}
+	}
+	r.hasWholeLog = !audit.Trimmed() && audit.LossMs == 0
+	if late > 0 && r.Job != nil && r.Job.Final && !r.amendsFinal() {
+		if logic.Late, audit.LateUnknown, err = r.readLate(ctx, audit.LossMs); err != nil {
+			return nil, err
 		}
 	}
 	err = engine.ScanRetractions(ctx, &r.Engine, 0, func(done *stream.Retraction, _ int64) bool {
@@ -215,7 +227,7 @@ func (r *replayer) recount(ctx context.Context, keepSetAside bool) (*window.Audi
 		return nil, err
 	}
 	var done int64
-	err = replay.Run[window.Reading]{
+	err = replay.Run[window.Event]{
 		Kafka: r.Engine.Kafka, Group: r.Engine.Group, Sources: log, Logic: logic, State: r.recounted, CacheBytes: r.Engine.CacheBytes,
 		Outputs: func([]stream.Record) error { return nil },
 		Advanced: func(offsets int64) {
@@ -225,6 +237,32 @@ func (r *replayer) recount(ctx context.Context, keepSetAside bool) (*window.Audi
 	}.Do(ctx)
 	audit.Gaps = logic.Records < replay.Offsets(log)
 	return audit, err
+}
+
+// amendsFinal reports whether the events that came after their final results are to count.
+func (r *replayer) amendsFinal() bool {
+	return r.Job != nil && r.Job.Final && r.Changed.AmendLate != nil && *r.Changed.AmendLate
+}
+
+// readLate returns the offsets of the events that were set aside as late since a time, unless some are gone or there are too many.
+func (r *replayer) readLate(ctx context.Context, sinceMs int64) (offsets map[int32][]int64, unknown bool, _ error) {
+	const maxOffsets = 8 << 20
+	extents, err := r.Engine.Kafka.Extents(ctx, r.topics.setAside)
+	if err != nil {
+		return nil, false, err
+	}
+	offsets, count := map[int32][]int64{}, 0
+	err = r.Engine.Kafka.ScanRecords(ctx, r.Engine.Group, extents, func(record *stream.Record) error {
+		reason, _ := record.Header(stream.HeaderReason)
+		if origin, _ := record.ForwardedOrigin(); string(reason) == stream.ReasonLate && record.TimeMs > sinceMs && count < maxOffsets {
+			offsets[origin.Partition], count = append(offsets[origin.Partition], origin.Offset), count+1
+		}
+		return nil
+	})
+	for _, some := range offsets {
+		slices.Sort(some)
+	}
+	return offsets, count == maxOffsets || slices.ContainsFunc(extents, func(e stream.Extent) bool { return e.Start > 0 }), err
 }
 
 // cut finds which records the copied state reflects, and returns the stretches of the log that hold them.
@@ -252,18 +290,16 @@ func (r *replayer) cut(ctx context.Context, logic *window.Recount) ([]task.Sourc
 		log[i].End = forwardedTo
 	}
 	waiting, err := r.unprocessed(ctx, r.checkpoints, window.InputRepartition, r.topics.repartition)
-	for _, extent := range waiting {
-		err = errors.Join(err, r.Engine.Kafka.Scan(ctx, r.Engine.Group, extent, func(batch stream.Batch) error {
-			for i := range batch.Records {
-				if origin, ok := batch.Records[i].ForwardedOrigin(); ok {
-					route := window.Route{Origin: origin.Partition, Owner: extent.Partition}
-					logic.Ends[route] = min(logic.Ends[route], origin.Offset)
-				}
-			}
-			return nil
-		}))
+	if err != nil {
+		return nil, err
 	}
-	return log, err
+	return log, r.Engine.Kafka.ScanRecords(ctx, r.Engine.Group, waiting, func(record *stream.Record) error {
+		if origin, ok := record.ForwardedOrigin(); ok {
+			route := window.Route{Origin: origin.Partition, Owner: record.Partition}
+			logic.Ends[route] = min(logic.Ends[route], origin.Offset)
+		}
+		return nil
+	})
 }
 
 func reader(ctx context.Context, table replay.Table) window.Reader {

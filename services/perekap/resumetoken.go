@@ -16,13 +16,13 @@ import (
 
 const resumeTokenVersion = 1
 
-// resumePoint is what a resume token holds. It names only places in Kafka and devices, so any instance can go on from it.
+// resumePoint is what a resume token holds. It names only places in Kafka and keys, so any instance can go on from it.
 type resumePoint struct {
 	// These are hashes.
-	topic, devices int64
+	topic, selection int64
 	// The client has every update before these offsets of the summary topic's partitions.
 	offsets []int64
-	// It has the latest values of all devices, or of those up to latestAfter.
+	// It has the latest values of all keys, or of those up to latestAfter.
 	hasLatest   bool
 	latestAfter string
 }
@@ -36,27 +36,27 @@ func (p *resumePoint) token() string {
 	if p.hasLatest {
 		hasLatest = 1
 	}
-	data := stream.PackString(stream.PackInts(nil, resumeTokenVersion, p.topic, p.devices, hasLatest), p.latestAfter)
+	data := stream.PackString(stream.PackInts(nil, resumeTokenVersion, p.topic, p.selection, hasLatest), p.latestAfter)
 	return base64.RawURLEncoding.EncodeToString(stream.PackInts(stream.PackInts(data, int64(len(p.offsets))), p.offsets...))
 }
 
-// readResumeToken returns a point without offsets for a new watch. The devices are sorted.
-func readResumeToken(token string, devices []string) (resumePoint, error) {
+// readResumeToken returns a point without offsets for a new watch.
+func readResumeToken(token, selection string) (resumePoint, error) {
 	if token == "" {
-		return resumePoint{devices: hashOf(devices...)}, nil
+		return resumePoint{selection: hashOf(selection)}, nil
 	}
 	data, err := base64.RawURLEncoding.DecodeString(token)
 	u := stream.Unpacker{Data: data}
 	version := u.Int()
-	p := resumePoint{topic: u.Int(), devices: u.Int(), hasLatest: u.Int() == 1, latestAfter: string(u.Bytes())}
+	p := resumePoint{topic: u.Int(), selection: u.Int(), hasLatest: u.Int() == 1, latestAfter: string(u.Bytes())}
 	for range u.Count() {
 		p.offsets = append(p.offsets, u.Int())
 	}
 	switch {
 	case err != nil || u.Done() != nil || version != resumeTokenVersion || len(p.offsets) == 0 || slices.Min(p.offsets) < 0:
 		return p, api.InvalidField("resume_token", "was not given out by a watch; pass it as it came")
-	case p.devices != hashOf(devices...):
-		return p, api.InvalidField("resume_token", "belongs to a watch of other devices; name the same device_ids, or leave the token out")
+	case p.selection != hashOf(selection):
+		return p, api.InvalidField("resume_token", "belongs to a watch of other devices or groups; name the same, or leave the token out")
 	default:
 		return p, nil
 	}

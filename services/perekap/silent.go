@@ -27,7 +27,7 @@ type silence struct {
 
 func (q silence) holds(h *window.Heard) bool { return q.length == 0 || q.now.Sub(h.At) > q.length }
 
-func (s *service) ListSilentDevices(ctx context.Context, request *rekapv1.ListSilentDevicesRequest) (*rekapv1.ListSilentDevicesResponse, error) {
+func (s *builtIn) ListSilentDevices(ctx context.Context, request *rekapv1.ListSilentDevicesRequest) (*rekapv1.ListSilentDevicesResponse, error) {
 	quiet, page, err := s.readSilence(request)
 	if err != nil {
 		return nil, err
@@ -40,7 +40,7 @@ func (s *service) ListSilentDevices(ctx context.Context, request *rekapv1.ListSi
 		after = page.After[0]
 	}
 	for range maxReadsPerPage {
-		devices, err := s.devices(ctx, after, devicesPerRead)
+		devices, err := s.keys(ctx, after, devicesPerRead)
 		if err != nil {
 			return nil, api.Unavailable(err)
 		}
@@ -64,7 +64,7 @@ func (s *service) ListSilentDevices(ctx context.Context, request *rekapv1.ListSi
 	return response, nil
 }
 
-func (s *service) readSilence(request *rekapv1.ListSilentDevicesRequest) (quiet silence, page api.Page, err error) {
+func (s *builtIn) readSilence(request *rekapv1.ListSilentDevicesRequest) (quiet silence, page api.Page, err error) {
 	quiet = silence{length: s.config.SilentAfter, now: time.Now().UTC()}
 	if given := request.GetSilentFor(); given != nil {
 		quiet.length = given.AsDuration()
@@ -82,7 +82,7 @@ func (s *service) readSilence(request *rekapv1.ListSilentDevicesRequest) (quiet 
 }
 
 // silentAmong returns them sorted by device.
-func (s *service) silentAmong(ctx context.Context, devices []string, quiet silence) ([]window.Heard, error) {
+func (s *builtIn) silentAmong(ctx context.Context, devices []string, quiet silence) ([]window.Heard, error) {
 	settings, err := s.started()
 	if err != nil {
 		return nil, err
@@ -100,7 +100,7 @@ func (s *service) silentAmong(ctx context.Context, devices []string, quiet silen
 }
 
 // lastHeard does not take a date in the future at its word, or a device with a wrong clock could die unnoticed.
-func (s *service) lastHeard(ctx context.Context, settings *window.Settings, owner int32, keys []string, now time.Time) ([]window.Heard, error) {
+func (s *builtIn) lastHeard(ctx context.Context, settings *window.Settings, owner int32, keys []string, now time.Time) ([]window.Heard, error) {
 	var heard []window.Heard
 	var doubted []int
 	var windowKeys []string
@@ -128,14 +128,14 @@ func (s *service) lastHeard(ctx context.Context, settings *window.Settings, owne
 }
 
 // countSilent counts in this instance's partitions only, so that the instances' counts add up.
-func (s *service) countSilent(ctx context.Context) (count int64, err error) {
+func (s *builtIn) countSilent(ctx context.Context) (count int64, err error) {
 	settings, err := s.started()
 	if err != nil {
 		return 0, err
 	}
 	quiet := silence{length: s.config.SilentAfter, now: time.Now()}
 	for _, owner := range s.engine.Owned() {
-		for after := window.DeviceKey(""); owner < settings.Owners; {
+		for after := window.ListedKey(""); owner < settings.Owners; {
 			keys, err := s.engine.List(ctx, owner, after, devicesPerRead)
 			if err != nil {
 				return 0, err

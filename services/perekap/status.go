@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -20,21 +22,37 @@ import (
 const maxNamedDevices = 10
 
 func (s *service) report(ctx context.Context, status *rekapv1.ServiceStatus) {
-	status.Window = durationpb.New(s.config.Window)
-	report := s.engine.Report(ctx, func(report *jobstatus.Report, checkpoints []task.Checkpoint) (err error) {
-		status.Books, err = s.reportTasks(ctx, report, checkpoints)
+	reports, books := make([]jobstatus.Report, len(s.runners)), make([]*rekapv1.Books, len(s.runners))
+	var reading sync.WaitGroup
+	for i, r := range s.runners {
+		reading.Go(func() { reports[i], books[i] = r.report(ctx) })
+	}
+	reading.Wait()
+	api.AddJobs(status, reports...)
+	for i, r := range s.runners {
+		if status.Jobs[i].Books = books[i]; r.config.Job == nil {
+			status.Books, status.Window = books[i], durationpb.New(r.config.Window)
+		}
+	}
+}
+
+func (r *runner) report(ctx context.Context) (report jobstatus.Report, books *rekapv1.Books) {
+	report = r.engine.Report(ctx, func(report *jobstatus.Report, checkpoints []task.Checkpoint) (err error) {
+		books, err = r.reportTasks(ctx, report, checkpoints)
 		return err
 	})
+	report.Name, report.InputTopics, report.OutputTopics = r.name(), []string{r.config.Events.Name}, []string{r.config.Summaries.Name}
 	if report.Err != nil {
 		report.Err = fmt.Errorf("the books and the progress are not known: %w", report.Err)
 	}
-	api.AddJobs(status, report)
+	return report, books
 }
 
 // reportTasks adds the tasks' warnings to the report, and returns the sum of their books.
-func (s *service) reportTasks(ctx context.Context, report *jobstatus.Report, checkpoints []task.Checkpoint) (*rekapv1.Books, error) {
-	settings := s.settings.Load()
+func (r *runner) reportTasks(ctx context.Context, report *jobstatus.Report, checkpoints []task.Checkpoint) (*rekapv1.Books, error) {
+	settings := r.settings.Load()
 	sum := window.Books{SetAside: map[string]int64{}}
+	var evidence window.Evidence
 	var fastClocks, jumpedClocks window.WrongClocks
 	for _, checkpoint := range checkpoints {
 		ledger, err := settings.ReadLedger(checkpoint.Logic)
@@ -42,16 +60,43 @@ func (s *service) reportTasks(ctx context.Context, report *jobstatus.Report, che
 			return nil, err
 		}
 		sum.Add(ledger.Books)
+		evidence.Add(ledger.Evidence)
 		fastClocks, jumpedClocks = append(fastClocks, ledger.FastClocks...), append(jumpedClocks, ledger.JumpedClocks...)
 	}
-	books := &rekapv1.Books{Read: sum.Read, Counted: sum.Counted, Duplicate: sum.Duplicate, SetAside: sum.SetAside}
-	report.Warn(s.setAsideWarnings(ctx, books)...)
-	report.Warn(clockWarnings(fastClocks, fastClockText)...)
-	report.Warn(clockWarnings(jumpedClocks, jumpedClockText)...)
+	books := booksMessage(sum)
+	if job := r.config.Job; job != nil {
+		report.Warn(settings.Explain(&evidence)...)
+		report.Warn(r.setAsideWarnings(ctx, books, r.declaredAdvice())...)
+		report.Warn(clockWarnings(fastClocks, futureTimeText, job.DescribeKey)...)
+		return books, nil
+	}
+	report.Warn(r.setAsideWarnings(ctx, books, builtInAdvice)...)
+	report.Warn(clockWarnings(fastClocks, fastClockText, strconv.Quote)...)
+	report.Warn(clockWarnings(jumpedClocks, jumpedClockText, strconv.Quote)...)
 	return books, nil
 }
 
-var setAsideAdvice = []struct{ reason, text string }{
+func booksMessage(b window.Books) *rekapv1.Books {
+	return &rekapv1.Books{Read: b.Read, Counted: b.Counted, Duplicate: b.Duplicate, Filtered: b.Filtered, SetAside: b.SetAside}
+}
+
+type advice struct{ reason, text string }
+
+func (r *runner) declaredAdvice() []advice {
+	const replay = "while the input still has them, `rekap replay --summary FILE --apply` "
+	show := func(reason string) string {
+		return r.setAside.Command("--reason "+reason+" --records") + " shows each with its cause"
+	}
+	return []advice{
+		{stream.ReasonLate, "To count such events in future, raise grace; " + replay + "with --late amend counts these"},
+		{stream.ReasonConflict, show(stream.ReasonConflict)},
+		{stream.ReasonInvalid, show(stream.ReasonInvalid) + "; if the file was at fault, correct it, and " + replay + "counts them"},
+		{stream.ReasonRetired, "Their windows were past the horizon, so they cannot be told from repeats; if they were sent before, nothing is missing. " +
+			"With a longer horizon, and " + replay + "counts them"},
+	}
+}
+
+var builtInAdvice = []advice{
 	{stream.ReasonLate, "`rekap set-aside retry` sends them again as held back, which counts them until their windows are retired. " +
 		"To count such events in future, raise --grace or use --late amend"},
 	{stream.ReasonConflict, "Each has the id of a counted event, but another time or temperature, as when a device's counter restarts. " +
@@ -63,13 +108,13 @@ var setAsideAdvice = []struct{ reason, text string }{
 }
 
 // setAsideWarnings are about the records that are not cleared.
-func (s *service) setAsideWarnings(ctx context.Context, books *rekapv1.Books) (warnings []string) {
-	if books.GetRead() == books.GetCounted()+books.GetDuplicate() {
+func (r *runner) setAsideWarnings(ctx context.Context, books *rekapv1.Books, advised []advice) (warnings []string) {
+	if books.GetRead() == books.GetCounted()+books.GetDuplicate()+books.GetFiltered() {
 		return nil
 	}
-	const ending = ". `rekap set-aside clear` ends this warning"
-	held := s.setAside.Held(ctx)
-	for _, advice := range setAsideAdvice {
+	ending := ". " + r.setAside.Command("clear") + " ends this warning"
+	held := r.setAside.Held(ctx)
+	for _, advice := range advised {
 		if count := held.Of(advice.reason, books.GetSetAside()[advice.reason]); count > 0 {
 			warnings = append(warnings, fmt.Sprintf("%s set aside as %s. %s%s", events(count), advice.reason, advice.text, ending))
 		}
@@ -80,18 +125,19 @@ func (s *service) setAsideWarnings(ctx context.Context, books *rekapv1.Books) (w
 	return warnings
 }
 
-// These take a device, its events, and how wrong the last date was.
+// These take a key, its events, and how wrong the last date was.
 const (
-	fastClockText   = "device %q dated %s in the future, the last by %s. They count in the windows of their dates; check the device's clock and zone"
-	jumpedClockText = "the clock of device %q jumped back, and dated %s in the past, the last by %s. " +
+	futureTimeText  = "%s has %s dated in the future, the last by %s. They count in the windows of their dates; check the producer's clock, and in.time_zone"
+	fastClockText   = "device %s dated %s in the future, the last by %s. They count in the windows of their dates; check the device's clock and zone"
+	jumpedClockText = "the clock of device %s jumped back, and dated %s in the past, the last by %s. " +
 		"With --late amend they count in the windows of their dates; set the clock"
 )
 
-func clockWarnings(clocks window.WrongClocks, text string) (warnings []string) {
+func clockWarnings(clocks window.WrongClocks, text string, describe func(key string) string) (warnings []string) {
 	slices.SortFunc(clocks, func(a, b window.WrongClock) int { return cmp.Compare(b.SeenMs, a.SeenMs) })
 	for _, c := range clocks[:min(len(clocks), maxNamedDevices)] {
 		if jobstatus.IsRecent(time.UnixMilli(c.SeenMs)) {
-			warnings = append(warnings, fmt.Sprintf(text, c.Device, events(c.Events), (time.Duration(c.LeadMs)*time.Millisecond).Abs().Round(time.Second)))
+			warnings = append(warnings, fmt.Sprintf(text, describe(c.Key), events(c.Events), (time.Duration(c.LeadMs)*time.Millisecond).Abs().Round(time.Second)))
 		}
 	}
 	return warnings

@@ -11,9 +11,6 @@ import (
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/runtime/stream"
-	"github.com/rekap/rekap/internal/server/api"
-	"github.com/rekap/rekap/pkg/event"
-	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
 // tail follows the end of the summary topic.
@@ -65,7 +62,7 @@ func (t *tail) start(h *hub) {
 	for partition, from := range t.published.offsets {
 		readers.Go(func() error {
 			return t.kafka.Read(ctx, t.group, t.topic.Name, int32(partition), from, func(batch stream.Batch) bool {
-				h.publish(t, int32(partition), readSummaries(batch.Records), batch.Next)
+				h.publish(t, int32(partition), h.readChanges(batch.Records), batch.Next)
 				return true
 			})
 		})
@@ -88,17 +85,6 @@ func (t *tail) trackCompleteness(ctx context.Context, catchUpJob func(context.Co
 		}
 		return false, nil
 	})
-}
-
-// readSummaries skips what is not a summary. The sink sets that aside and reports it.
-func readSummaries(records []stream.Record) []*rekapv1.Summary {
-	summaries := make([]*rekapv1.Summary, 0, len(records))
-	for i := range records {
-		if summary, err := event.ParseSummary(records[i].Text()); err == nil {
-			summaries = append(summaries, api.SummaryMessage(summary))
-		}
-	}
-	return summaries
 }
 
 // catchUp waits until everything that the topic holds now has been published, and returns what that is.

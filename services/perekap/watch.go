@@ -3,63 +3,73 @@ package perekap
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/rekap/rekap/internal/server/api"
-	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
 const (
 	// A watcher that does not read holds a few messages, so they are small. This fits one of gRPC's 16 KiB buffers.
-	messageBytes   = 15 << 10
-	devicesPerPage = 500
+	messageBytes = 15 << 10
+	keysPerPage  = 500
 	// How long a new watch waits for the state and the topic to agree. It covers a takeover.
 	settleTimeout     = 20 * time.Second
 	heartbeatInterval = 5 * time.Second
 )
 
-func sizeInMessage(device string) int { return len(device) + 72 }
-
-type watchCall = grpc.ServerStreamingServer[rekapv1.WatchSummariesResponse]
-
-// latestPage is the latest summaries of some devices. Its next is the device after which another page may follow.
+// latestPage is the latest results of some keys. Its next is the key after which another page may follow.
 type latestPage struct {
-	summaries []*rekapv1.Summary
-	next      string
+	changes []*change
+	next    string
 }
 
-// watch is one call of WatchSummaries.
+// watch is one call of WatchSummaries or WatchRows.
 type watch struct {
-	*service
+	*runner
+	// chosen are the keys that pass, sorted, if they can be listed. Selection is the same for two watches of the same keys.
+	chosen    []string
+	passes    func(key string) bool
+	selection string
+	// latest reads the state, and sorts by key.
+	latest  func(ctx context.Context, keys []string) ([]*change, error)
+	deliver func(delivery) error
+
 	*watcher
-	call watchCall
 	// point is where the client stands once it has the response that is being sent.
 	point resumePoint
 }
 
-// WatchSummaries takes the latest values from the state, since the topic holds a
+// delivery is one response.
+type delivery struct {
+	changes      []*change
+	live         bool
+	token        string
+	completeTime *timestamppb.Timestamp
+}
+
+func messagesOf[M any](changes []*change) []M {
+	messages := make([]M, len(changes))
+	for i, c := range changes {
+		messages[i] = c.message.(M)
+	}
+	return messages
+}
+
+// run takes the latest values from the state, since the topic holds a
 // month of updates. It subscribes first, so that no update falls between the two.
-func (s *service) WatchSummaries(request *rekapv1.WatchSummariesRequest, call watchCall) error {
-	ctx := call.Context()
-	devices, err := api.ReadDevices("device_ids", request.GetDeviceIds()...)
-	if err != nil {
+func (w *watch) run(ctx context.Context, resumeToken string) (err error) {
+	if w.point, err = readResumeToken(resumeToken, w.selection); err != nil {
 		return err
 	}
-	w := &watch{service: s, call: call}
-	if w.point, err = readResumeToken(request.GetResumeToken(), devices); err != nil {
-		return err
-	}
-	if _, err := s.started(); err != nil {
+	if _, err := w.started(); err != nil {
 		return api.Unavailable(err)
 	}
-	if w.watcher, err = s.hub.subscribe(ctx, devices); err != nil {
+	if w.watcher, err = w.hub.subscribe(ctx, w.passes); err != nil {
 		return err
 	}
-	defer s.hub.unsubscribe(w.watcher)
+	defer w.hub.unsubscribe(w.watcher)
 
 	if w.point.offsets == nil {
 		w.point.topic, w.point.offsets = hashOfTopic(w.tail.topic), w.delivered.offsets
@@ -75,20 +85,20 @@ func (s *service) WatchSummaries(request *rekapv1.WatchSummariesRequest, call wa
 	return w.sendUpdates(ctx)
 }
 
-func (w *watch) send(response *rekapv1.WatchSummariesResponse) error {
-	response.ResumeToken = w.point.token()
-	return w.call.Send(response)
+func (w *watch) send(d delivery) error {
+	d.token = w.point.token()
+	return w.deliver(d)
 }
 
 func (w *watch) sendUpdates(ctx context.Context) (err error) {
-	var updates []*rekapv1.Summary
+	var updates []*change
 	for delivered := w.delivered; err == nil; updates, delivered, err = w.hub.next(ctx, w.watcher, heartbeatInterval) {
-		response := &rekapv1.WatchSummariesResponse{Summaries: updates, Live: true}
+		d := delivery{changes: updates, live: true}
 		if !delivered.completeAt.IsZero() {
-			response.CompleteTime = timestamppb.New(delivered.completeAt)
+			d.completeTime = timestamppb.New(delivered.completeAt)
 		}
 		w.point.offsets = delivered.offsets
-		if err := w.send(response); err != nil {
+		if err := w.send(d); err != nil {
 			return err
 		}
 	}
@@ -104,12 +114,11 @@ func (w *watch) sendLatest(ctx context.Context) error {
 	for more := true; more && err == nil; {
 		var page latestPage
 		after := w.point.latestAfter
-		key := after + "\n" + strings.Join(w.chosen, "\n")
-		page, err = w.tail.pages.get(ctx, key, settledAt, func(ctx context.Context) (latestPage, error) { return w.readLatest(ctx, after) })
+		page, err = w.tail.pages.get(ctx, after+"\n"+w.selection, settledAt, func(ctx context.Context) (latestPage, error) { return w.readLatest(ctx, after) })
 		if err != nil {
 			break
 		}
-		if err := w.sendPage(page.summaries); err != nil {
+		if err := w.sendPage(page.changes); err != nil {
 			return err
 		}
 		w.point.latestAfter, more = page.next, page.next != ""
@@ -121,20 +130,18 @@ func (w *watch) sendLatest(ctx context.Context) error {
 }
 
 func (w *watch) readLatest(ctx context.Context, after string) (page latestPage, err error) {
-	devices := slices.DeleteFunc(slices.Clone(w.chosen), func(device string) bool { return device <= after })
+	keys := slices.Clone(w.chosen)
 	if len(w.chosen) == 0 {
-		if devices, err = w.devices(ctx, after, devicesPerPage); err != nil {
+		if keys, err = w.keys(ctx, after, keysPerPage); err != nil {
 			return page, err
 		}
-		if len(devices) == devicesPerPage {
-			page.next = devices[len(devices)-1]
+		if len(keys) == keysPerPage {
+			page.next = keys[len(keys)-1]
 		}
 	}
-	if page.summaries, err = w.latest(ctx, devices); err != nil || len(page.summaries) == 0 {
+	keys = slices.DeleteFunc(keys, func(key string) bool { return key <= after || !w.passes(key) })
+	if page.changes, err = w.latest(ctx, keys); err != nil || len(page.changes) == 0 {
 		return page, err
-	}
-	for _, summary := range page.summaries {
-		summary.LastC = nil // no update has it
 	}
 	// Once the hub has every update that these values include, those can be
 	// dropped, and the watcher never sees a count go down.
@@ -142,19 +149,18 @@ func (w *watch) readLatest(ctx context.Context, after string) (page latestPage, 
 	return page, err
 }
 
-func (w *watch) sendPage(summaries []*rekapv1.Summary) error {
-	for len(summaries) > 0 {
+func (w *watch) sendPage(changes []*change) error {
+	for len(changes) > 0 {
 		count := 0
-		for size := 0; count < len(summaries) && size < messageBytes; count++ {
-			size += sizeInMessage(summaries[count].GetDeviceId())
+		for size := 0; count < len(changes) && size < messageBytes; count++ {
+			size += changes[count].messageBytes
 		}
-		messages := summaries[:count]
-		w.hub.dropCovered(w.watcher, messages)
-		w.point.latestAfter = summaries[count-1].GetDeviceId()
-		if err := w.send(&rekapv1.WatchSummariesResponse{Summaries: messages}); err != nil {
+		w.hub.dropCovered(w.watcher, changes[:count])
+		w.point.latestAfter = changes[count-1].id.Key
+		if err := w.send(delivery{changes: changes[:count]}); err != nil {
 			return err
 		}
-		summaries = summaries[count:]
+		changes = changes[count:]
 	}
 	return nil
 }

@@ -7,8 +7,6 @@ import (
 
 	"github.com/rekap/rekap/internal/runtime/backup"
 	"github.com/rekap/rekap/internal/runtime/stream"
-	"github.com/rekap/rekap/internal/server/api"
-	"github.com/rekap/rekap/services/sink/internal/history"
 	"github.com/rekap/rekap/services/sink/internal/table"
 )
 
@@ -19,39 +17,26 @@ func (h *History) Export(ctx context.Context, add func(*stream.Record) error) (r
 	if err != nil {
 		return 0, err
 	}
-	for query, more := (history.Query{Limit: api.MaxPageSize}), true; more; more = query.After != nil {
-		page, err := history.Summaries(ctx, h.table, query)
-		if err != nil {
-			return 0, h.config.DB.Wrap("reading "+h.table.Name()+" from", err)
-		}
-		for _, row := range page.Summaries {
-			value := row.AppendJSON(nil)
-			if row.LastEventAt.IsZero() {
-				value = row.AppendFlatJSON(nil)
-			}
-			if err := add(&stream.Record{Value: value}); err != nil {
-				return 0, err
-			}
-		}
-		rows, query.After = rows+int64(len(page.Summaries)), page.Next
+	if err := h.preset.Export(ctx, h.table, func(r *stream.Record) error { rows++; return add(r) }); err != nil {
+		return 0, h.config.DB.Wrap("saving "+h.table.Name()+" of", err)
 	}
 	topic, err := h.config.Kafka.Describe(ctx, h.route.source.Topic)
 	if err != nil {
 		return 0, err
 	}
 	extents, err := h.config.Kafka.Extents(ctx, topic)
-	for _, extent := range extents {
-		extent.Start = progress[extent.Partition].In(extent)
-		err = errors.Join(err, h.config.Kafka.Scan(ctx, h.Group(), extent, func(batch stream.Batch) (err error) {
-			for i := 0; i < len(batch.Records) && err == nil; i++ {
-				if _, unreadable := history.Row(&batch.Records[i]); unreadable == nil { // the sink sets any other aside
-					err = add(&batch.Records[i])
-				}
-			}
-			return err
-		}))
+	if err != nil {
+		return 0, err
 	}
-	return rows, err
+	for i, extent := range extents {
+		extents[i].Start = progress[extent.Partition].In(extent)
+	}
+	return rows, h.config.Kafka.ScanRecords(ctx, h.Group(), extents, func(r *stream.Record) error {
+		if _, unreadable := h.route.row(r); unreadable == nil { // the sink sets any other aside
+			return add(r)
+		}
+		return nil
+	})
 }
 
 // EmptyHistory returns a table for Correct to create or fill. It changes nothing, and refuses one that has rows.

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/runtime/stream"
@@ -80,7 +78,7 @@ func (s *service) prepare(c connect.Connector) (connect.Task, error) {
 		return connect.Task{}, err
 	}
 	task := &connector{service: s}
-	configuredOwn := s.fromFile && !c.Remote && c.Name == s.Name
+	configuredOwn := s.fromFile && s.own != nil && !c.Remote && c.Name == s.Name
 	if err := task.locate(settings, c.Remote, configuredOwn); err != nil {
 		return connect.Task{}, fmt.Errorf("connection.url: %w", err)
 	}
@@ -119,7 +117,13 @@ func (c *connector) addRoute(name string, settings *jdbc.Settings, topic string)
 		return err
 	}
 	isHistory, besideOwn := c.isHistory(settings, topic), c.DB != nil && c.location.SameAs(c.DB.Location)
-	if besideOwn && c.isOwnTable(spec) {
+	isJobsTable := func(j *jobCopier) bool {
+		return cmp.Or(spec.Schema, "public") == "public" && strings.EqualFold(spec.Name, j.Job.Name)
+	}
+	if besideOwn && slices.ContainsFunc(c.jobs, isJobsTable) {
+		return fmt.Errorf("table.name.format: %s is the table of a summary, which the sink fills without a connector; choose another table", spec.Name)
+	}
+	if besideOwn && c.own != nil && c.isOwnTable(spec) {
 		if !isHistory || !strings.EqualFold(spec.Name, c.Table) {
 			return fmt.Errorf("table.name.format: %s is the history of the summaries; choose another table", spec.Name)
 		}
@@ -127,7 +131,7 @@ func (c *connector) addRoute(name string, settings *jdbc.Settings, topic string)
 		return nil
 	}
 	row := settings.Row
-	spec.Rising = history.CountBeside(settings.UpsertsByValue())
+	spec.Owned = history.IsFlattenedKey(settings.UpsertsByValue())
 	if isHistory {
 		preset := history.Spec(spec.Name, c.View)
 		preset.Schema, preset.MustExist = spec.Schema, spec.MustExist
@@ -136,7 +140,8 @@ func (c *connector) addRoute(name string, settings *jdbc.Settings, topic string)
 		}
 		spec, row = preset, history.Row
 	}
-	if c.DB != nil && name == c.Name && topic == c.Summaries.Name {
+	source := table.Source{Connector: name, Topic: topic}
+	if slices.ContainsFunc(c.ownCopiers(), func(own *copier) bool { return own.source == source }) {
 		name += "-copy" // in one group, the two would share the partitions, and each miss the other's
 	}
 	c.routes = append(c.routes, c.newRoute(name, topic, spec, row, settings.DeadLetterTopic))
@@ -156,7 +161,6 @@ func (c *connector) run(ctx context.Context) (err error) {
 		}
 		defer db.Close()
 	}
-	group, ctx := errgroup.WithContext(ctx)
 	var copiers []*copier
 	for _, r := range c.routes {
 		copier := c.newCopier(r, db)
@@ -164,11 +168,9 @@ func (c *connector) run(ctx context.Context) (err error) {
 		if r.spec.IsPreset() {
 			defer c.answerFrom(copier)()
 		}
-		group.Go(func() error { return copier.run(ctx) })
 	}
 	c.copiers.Store(&copiers)
-	<-ctx.Done()
-	return group.Wait()
+	return runAll(ctx, copiers)
 }
 
 func (c *connector) check(ctx context.Context) error {

@@ -253,14 +253,14 @@ func TestAMissingTableIsWaitedFor(t *testing.T) {
 func TestSummariesNeverShrinkHoweverTheyAreFlattened(t *testing.T) {
 	f := newConnectorFixture(t, 1)
 	f.run("insert.mode=upsert pk.mode=record_value pk.fields=jam_window,id_perangkat auto.create=true")
-	f.write("="+summary("a", 10, "1"), "="+summary("a", 9, "2"))
-	f.write("=" + summary("a", 2, "3"))
+	f.write("="+summaryJSON("a", 10, "1"), "="+summaryJSON("a", 9, "2"))
+	f.write("=" + summaryJSON("a", 2, "3"))
 	f.expectRows(`SELECT jumlah, suhu_rata FROM t`, "10|1")
 }
 
 func TestWrappedSummariesAreHistoryToo(t *testing.T) {
 	f := newFixture(t).start()
-	f.send(`{"schema":null,"payload":{"data":` + summary("a", 3, "2.5") + `}}`)
+	f.send(`{"schema":null,"payload":{"data":` + summaryJSON("a", 3, "2.5") + `}}`)
 	f.expect("a:3:2.5")
 }
 

@@ -83,7 +83,7 @@ func (c *copier) prepare(ctx context.Context) (engine.Plan, error) {
 	if c.create != nil {
 		topic, err = c.kafka.EnsureTopic(ctx, *c.create)
 	} else if err = c.kafka.Ping(ctx); err == nil {
-		topic, err = c.kafka.Describe(ctx, c.source.Topic)
+		topic, err = c.findTopic(ctx)
 	}
 	if err != nil {
 		return engine.Plan{}, err
@@ -102,6 +102,14 @@ func (c *copier) prepare(ctx context.Context) (engine.Plan, error) {
 			return c.explain(ctx, c.write(ctx, topic, lease, inherits))
 		},
 	}, nil
+}
+
+// findTopic gives a job that starts beside the sink a moment to create its output.
+func (c *copier) findTopic(ctx context.Context) (kafka.Topic, error) {
+	if c.spec.NullsInKey {
+		return c.kafka.AwaitTopic(ctx, c.source.Topic)
+	}
+	return c.kafka.Describe(ctx, c.source.Topic)
 }
 
 func (c *copier) ensureTable(ctx context.Context) (*table.Table, error) {

@@ -12,9 +12,9 @@ import (
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/runtime/stream"
-	"github.com/rekap/rekap/internal/server/api"
-	"github.com/rekap/rekap/pkg/event"
+	"github.com/rekap/rekap/internal/settings/summary"
 	"github.com/rekap/rekap/services/sink/internal/history"
+	"github.com/rekap/rekap/services/sink/internal/results"
 	"github.com/rekap/rekap/services/sink/internal/table"
 )
 
@@ -24,10 +24,19 @@ const admitTimeout = 5 * time.Second
 // ErrNoTable is wrapped by the error of OpenHistory if the database answers, but lacks the table.
 var ErrNoTable = table.ErrMissing
 
-// History is the table of summaries as checks and replays see it, with or without a running sink.
+// preset is what differs between the built-in job's table and a declared job's.
+type preset interface {
+	Identify(*stream.Record) (id summary.RowID, isRemoved bool, err error)
+	Describe(summary.RowID) string
+	Find(context.Context, *table.Table, []summary.RowID) ([]*summary.Row, error)
+	Export(context.Context, *table.Table, func(*stream.Record) error) error
+}
+
+// History is a job's table as checks and replays see it, with or without a running sink.
 type History struct {
 	config    Config
 	route     route
+	preset    preset
 	admission admission
 	table     *table.Table
 }
@@ -71,7 +80,11 @@ var errNoDatabase = errors.New("the database is not known; give --db, or --data 
 // newHistory has no table yet.
 func newHistory(config Config) *History {
 	s := &service{Config: config}
-	h := &History{config: config, route: s.historyRoute()}
+	h := &History{config: config, route: s.historyRoute(), preset: history.Preset{}}
+	if config.job != nil {
+		declared := results.New(config.job)
+		h.route, h.preset = s.jobRoute(declared), declared
+	}
 	h.admission = s.newAdmission(h.route, config.Log)
 	return h
 }
@@ -179,70 +192,20 @@ func (h *History) holdsRecords(ctx context.Context, extent stream.Extent) (bool,
 	return true, open, err
 }
 
-type rowKey struct {
-	device string
-	window int64
+// Find returns the stored row of each id, or nil. It is quickest for sorted ids.
+func (h *History) Find(ctx context.Context, ids []summary.RowID) ([]*summary.Row, error) {
+	rows, err := h.preset.Find(ctx, h.table, ids)
+	return rows, h.config.DB.Wrap("reading "+h.table.Name()+" from", err)
 }
 
-func keyOf(s *event.Summary) rowKey { return rowKey{s.Device, s.WindowStart.Unix()} }
-
-// Find returns the stored row of each summary's device and window, or nil. It is quickest for summaries sorted by window.
-func (h *History) Find(ctx context.Context, wanted []event.Summary) ([]*event.Summary, error) {
-	var found []*event.Summary
-	for len(wanted) > 0 {
-		some := wanted[:closeTogether(wanted)]
-		rows, err := h.findRange(ctx, some)
-		if err != nil {
-			return nil, h.config.DB.Wrap("reading "+h.table.Name()+" from", err)
-		}
-		for i := range some {
-			found = append(found, rows[keyOf(&some[i])])
-		}
-		wanted = wanted[len(some):]
-	}
-	return found, nil
-}
-
-// closeTogether says how many of the first summaries one query should ask for. A query
-// reads every window between the first and the last for all of its devices, so it stops at a wide gap.
-func closeTogether(wanted []event.Summary) int {
-	const widestGap = 48 * time.Hour
-	n := 1
-	for n < min(len(wanted), api.MaxDevicesPerRequest) {
-		if gap := wanted[n].WindowStart.Sub(wanted[n-1].WindowStart); gap < 0 || gap > widestGap {
-			break
-		}
-		n++
-	}
-	return n
-}
-
-func (h *History) findRange(ctx context.Context, wanted []event.Summary) (map[rowKey]*event.Summary, error) {
-	query := history.Query{From: &wanted[0].WindowStart, To: new(wanted[len(wanted)-1].WindowStart.Add(time.Second)), Limit: api.MaxPageSize}
-	rows := make(map[rowKey]*event.Summary, len(wanted))
-	for i := range wanted {
-		rows[keyOf(&wanted[i])], query.Devices = nil, append(query.Devices, wanted[i].Device)
-	}
-	query.Devices = slices.Compact(slices.Sorted(slices.Values(query.Devices)))
-	for {
-		page, err := history.Summaries(ctx, h.table, query)
-		for _, row := range page.Summaries {
-			if _, isWanted := rows[keyOf(&row)]; isWanted {
-				rows[keyOf(&row)] = &row
-			}
-		}
-		query.After = page.Next
-		if err != nil || query.After == nil {
-			return rows, err
-		}
-	}
-}
+// Describe names a row in a message.
+func (h *History) Describe(id summary.RowID) string { return h.preset.Describe(id) }
 
 // Correct writes records of the summary topic without the sink, and creates the table if it is missing.
 func (h *History) Correct(ctx context.Context, records []stream.Record) (err error) {
 	rows := make([]table.Row, len(records))
 	for i := range records {
-		if rows[i], err = history.Row(&records[i]); err != nil {
+		if rows[i], err = h.route.row(&records[i]); err != nil {
 			return err
 		}
 	}

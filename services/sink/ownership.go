@@ -93,7 +93,7 @@ type admission struct {
 
 func (s *service) newAdmission(r route, log *slog.Logger) admission {
 	a := admission{kafka: s.Kafka, spec: r.spec, takeOvers: &s.takeOvers, log: log}
-	if r.spec.HoldsSummaries() {
+	if r.spec.Owned {
 		a.ownership = s.Kafka.Ownership(r.groupName(), r.source.Topic)
 	}
 	return a

@@ -16,6 +16,7 @@ import (
 	"github.com/rekap/rekap/internal/server/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/sink/internal/history"
+	"github.com/rekap/rekap/services/sink/internal/results"
 	"github.com/rekap/rekap/services/sink/internal/table"
 )
 
@@ -165,8 +166,8 @@ func (s *service) ListDevices(ctx context.Context, request *rekapv1.ListDevicesR
 }
 
 func readFailed(t *table.Table, err error) error {
-	if tooMany, ok := errors.AsType[history.TooManyRowsError](err); ok {
-		return api.Error(codes.OutOfRange, "TOO_MANY_ROWS", tooMany.Error())
+	if errors.As(err, new(history.TooManyRowsError)) || errors.Is(err, results.ErrTooManyRows) {
+		return api.Error(codes.OutOfRange, "TOO_MANY_ROWS", err.Error())
 	}
 	return api.Unavailable(t.DB().Wrap("reading from", err))
 }

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/kafka"
@@ -18,6 +20,7 @@ import (
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server"
 	"github.com/rekap/rekap/internal/server/setaside"
+	"github.com/rekap/rekap/internal/settings/summary"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/sink/internal/history"
 	"github.com/rekap/rekap/services/sink/internal/jdbc"
@@ -42,6 +45,12 @@ type Config struct {
 	// SessionTimeout is how long a sink that has crashed stays in its group.
 	SessionTimeout time.Duration
 	Log            *slog.Logger
+	// Jobs are declared summaries, each of which gets a table in DB. WithoutSensors leaves the built-in job's out.
+	Jobs           []*summary.Job
+	WithoutSensors bool
+
+	// job is set by For.
+	job *summary.Job
 
 	// The rest is set if TakeFile found a file.
 	fromFile, tableMustExist bool
@@ -50,9 +59,11 @@ type Config struct {
 
 type service struct {
 	rekapv1.UnimplementedHistoryServiceServer
+	rekapv1.UnimplementedRowServiceServer
 	Config
 	// own fills DB with the summaries, and is nil without one.
 	own       *copier
+	jobs      []*jobCopier
 	takeOvers takeOvers
 
 	mu sync.Mutex
@@ -67,16 +78,28 @@ func New(config Config) (server.Service, connect.Plugin) {
 	config.Table = cmp.Or(config.Table, config.Summaries.Name)
 	s := &service{Config: config, takeOvers: takeOvers{given: config.TakeOver}}
 	shell := server.Service{
-		Name: "sink", Group: stream.SinkGroupPrefix + config.Name, API: &rekapv1.HistoryService_ServiceDesc, Handler: s,
-		Run:    awaitEnd,
+		Name: "sink", Group: stream.SinkGroupPrefix + config.Name,
+		APIs:   []server.API{{Description: &rekapv1.RowService_ServiceDesc, Handler: s}},
+		Run:    s.run,
 		Checks: []jobstatus.Check{{Name: "kafka", Probe: config.Kafka.Ping}},
 		Report: s.report,
 	}
 	if config.DB != nil {
+		shell.Checks = append(shell.Checks, jobstatus.Check{Name: "database", Probe: config.DB.Ping})
+	}
+	if config.DB != nil && !config.WithoutSensors {
 		s.own = s.newCopier(s.historyRoute(), config.DB)
-		s.histories, shell.Run = []*copier{s.own}, s.own.run
-		shell.Checks = append(shell.Checks,
-			jobstatus.Check{Name: "database", Probe: config.DB.Ping}, jobstatus.Check{Name: "writer", Probe: s.own.group.Check})
+		s.histories, shell.Checks = []*copier{s.own}, append(shell.Checks, jobstatus.Check{Name: "writer", Probe: s.own.group.Check})
+	}
+	for _, job := range config.Jobs {
+		j := s.newJobCopier(job)
+		s.jobs, shell.Checks = append(s.jobs, j), append(shell.Checks, jobstatus.Check{Name: "table " + job.Name, Probe: j.check})
+		shell.Inputs = append(shell.Inputs, jobstatus.Subscription{Group: j.groupName(), Topic: job.OutTopic})
+	}
+	if config.WithoutSensors {
+		shell.Group = s.jobs[0].groupName()
+	} else {
+		shell.APIs = append(shell.APIs, server.API{Description: &rekapv1.HistoryService_ServiceDesc, Handler: s})
 	}
 	return shell, connect.Plugin{Type: connect.Sink, Classes: jdbc.Classes, Prepare: s.prepare}
 }
@@ -88,16 +111,36 @@ func (s *service) historyRoute() route {
 }
 
 // SetAsideTopics implements setaside.Jobs. Those of the connectors are their tasks'.
-func (s *service) SetAsideTopics() []*setaside.Topic {
-	if s.own == nil {
-		return nil
+func (s *service) SetAsideTopics() (topics []*setaside.Topic) {
+	for _, c := range s.ownCopiers() {
+		topics = append(topics, c.setAsideTopic)
 	}
-	return []*setaside.Topic{s.own.setAsideTopic}
+	return topics
 }
 
-func awaitEnd(ctx context.Context) error {
+// ownCopiers are those that no connector runs.
+func (s *service) ownCopiers() (copiers []*copier) {
+	if s.own != nil {
+		copiers = append(copiers, s.own)
+	}
+	for _, j := range s.jobs {
+		copiers = append(copiers, j.copier)
+	}
+	return copiers
+}
+
+func (s *service) run(ctx context.Context) error {
+	return runAll(ctx, s.ownCopiers())
+}
+
+// runAll returns once ctx has ended, or a copier has failed.
+func runAll(ctx context.Context, copiers []*copier) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, c := range copiers {
+		group.Go(func() error { return c.run(ctx) })
+	}
 	<-ctx.Done()
-	return nil
+	return group.Wait()
 }
 
 // answerFrom lets a copier answer for the history, after those before it, until withdraw is called.

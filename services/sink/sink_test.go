@@ -53,7 +53,7 @@ func (f *fixture) exec(statement string) {
 	testenv.Must(f, err)
 }
 
-func summary(device string, count int, mean string) string {
+func summaryJSON(device string, count int, mean string) string {
 	return fmt.Sprintf(`{"id_perangkat":%q,"jam_window":"2026-11-07T08:00:00Z","jumlah":%d,"suhu_rata":%s,"suhu_min":-1,"suhu_max":99}`, device, count, mean)
 }
 
@@ -101,9 +101,9 @@ func (f *fixture) expect(want string) {
 
 func TestHistoryNeverShrinks(t *testing.T) {
 	f := newFixture(t).start()
-	f.send(summary("a", 9, "1"), summary("a", 10, "2.5"), summary("a", 2, "3"), summary("b", 1, "4"))
+	f.send(summaryJSON("a", 9, "1"), summaryJSON("a", 10, "2.5"), summaryJSON("a", 2, "3"), summaryJSON("b", 1, "4"))
 	f.expect("a:10:2.5 b:1:4")
-	f.send(summary("a", 9, "5"), summary("b", 1, "6.01"))
+	f.send(summaryJSON("a", 9, "5"), summaryJSON("b", 1, "6.01"))
 	f.expect("a:10:2.5 b:1:6.01")
 	testenv.Eventually(t, func() error {
 		offsets, err := f.cluster.GroupOffsets(t.Context(), "connect-"+f.name, f.name, 0)
@@ -117,7 +117,7 @@ func TestATableThatConnectCreatedIsUsedAndWhatItRefusesIsSetAside(t *testing.T) 
 		"data.suhu_rata" DOUBLE PRECISION CHECK ("data.suhu_rata" < 50), "data.suhu_min" DOUBLE PRECISION, "data.suhu_max" DOUBLE PRECISION,
 		PRIMARY KEY ("data.id_perangkat", "data.jam_window"));
 		INSERT INTO "m8-suhu-rangkuman" VALUES ('a', '2026-11-07T08:00:00Z', 7, 24.6, -1, 99)`)
-	status := f.start().send(summary("a", 1, "1"), summary("b", 1, "2"), summary("b", 2, "77"), "not JSON", summary("c", 1, "3"))
+	status := f.start().send(summaryJSON("a", 1, "1"), summaryJSON("b", 1, "2"), summaryJSON("b", 2, "77"), "not JSON", summaryJSON("c", 1, "3"))
 	f.expect("a:7:24.6 b:1:2 c:1:3")
 
 	var offsets []string
@@ -132,12 +132,12 @@ func TestATableThatConnectCreatedIsUsedAndWhatItRefusesIsSetAside(t *testing.T) 
 
 func TestADroppedOrRestoredTableIsFilledAgain(t *testing.T) {
 	f := newFixture(t).start()
-	f.send(summary("a", 1, "1"), summary("b", 1, "2"))
+	f.send(summaryJSON("a", 1, "1"), summaryJSON("b", 1, "2"))
 	f.exec(`DELETE FROM "m8-suhu-rangkuman" WHERE "data.id_perangkat" = 'b'; UPDATE rekap_offsets SET next_offset = 1`)
 	f.send()
 	f.expect("a:1:1 b:1:2")
 	f.exec(`DROP VIEW rangkuman; DROP TABLE "m8-suhu-rangkuman"`)
-	f.send(summary("c", 1, "3"))
+	f.send(summaryJSON("c", 1, "3"))
 	f.expect("a:1:1 b:1:2 c:1:3")
 }
 
@@ -146,7 +146,7 @@ func TestAWriterWithAStaleOffsetWritesNothing(t *testing.T) {
 	target, err := table.Ensure(t.Context(), f.db, history.Spec(`odd"; name`, ""))
 	testenv.Must(t, err)
 	write := func(from stream.Position, to int64, device string) error {
-		row, err := history.Row(&stream.Record{Value: []byte(summary(device, 1, "1"))})
+		row, err := history.Row(&stream.Record{Value: []byte(summaryJSON(device, 1, "1"))})
 		testenv.Must(t, err)
 		return target.Write(t.Context(), &table.Batch{From: from, To: stream.Position{TopicID: "id", Offset: to}, Rows: []table.Row{row}}, nil)
 	}

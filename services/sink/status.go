@@ -12,16 +12,22 @@ import (
 )
 
 func (s *service) report(ctx context.Context, status *rekapv1.ServiceStatus) {
-	c, err := s.history()
-	if err != nil {
-		api.AddJobs(status, jobstatus.Report{Err: err})
-		return
+	var reports []jobstatus.Report
+	if c, err := s.history(); err == nil {
+		reports = append(reports, c.report(ctx))
+	} else if !s.WithoutSensors {
+		reports = append(reports, jobstatus.Report{Err: err})
 	}
-	api.AddJobs(status, c.report(ctx))
+	for _, j := range s.jobs {
+		report := j.report(ctx)
+		report.Name = j.Job.Name
+		reports = append(reports, report)
+	}
+	api.AddJobs(status, reports...)
 }
 
 func (c *copier) report(ctx context.Context) jobstatus.Report {
-	report := jobstatus.Report{Owned: c.group.Owned()}
+	report := jobstatus.Report{Owned: c.group.Owned(), InputTopics: []string{c.source.Topic}}
 	progress, extents, err := c.progress(ctx)
 	if err != nil {
 		report.Err = fmt.Errorf("the progress is not known: %w", err)

@@ -267,7 +267,7 @@ func (w *writer) verify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if state.Found != state.Record.Contents || w.spec.HoldsSummaries() && (state.Record.Owner != w.owner || w.topicHasOtherOwner(ctx)) {
+	if state.Found != state.Record.Contents || w.spec.Owned && (state.Record.Owner != w.owner || w.topicHasOtherOwner(ctx)) {
 		if err := w.admit(ctx); err != nil {
 			return err
 		}

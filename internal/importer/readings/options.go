@@ -28,7 +28,7 @@ type Options struct {
 // Validate names the flags whose values make no sense.
 func (o *Options) Validate() error {
 	_, valuesErr := parseValues(o.IgnoreValues)
-	_, encodingErr := o.encoding()
+	_, encodingErr := o.Charset()
 	errs := []error{valuesErr, encodingErr}
 	if !slices.Contains([]string{"", "c", "f", "k"}, o.Unit) {
 		errs = append(errs, errors.New("--unit must be c, f or k"))
@@ -42,7 +42,8 @@ func (o *Options) Validate() error {
 	return errors.Join(errs...)
 }
 
-func (o *Options) encoding() (encoding.Encoding, error) {
+// Charset is the encoding of text without a byte order mark.
+func (o *Options) Charset() (encoding.Encoding, error) {
 	if o.Encoding == "" {
 		return encoding.Nop, nil
 	}

@@ -42,7 +42,7 @@ type watchedColumn struct {
 
 // sample opens the file. Of a workbook it takes the one sheet that has readings, as exports often add a summary on another.
 func (r *Reader) sample(opts *Options) (*source, error) {
-	encoding, _ := opts.encoding() // Validate has checked it
+	encoding, _ := opts.Charset() // Validate has checked it
 	settings := table.Options{Encoding: encoding, Hint: opts.hint}
 	if r.head != nil {
 		settings.Earlier = r.head.Earlier

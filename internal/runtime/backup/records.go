@@ -28,24 +28,6 @@ func (w *Writer) Records(name string, fill func(add func(*stream.Record) error) 
 	})
 }
 
-// Scan visits the records of some extents.
-func Scan(ctx context.Context, config *engine.Config, extents []stream.Extent, visit func(*stream.Record) error) error {
-	for _, extent := range extents {
-		err := config.Kafka.Scan(ctx, config.Group, extent, func(batch stream.Batch) error {
-			for i := range batch.Records {
-				if err := visit(&batch.Records[i]); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // Topic writes a section of what one of the job's own topics holds, and nobody has cleared. It may be missing.
 func (w *Writer) Topic(ctx context.Context, name string, config *engine.Config, topicName string) error {
 	var extents []stream.Extent
@@ -56,7 +38,9 @@ func (w *Writer) Topic(ctx context.Context, name string, config *engine.Config, 
 	if err != nil && !kafka.IsMissingTopic(err) {
 		return err
 	}
-	return w.Records(name, func(add func(*stream.Record) error) error { return Scan(ctx, config, extents, add) })
+	return w.Records(name, func(add func(*stream.Record) error) error {
+		return config.Kafka.ScanRecords(ctx, config.Group, extents, add)
+	})
 }
 
 // Records visits those of a section, in batches.
@@ -82,8 +66,8 @@ func (r *Reader) Records(name string, visit func([]stream.Record) error) error {
 	return visit(batch)
 }
 
-// Produce appends the records of a section to a topic.
-func (r *Reader) Produce(ctx context.Context, name string, cluster *kafka.Cluster, topic string) error {
+// Produce appends the records of a section to a topic. Change, if set, is given each first.
+func (r *Reader) Produce(ctx context.Context, name string, cluster *kafka.Cluster, topic string, change func(*stream.Record)) error {
 	producer, err := cluster.NewProducer(ctx, "restore", time.Minute, topic)
 	if err != nil {
 		return err
@@ -91,7 +75,9 @@ func (r *Reader) Produce(ctx context.Context, name string, cluster *kafka.Cluste
 	defer producer.Close()
 	return r.Records(name, func(records []stream.Record) error {
 		for i := range records {
-			records[i].Topic = topic
+			if records[i].Topic = topic; change != nil {
+				change(&records[i])
+			}
 		}
 		if err := ctx.Err(); err != nil {
 			return err

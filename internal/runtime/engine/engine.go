@@ -23,7 +23,7 @@ type Config struct {
 	Stores   state.Stores
 	// Group is the consumer group, and the prefix of the job's own topics.
 	Group string
-	// Store names the job's state within the group.
+	// Store names the job's state within the group. Inspector.Sample can do without.
 	Store          string
 	CommitInterval time.Duration
 	// CacheBytes is for each task.
@@ -100,6 +100,7 @@ type layout struct {
 	journals JournalSet
 	commits  *lastCommits
 	format   stream.Format
+	sampler  *sampler
 }
 
 // New returns an engine that Run will start.
@@ -135,11 +136,18 @@ func Run[T any](ctx context.Context, e *Engine, prepare func(context.Context) (J
 			return Plan{}, err
 		}
 		takeOver = false
+		sampler, err := newSampler(ctx, &e.config, job.Topology)
+		if err != nil {
+			return Plan{}, err
+		}
 		commits := newLastCommits(journals)
-		e.layout.Store(&layout{Topology: job.Topology, journals: journals, commits: commits, format: job.NewLogic(0).Format()})
+		e.layout.Store(&layout{Topology: job.Topology, journals: journals, commits: commits, format: job.NewLogic(0).Format(), sampler: sampler})
 		watchers := []func(context.Context) error{results.awaitLoss}
 		if job.Owners > 0 {
 			watchers = append(watchers, e.purgeShuffle)
+		}
+		if sampler != nil {
+			watchers = append(watchers, sampler.run)
 		}
 		return Plan{
 			Topics:   append(job.topics(), journals.Topics()...),
@@ -149,7 +157,7 @@ func Run[T any](ctx context.Context, e *Engine, prepare func(context.Context) (J
 			Work: func(ctx context.Context, lease Lease) error {
 				journal := commits.open(lease)
 				defer journal.Close()
-				return runTask(ctx, &e.config, job, journal, lease)
+				return runTask(ctx, &e.config, job, journal, lease, sampler)
 			},
 		}, nil
 	})

@@ -84,18 +84,22 @@ func UnprocessedBy(ctx context.Context, config *Config, checkpoints []task.Check
 }
 
 // AllCheckpoints reads those of a job whose number of tasks is not known.
-func AllCheckpoints(ctx context.Context, config *Config) (checkpoints []task.Checkpoint, _ error) {
-	for inspector := config.Journals.Inspect(config); ; {
-		switch checkpoint, err := inspector.Checkpoint(ctx, int32(len(checkpoints))); {
-		case err != nil:
-			return nil, err
-		case checkpoint.Logic != nil:
-			checkpoints = append(checkpoints, checkpoint)
-		case checkpoints == nil:
-			return nil, fmt.Errorf("job %s has no state; start it, or check its name", config.Group)
-		default:
-			return checkpoints, nil
+func AllCheckpoints(ctx context.Context, config *Config) ([]task.Checkpoint, error) {
+	checkpoints, err := committedCheckpoints(ctx, config.Journals.Inspect(config).Checkpoint)
+	if err == nil && checkpoints == nil {
+		return nil, fmt.Errorf("job %s has no state; start it, or check its name", config.Group)
+	}
+	return checkpoints, err
+}
+
+// committedCheckpoints ends before the first task that has none.
+func committedCheckpoints(ctx context.Context, read func(context.Context, int32) (task.Checkpoint, error)) (checkpoints []task.Checkpoint, _ error) {
+	for {
+		checkpoint, err := read(ctx, int32(len(checkpoints)))
+		if err != nil || checkpoint.Logic == nil {
+			return checkpoints, err
 		}
+		checkpoints = append(checkpoints, checkpoint)
 	}
 }
 

@@ -72,6 +72,7 @@ func (e *Engine) Report(ctx context.Context, fill func(*jobstatus.Report, []task
 		}
 	}
 	if err == nil {
+		e.layout.Load().sampler.warn(&report)
 		err = fill(&report, checkpoints)
 	}
 	if err == nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/shuffle"
@@ -21,6 +22,10 @@ type Topology struct {
 	Unordered bool
 	// Owners is the number of tasks of a job that has a shuffle and is not Unordered. Any other has one for each partition of its first input.
 	Owners int32
+	// Heartbeat, if set, gives an Unordered job with one origin and a shuffle its stream.Frontier, which lags by about that long.
+	Heartbeat time.Duration
+	// AwaitsWriter makes that frontier stand at the progress of the job that writes the origin, if one does.
+	AwaitsWriter bool
 }
 
 // Input is a topic whose partitions are dealt out to the tasks in turn.
@@ -76,7 +81,7 @@ func (t Topology) shuffle() *shuffle.Config {
 	if !t.Inputs[last].Shuffle {
 		return nil
 	}
-	config := &shuffle.Config{Topic: t.Inputs[last].Name, Tasks: t.Owners}
+	config := &shuffle.Config{Topic: t.Inputs[last].Name, Tasks: t.Owners, Heartbeat: t.Heartbeat, Senders: t.Tasks(), Owners: t.Inputs[last].Partitions}
 	for i, input := range t.Inputs[:last] {
 		if config.Origins = append(config.Origins, input.Name); input.WinsTies {
 			config.WinsTies = i

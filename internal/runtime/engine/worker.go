@@ -15,6 +15,7 @@ const recoveryTime = 3 * time.Second
 func openTask[T any](ctx context.Context, config *Config, job Job[T], logic stream.Logic[T], journal task.Journal, lease Lease) (*task.Task[T], error) {
 	t, err := task.Open(ctx, task.Config{
 		Partition: lease.Partition,
+		Tasks:     job.Tasks(),
 		Journal:   journal,
 		Store:     config.Stores.Open(config.StoreName(), lease.Partition),
 		OwnStore:  !config.Stores.Shared(),
@@ -41,15 +42,18 @@ type worker[T any] struct {
 	task   *task.Task[T]
 	intake *intake
 	traced *tracedJournal
+	// sampler is nil without a heartbeat. The task has been told of its sample.
+	sampler *sampler
+	sample  *sample
 }
 
-func runTask[T any](ctx context.Context, config *Config, job Job[T], journal task.Journal, lease Lease) error {
+func runTask[T any](ctx context.Context, config *Config, job Job[T], journal task.Journal, lease Lease, sampler *sampler) error {
 	traced := &tracedJournal{Journal: journal, group: config.Group, partition: lease.Partition, log: lease.Log}
 	t, err := openTask(ctx, config, job, job.NewLogic(lease.Partition), traced, lease)
 	if err != nil {
 		return err
 	}
-	w := worker[T]{task: t, intake: newIntake(ctx, config, job.Topology, t), traced: traced}
+	w := worker[T]{task: t, intake: newIntake(ctx, config, job.Topology, t), traced: traced, sampler: sampler}
 	defer w.intake.Close()
 	t.Arrived = traced.noteArrival
 	lease.Ready()
@@ -60,6 +64,9 @@ func runTask[T any](ctx context.Context, config *Config, job Job[T], journal tas
 	for fresh := true; w.intake.Err() == nil; {
 		offered := w.offer()
 		if due := t.Due(); !offered && !t.Runnable() && time.Now().Before(due) {
+			if glance := time.Now().Add(job.Heartbeat / 2); sampler != nil && glance.Before(due) {
+				due = glance
+			}
 			w.intake.wait(due)
 			continue
 		}
@@ -81,8 +88,12 @@ func runTask[T any](ctx context.Context, config *Config, job Job[T], journal tas
 	return w.intake.Err()
 }
 
-// offer gives the task the next batch of each source for which it is ready.
+// offer gives the task the next batch of each source for which it is ready, and any new sample.
 func (w *worker[T]) offer() (offered bool) {
+	if w.sampler != nil && w.sample != w.sampler.latest.Load() {
+		w.sample, offered = w.sampler.latest.Load(), true
+		w.task.AwaitFrontier(w.sample.ends[w.task.Partition], w.sample.Frontier)
+	}
 	for source := range w.intake.places {
 		if !w.task.Wants(source) {
 			continue

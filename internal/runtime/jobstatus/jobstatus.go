@@ -21,8 +21,9 @@ type Check struct {
 
 // Report is one job's part of its service's status.
 type Report struct {
-	// Name starts each warning. It is empty if the job is its service's only one.
-	Name string
+	// Name starts each warning. It is empty for the built-in job and its table.
+	Name                      string
+	InputTopics, OutputTopics []string
 	// Owned are the partitions that this instance works on.
 	Owned    []int32
 	Inputs   []stream.Progress

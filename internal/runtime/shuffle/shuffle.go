@@ -2,10 +2,14 @@
 // It is pure: a task commits what it sends together with the offsets of its origins, which makes that exactly once.
 //
 // Where results do not depend on the order between origins, a record travels alone, and is stepped when it arrives.
-// Where they do, an Exchange carries it, with the progress of every origin.
+// Frontiers then tell how far the origins have got. Where they do, an Exchange carries it, with the progress of every origin.
 package shuffle
 
-import "github.com/rekap/rekap/internal/runtime/stream"
+import (
+	"time"
+
+	"github.com/rekap/rekap/internal/runtime/stream"
+)
 
 // Config describes a job's shuffle.
 type Config struct {
@@ -19,7 +23,15 @@ type Config struct {
 	WinsTies int
 	// WindowBytes, if set, replaces the usual bound on what a task sends ahead of the others.
 	WindowBytes int
+
+	// Heartbeat, if set, gives an unordered shuffle Frontiers, which lag by about that long. The
+	// job has one origin, with a partition for each of the Senders. The first Owners of them own keys.
+	Heartbeat       time.Duration
+	Senders, Owners int32
 }
+
+// HasFrontiers reports whether the job needs Frontiers. The config may be nil.
+func (c *Config) HasFrontiers() bool { return c != nil && c.Heartbeat > 0 }
 
 // Input returns the number of the shuffle's topic among the job's inputs.
 func (c *Config) Input() int { return len(c.Origins) }
@@ -30,10 +42,12 @@ func (c *Config) Ordered() bool { return c != nil && c.Tasks > 0 }
 // Topic names the shuffle of a group.
 func Topic(group string) string { return group + "-rekap-repartition" }
 
-// Restore turns a record that travelled alone back into the one that was read at its origin.
-func Restore(r *stream.Record) {
-	if origin, ok := r.ForwardedOrigin(); ok {
+// Restore turns a record that travelled alone back into the one that was read at its origin. It reports whether it has one.
+func Restore(r *stream.Record) bool {
+	origin, ok := r.ForwardedOrigin()
+	if ok {
 		r.Topic, r.Partition, r.Offset, r.TimeMs = origin.Topic, origin.Partition, origin.Offset, origin.TimeMs
 	}
 	r.Forwarded = true
+	return ok
 }

@@ -20,6 +20,20 @@ const (
 	HeaderRetraction      = "rekap-retraction"
 	HeaderRetracted       = "rekap-retracted"
 	HeaderCommit          = "rekap-commit"
+
+	// HeaderUpdate marks a result that replaces earlier ones.
+	HeaderUpdate = "rekap-update"
+	// HeaderEvents is the number of events behind a summary's result. HeaderEventsField is the path of a field with that number.
+	HeaderEvents      = "rekap-events"
+	HeaderEventsField = "rekap-events-field"
+	// HeaderRow identifies an imported row, and HeaderFile the file in which it stood.
+	HeaderRow  = "rekap-row"
+	HeaderFile = "rekap-file"
+
+	// These stay on the topic of a shuffle.
+	HeaderState    = "rekap-state"
+	HeaderFrontier = "rekap-frontier"
+	HeaderClose    = "rekap-close"
 )
 
 // The reasons for which a record is set aside. They are the values of HeaderReason.
@@ -37,6 +51,29 @@ const (
 
 // MaxSetAsideBytes is the size of the largest record that is set aside whole.
 const MaxSetAsideBytes = 8<<20 - 128<<10
+
+// IsMarked reports whether a record has a header that says neither false nor 0.
+func (r *Record) IsMarked(header string) bool {
+	mark, marked := r.Header(header)
+	return marked && string(mark) != "false" && string(mark) != "0"
+}
+
+var markValue = []byte("true")
+
+// Mark returns the header that IsMarked looks for.
+func Mark(header string) Header { return Header{header, markValue} }
+
+// ResultHeaders are those of a summary's result. Field may be "".
+func ResultHeaders(events int64, field string, isUpdate bool) []Header {
+	headers := append(make([]Header, 0, 3), Header{HeaderEvents, strconv.AppendInt(nil, events, 10)})
+	if field != "" {
+		headers = append(headers, Header{HeaderEventsField, []byte(field)})
+	}
+	if isUpdate {
+		headers = append(headers, Mark(HeaderUpdate))
+	}
+	return headers
+}
 
 // Origin is where a record was first read.
 type Origin struct {
@@ -79,7 +116,7 @@ func Forward(r *Record, topic string, partition int32) Record {
 func withOrigin(r *Record, origin Origin, topic string, partition int32) Record {
 	headers := make([]Header, 0, len(r.Headers)+8)
 	for _, h := range r.Headers {
-		if !strings.HasPrefix(h.Key, "rekap-") || h.Key == HeaderHeldBack {
+		if !strings.HasPrefix(h.Key, "rekap-") || h.Key == HeaderHeldBack || h.Key == HeaderRow || h.Key == HeaderFile {
 			headers = append(headers, h)
 		}
 	}

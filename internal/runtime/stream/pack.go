@@ -3,6 +3,7 @@ package stream
 import (
 	"encoding/binary"
 	"errors"
+	"time"
 )
 
 // PackInts appends numbers as varints.
@@ -24,6 +25,11 @@ func PackBytes(buf, data []byte) []byte {
 // PackString appends text with its length.
 func PackString(buf []byte, text string) []byte {
 	return append(PackInts(buf, int64(len(text))), text...)
+}
+
+// PackTime appends an instant to the nanosecond.
+func PackTime(buf []byte, at time.Time) []byte {
+	return PackInts(buf, at.Unix(), int64(at.Nanosecond()))
 }
 
 // Unpacker reads what the Pack functions wrote. After a fault it returns zero
@@ -66,6 +72,16 @@ func (u *Unpacker) Bytes() []byte {
 	data := u.Data[:n:n]
 	u.Data = u.Data[n:]
 	return data
+}
+
+// Time reads an instant, in UTC.
+func (u *Unpacker) Time() time.Time { return time.Unix(u.Int(), u.Int()).UTC() }
+
+// Check takes the error of whatever has decoded a part of the data, for Done to report.
+func (u *Unpacker) Check(err error) {
+	if err != nil {
+		u.fail()
+	}
 }
 
 // Done returns an error unless the data was read exactly to its end.

@@ -44,6 +44,9 @@ func (r *Record) SetCopy(key, value []byte) {
 	}
 }
 
+// KeyText returns the key as a string that shares its memory.
+func (r *Record) KeyText() string { return unsafe.String(unsafe.SliceData(r.Key), len(r.Key)) }
+
 // Text returns the value as a string that shares its memory.
 func (r *Record) Text() string { return unsafe.String(unsafe.SliceData(r.Value), len(r.Value)) }
 

@@ -60,6 +60,8 @@ type Tx interface {
 	// Sequence is the number of the next commit.
 	Sequence() int64
 
+	// Frontier is how far every origin has been read, with the record that is being stepped. It is unknown unless the job has a heartbeat.
+	Frontier() Frontier
 	// NowMs is the wall clock.
 	NowMs() int64
 	// CacheBytes is the memory that the task may spend on state.

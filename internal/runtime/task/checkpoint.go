@@ -31,6 +31,11 @@ type Checkpoint struct {
 	Incomplete bool `json:"incomplete,omitempty"`
 	// Shuffle is set if the job has an ordered one. Its topic has the last of the Places.
 	Shuffle *shuffle.State `json:"shuffle,omitempty"`
+	// Frontiers are set if the job has a heartbeat.
+	Frontiers []stream.Frontier `json:"frontiers,omitempty"`
+	// Hold is set if the logic is a stream.Holder. With Tasks, the job's number of them, it tells another job how far this one has got.
+	Hold  *stream.Hold `json:"hold,omitempty"`
+	Tasks int32        `json:"tasks,omitempty"`
 	// Logic is what the logic's Flush returned.
 	Logic json.RawMessage `json:"logic"`
 }
@@ -143,6 +148,9 @@ func (t *Task[T]) resume(ctx context.Context) error {
 		place := Place{Input: source.Input, Partition: source.Partition, Position: position, Unfinished: was.Unfinished && loss == ""}
 		t.inputs[i] = input[T]{place: place, next: position.Offset, atEnd: position.Offset == extent.End}
 	}
+	if t.Shuffle.HasFrontiers() {
+		t.frontiers = shuffle.OpenFrontiers(*t.Shuffle, t.Partition, t.stamp.Journal, saved.Frontiers)
+	}
 	if t.Shuffle.Ordered() {
 		return t.openExchange(saved.Shuffle, loss != "")
 	}
@@ -155,15 +163,21 @@ func (t *Task[T]) Notify(text string) {
 	t.notices = append(t.notices, Notice{TimeMs: t.Now().UnixMilli(), Text: text})
 }
 
-func (t *Task[T]) encodeCheckpoint(c *Commit, logic []byte) ([]byte, error) {
+func (t *Task[T]) encodeCheckpoint(tx stream.Tx, c *Commit, logic []byte) ([]byte, error) {
 	t.notices = t.notices[max(0, len(t.notices)-maxNotices):]
 	format := t.logic.Format()
 	checkpoint := Checkpoint{
 		Kind: format.Kind, Version: format.Version, Journal: t.stamp.Journal, Sequence: c.Sequence,
-		Places: c.Places, Notices: t.notices, Results: t.Results, Incomplete: t.Incomplete, Logic: logic,
+		Places: c.Places, Notices: t.notices, Results: t.Results, Incomplete: t.Incomplete, Tasks: t.Tasks, Logic: logic,
 	}
 	if t.arrivals != nil {
 		checkpoint.Shuffle = t.arrivals.State()
+	}
+	if t.frontiers != nil {
+		checkpoint.Frontiers = t.frontiers.Saved()
+	}
+	if holder, ok := t.logic.(stream.Holder); ok {
+		checkpoint.Hold = new(holder.Hold(tx))
 	}
 	return json.Marshal(checkpoint)
 }

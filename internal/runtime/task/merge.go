@@ -23,6 +23,10 @@ type item[T any] struct {
 	decoded T
 	timeMs  int64
 	offset  int64
+	// partition is that of the record's origin, or -1 if it has none.
+	partition int32
+	// mark is set instead of decoded for a record that is for the task's frontiers.
+	mark *stream.Record
 }
 
 func (in *input[T]) empty() bool { return in.head == len(in.queue) }
@@ -59,12 +63,18 @@ func (t *Task[T]) Offer(source int, batch stream.Batch) {
 	in.next, in.atEnd = batch.Next, batch.CaughtUp
 	now := t.Now()
 	for i := range batch.Records {
-		it := &in.queue[i]
-		it.offset = batch.Records[i].Offset
+		it, r := &in.queue[i], &batch.Records[i]
+		it.offset, it.partition = r.Offset, r.Partition
 		if t.Shuffle != nil && in.place.Input == t.Shuffle.Input() {
-			shuffle.Restore(&batch.Records[i])
+			if t.frontiers != nil && t.frontiers.IsOwn(r) {
+				it.mark, it.timeMs = r, stream.BeforeAll
+				continue
+			}
+			if it.partition = -1; shuffle.Restore(r) {
+				it.partition = r.Partition
+			}
 		}
-		it.timeMs = t.logic.Decode(in.place.Input, &batch.Records[i], now, &it.decoded)
+		it.timeMs = t.logic.Decode(in.place.Input, r, now, &it.decoded)
 	}
 	if !in.empty() {
 		t.cache.round++

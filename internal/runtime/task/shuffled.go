@@ -51,11 +51,44 @@ func (t *Task[T]) ExpectOrigins(ends shuffle.Offsets) {
 
 func (x *tx[T]) Forward(owner int32, r *stream.Record, clockMs int64) {
 	t, in := x.task, x.stepping
-	if t.arrivals == nil {
-		x.Emit(stream.Forward(r, t.Shuffle.Topic, owner))
+	if t.arrivals != nil {
+		t.arrivals.Send(owner, in.place.Input, r, in.queue[in.head].timeMs, clockMs)
 		return
 	}
-	t.arrivals.Send(owner, in.place.Input, r, in.queue[in.head].timeMs, clockMs)
+	forwarded := stream.Forward(r, t.Shuffle.Topic, owner)
+	if t.frontiers != nil {
+		forwarded.Headers = append(forwarded.Headers, t.frontiers.Sign())
+	}
+	x.Emit(forwarded)
+}
+
+// AwaitFrontier tells a task with a heartbeat where its partition of the origin stands, once it has read that up to an end.
+func (t *Task[T]) AwaitFrontier(end int64, at stream.Frontier) { t.frontiers.Await(end, at) }
+
+// reachFrontier first waits for what the shuffle held at the start, which a restore may have put there behind no mark.
+func (t *Task[T]) reachFrontier() {
+	last := &t.inputs[len(t.inputs)-1]
+	if t.shuffleRead = t.shuffleRead || len(t.inputs) == 1 || last.atEnd && last.empty(); t.shuffleRead {
+		t.frontiers.Reach(t.inputs[0].place.Offset)
+	}
+}
+
+// followOrigin moves the frontiers up to an item, and reports whether that is for the logic.
+// The time by which such a job merges must be the record timestamp.
+func (t *Task[T]) followOrigin(it *item[T], nowMs int64) bool {
+	if it.mark != nil {
+		t.frontiers.Receive(it.mark)
+	} else if it.timeMs <= nowMs+stream.MaxClockLeadMs {
+		t.frontiers.Read(it.partition, min(it.timeMs, nowMs))
+	}
+	return it.mark == nil
+}
+
+func (x *tx[T]) Frontier() stream.Frontier {
+	if x.task.frontiers == nil {
+		return stream.UnknownFrontier()
+	}
+	return x.task.frontiers.Lowest()
 }
 
 // mayStepOrigins is false while the task is as far ahead of the others as it may be.

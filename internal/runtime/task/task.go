@@ -31,9 +31,10 @@ const (
 
 // Config is a task's view of the world.
 type Config struct {
-	Partition int32
-	Journal   Journal
-	Store     state.Store
+	// Partition is the task's number among so many Tasks.
+	Partition, Tasks int32
+	Journal          Journal
+	Store            state.Store
 	// OwnStore means that only this process writes to the store, so an idle task need not look at it.
 	OwnStore bool
 	// Sources says what the task reads, and what each holds now. In a tie, the earlier source goes first.
@@ -61,7 +62,11 @@ type Task[T any] struct {
 	inputs []input[T]
 	// arrivals is nil without an ordered shuffle.
 	arrivals *arrivals[T]
-	cache    cache
+	// frontiers is nil without a heartbeat.
+	frontiers *shuffle.Frontiers
+	// shuffleRead is set once the task has come to the end of its partition of an unordered shuffle.
+	shuffleRead bool
+	cache       cache
 
 	stamp    state.Stamp
 	sequence int64
@@ -117,6 +122,9 @@ func (t *Task[T]) Advance(ctx context.Context) (err error) {
 		t.stepArrivals(tx)
 	}
 	t.stepRecords(tx)
+	if t.frontiers != nil {
+		t.reachFrontier()
+	}
 	if !t.unfinished() {
 		t.logic.Expire(tx, t.quiet())
 	}
@@ -166,7 +174,8 @@ func (t *Task[T]) Flush(ctx context.Context) error {
 }
 
 func (t *Task[T]) uncommitted() bool {
-	return t.moved || t.cache.pendingRecords() > 0 || t.arrivals != nil && t.arrivals.HasNews(t.hasReadAll())
+	return t.moved || t.cache.pendingRecords() > 0 || t.arrivals != nil && t.arrivals.HasNews(t.hasReadAll()) ||
+		t.frontiers != nil && t.frontiers.HasNews()
 }
 
 func (t *Task[T]) commitIsFull() bool {
@@ -183,7 +192,9 @@ func (t *Task[T]) stepRecords(tx *tx[T]) {
 			t.prefetchInputs(tx)
 		}
 		tx.stepping = in
-		t.logic.Step(&in.queue[in.head].decoded, tx)
+		if it := &in.queue[in.head]; t.frontiers == nil || t.followOrigin(it, tx.nowMs) {
+			t.logic.Step(&it.decoded, tx)
+		}
 		tx.stepping = nil
 		in.pop()
 		t.moved = true
@@ -201,7 +212,9 @@ func (t *Task[T]) prefetchInputs(tx *tx[T]) {
 		for i := range t.inputs {
 			in := &t.inputs[i]
 			for j := max(in.head, in.prefetched); j < len(in.queue); j++ {
-				t.logic.Prefetch(&in.queue[j].decoded, &t.cache)
+				if it := &in.queue[j]; it.mark == nil {
+					t.logic.Prefetch(&it.decoded, &t.cache)
+				}
 			}
 		}
 	})
@@ -233,8 +246,8 @@ func (t *Task[T]) trimCache(ctx context.Context) error {
 // leaves the store behind, which the next owner's replay repairs.
 func (t *Task[T]) commit(ctx context.Context) (err error) {
 	defer stream.Recover(&err)
-	now := t.Now()
-	saved, err := t.logic.Flush(t.newTx(ctx))
+	now, tx := t.Now(), t.newTx(ctx)
+	saved, err := t.logic.Flush(tx)
 	if err != nil {
 		return err
 	}
@@ -245,7 +258,10 @@ func (t *Task[T]) commit(ctx context.Context) (err error) {
 			t.cache.Emit(block)
 		}
 	}
-	checkpoint, err := t.encodeCheckpoint(c, saved)
+	if t.frontiers != nil {
+		t.cache.outputs = append(t.cache.outputs, t.frontiers.Marks()...)
+	}
+	checkpoint, err := t.encodeCheckpoint(tx, c, saved)
 	if err != nil {
 		return err
 	}

@@ -96,12 +96,13 @@ func (l *log) replay(data []byte, bySeq map[int64]*Record) bool {
 	u := stream.Unpacker{Data: data}
 	for len(u.Data) > 0 {
 		before := len(u.Data)
-		whole, seq, status, mark := u.Int() == 1, u.Int(), status(u.Int()), Mark(u.Int())
+		whole, seq, status, mark := u.Int() == 1, u.Int(), status(u.Int()), u.Int()
 		switch record := bySeq[seq]; {
 		case status > gone:
 			return false
 		case whole:
-			record = &Record{Item: Item{Place: Place{Lane: l.lane, TimeMs: u.Int(), Seq: seq}, Mark: mark}, status: status}
+			record = &Record{Item: Item{Place: Place{Lane: l.lane, TimeMs: u.Int(), Seq: seq}}, status: status}
+			record.UnpackMark(mark)
 			record.Number, record.Key, record.Value = u.Int()+record.TimeMs, u.Bytes(), u.Bytes()
 			bySeq[seq] = record
 			l.countRecord(record)
@@ -111,7 +112,8 @@ func (l *log) replay(data []byte, bySeq map[int64]*Record) bool {
 			delete(bySeq, seq)
 			l.countRemoval(record)
 		default:
-			record.status, record.Mark = status, mark
+			record.status = status
+			record.UnpackMark(mark)
 		}
 		l.countBytes(before - len(u.Data))
 	}
@@ -120,7 +122,7 @@ func (l *log) replay(data []byte, bySeq map[int64]*Record) bool {
 
 func (l *log) appendRecord(tx stream.Tx, r *Record) {
 	l.openTail(tx)
-	data := stream.PackInts(l.tail.bytes, 1, r.Seq, int64(r.status), int64(r.Mark), r.TimeMs, r.Number-r.TimeMs)
+	data := stream.PackInts(l.tail.bytes, 1, r.Seq, int64(r.status), r.PackedMark(), r.TimeMs, r.Number-r.TimeMs)
 	l.tail.bytes = stream.PackBytes(stream.PackBytes(data, r.Key), r.Value)
 	l.putTail(tx)
 	l.countRecord(r)
@@ -129,7 +131,7 @@ func (l *log) appendRecord(tx stream.Tx, r *Record) {
 func (l *log) appendChange(tx stream.Tx, r *Record) {
 	l.openTail(tx)
 	before := len(l.tail.bytes)
-	l.tail.bytes = stream.PackInts(l.tail.bytes, 0, r.Seq, int64(r.status), int64(r.Mark))
+	l.tail.bytes = stream.PackInts(l.tail.bytes, 0, r.Seq, int64(r.status), r.PackedMark())
 	l.putTail(tx)
 	l.countBytes(len(l.tail.bytes) - before)
 }

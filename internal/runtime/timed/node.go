@@ -3,16 +3,9 @@ package timed
 import (
 	"bytes"
 	"cmp"
-	"math"
 	"slices"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
-)
-
-// These lie beyond every real time, and far enough from overflow to add windows to.
-const (
-	BeforeAll = math.MinInt64 / 4
-	AfterAll  = math.MaxInt64 / 4
 )
 
 // Place orders the items of a tree, by its fields in turn.
@@ -50,10 +43,28 @@ type Item struct {
 	Number int64
 	Value  []byte
 	Mark   Mark
+	// HeldBack is that of the record from which the item was made.
+	HeldBack bool
 }
 
 // Mark is a small note on an item, such as whether it has been matched.
 type Mark uint8
+
+// heldBackBit is stored with a Mark, which stays below it.
+const heldBackBit = 1 << 5
+
+// PackedMark is the Mark and HeldBack as one number.
+func (it *Item) PackedMark() int64 {
+	if it.HeldBack {
+		return int64(it.Mark) | heldBackBit
+	}
+	return int64(it.Mark)
+}
+
+// UnpackMark is the inverse of PackedMark.
+func (it *Item) UnpackMark(packed int64) {
+	it.Mark, it.HeldBack = Mark(packed&^heldBackBit), packed&heldBackBit != 0
+}
 
 func (it *Item) size() int { return len(it.Key) + len(it.Value) + 20 }
 
@@ -131,7 +142,7 @@ func (n *node) Encode(buf []byte) []byte {
 	buf = stream.PackInts(buf, inner, int64(len(n.items)))
 	for i := range n.items {
 		it := &n.items[i]
-		buf = stream.PackInts(buf, int64(it.Lane), it.TimeMs, it.Seq, it.Number-it.TimeMs, int64(it.Mark))
+		buf = stream.PackInts(buf, int64(it.Lane), it.TimeMs, it.Seq, it.Number-it.TimeMs, it.PackedMark())
 		buf = stream.PackBytes(stream.PackBytes(buf, it.Key), it.Value)
 	}
 	return buf
@@ -144,7 +155,9 @@ func decodeNode(key string, data []byte) (stream.Value, error) {
 	for i := range n.items {
 		it := &n.items[i]
 		it.Lane, it.TimeMs, it.Seq = int(u.Int()&1), u.Int(), u.Int()
-		it.Number, it.Mark, it.Key, it.Value = u.Int()+it.TimeMs, Mark(u.Int()), u.Bytes(), u.Bytes()
+		it.Number = u.Int() + it.TimeMs
+		it.UnpackMark(u.Int())
+		it.Key, it.Value = u.Bytes(), u.Bytes()
 	}
 	n.recount()
 	return n, u.Done()

@@ -170,7 +170,7 @@ func TestAWindowStoreEqualsASortedListInMemorySpilledAndAfterRestarts(t *testing
 				r.do(func(tx stream.Tx) { r.endWaits(tx, timeMs-100); r.expire(tx, timeMs-300) })
 			}
 		}
-		r.do(func(tx stream.Tx) { r.endWaits(tx, timed.AfterAll); r.expire(tx, timed.AfterAll) })
+		r.do(func(tx stream.Tx) { r.endWaits(tx, stream.AfterAll); r.expire(tx, stream.AfterAll) })
 		if testenv.Must(t, r.restart()); len(r.Journal.State()) > 0 {
 			t.Fatalf("seed %d: an empty store leaves %d keys", seed, len(r.Journal.State()))
 		}

@@ -51,6 +51,9 @@ func (q *Timers) Set(tx stream.Tx, p Place) {
 	q.earliestMs = min(q.earliestMs, p.TimeMs)
 }
 
+// AnyBefore is false only if no timer is before a time. It costs nothing.
+func (q *Timers) AnyBefore(beforeMs int64) bool { return q.earliestMs < beforeMs }
+
 // Due removes and yields the timers before a time. It may commit between two of them.
 func (q *Timers) Due(tx stream.Tx, beforeMs int64) iter.Seq[Place] {
 	return func(yield func(Place) bool) {

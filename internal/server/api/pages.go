@@ -13,6 +13,8 @@ const (
 	defaultPageSize = 1000
 	// MaxPageSize keeps a page of the longest device ids under gRPC's usual 4 MiB.
 	MaxPageSize = 5000
+	// MaxPageBytes ends a page of larger items early.
+	MaxPageBytes = 3 << 20
 )
 
 // Page is a request for part of a sorted list.

@@ -9,6 +9,12 @@ import (
 	"github.com/rekap/rekap/internal/serde/timespan"
 )
 
+// SpanRequest selects windows by their starts.
+type SpanRequest interface {
+	GetStartTime() *timestamppb.Timestamp
+	GetEndTime() *timestamppb.Timestamp
+}
+
 // ReadSpan checks a request's start_time and end_time.
 func ReadSpan(start, end *timestamppb.Timestamp) (span stream.Span, err error) {
 	if span.From, err = ReadTime("start_time", start); err != nil {
@@ -29,15 +35,23 @@ func WindowStart(within time.Time, window time.Duration) time.Time {
 	return time.Unix(within.Unix()-(within.Unix()%size+size)%size, 0).UTC()
 }
 
+// Tumbling returns the function that CheckWholeWindows needs for such windows.
+func Tumbling(window time.Duration) func(time.Time) (start, end time.Time) {
+	return func(within time.Time) (start, end time.Time) {
+		return WindowStart(within, window), WindowStart(within, window).Add(window)
+	}
+}
+
 // CheckWholeWindows refuses a span that cuts a window, or holds none.
-func CheckWholeWindows(span stream.Span, window time.Duration) error {
+func CheckWholeWindows(span stream.Span, windowAt func(time.Time) (start, end time.Time)) error {
 	for i, side := range []*time.Time{span.From, span.To} {
-		if side == nil || WindowStart(*side, window).Equal(*side) {
+		if side == nil {
 			continue
 		}
-		start := WindowStart(*side, window)
-		return InvalidField([]string{"start_time", "end_time"}[i], "lies inside a window of %s, and only whole ones can be removed; write %s or %s",
-			timespan.Format(window), start.Format(time.RFC3339), start.Add(window).Format(time.RFC3339))
+		if start, end := windowAt(*side); !start.Equal(*side) {
+			return InvalidField([]string{"start_time", "end_time"}[i], "lies inside a window of %s, and only whole ones can be removed; write %s or %s",
+				timespan.Format(end.Sub(start)), start.Format(time.RFC3339Nano), end.Format(time.RFC3339Nano))
+		}
 	}
 	if span.From != nil && span.To != nil && span.From.Equal(*span.To) {
 		return InvalidField("end_time", "equals start_time, so the range is empty; write the end of the last window")

@@ -14,9 +14,11 @@ func AddJobs(status *rekapv1.ServiceStatus, reports ...jobstatus.Report) {
 	for _, report := range reports {
 		status.OwnedPartitions = append(status.OwnedPartitions, report.Owned...)
 		status.Warnings = append(status.Warnings, report.Messages()...)
+		job := &rekapv1.JobStatus{Name: report.Name, InputTopics: report.InputTopics, OutputTopics: report.OutputTopics}
 		for _, input := range report.Inputs {
-			status.Inputs = append(status.Inputs, Progress(input))
+			job.Inputs = append(job.Inputs, Progress(input))
 		}
+		status.Jobs, status.Inputs = append(status.Jobs, job), append(status.Inputs, job.Inputs...)
 	}
 	slices.Sort(status.OwnedPartitions)
 	status.OwnedPartitions = slices.Compact(status.OwnedPartitions)

@@ -23,6 +23,7 @@ const statusTimeout = 4 * time.Second
 var forwarded = []*grpc.ServiceDesc{
 	&rekapv1.IngestService_ServiceDesc, &rekapv1.SummaryService_ServiceDesc, &rekapv1.HistoryService_ServiceDesc,
 	&rekapv1.JoinService_ServiceDesc, &rekapv1.SetAsideService_ServiceDesc, &rekapv1.CheckService_ServiceDesc,
+	&rekapv1.JobService_ServiceDesc, &rekapv1.RowService_ServiceDesc, &rekapv1.ImportService_ServiceDesc,
 }
 
 // Proxy offers all services at one gRPC address.

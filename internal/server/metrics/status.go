@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -22,7 +23,7 @@ type statusMetrics struct {
 	all []metric.Observable
 
 	serving, dependencyUp, ownedPartitions, warnings metric.Int64Observable
-	lag, lagTime, books                              metric.Int64Observable
+	lag, lagTime, books, summaryBooks                metric.Int64Observable
 	spoolSize, spoolLimit, spoolAge                  metric.Int64Observable
 	joinRead, joinLate, joinRecords, joinResults     metric.Int64Observable
 	joinStateSize, joinNearMisses, joinFindings      metric.Int64Observable
@@ -46,7 +47,8 @@ func newStatusMetrics() *statusMetrics {
 	m.warnings = gauge("rekap.warnings", "", "Warnings in this instance's status.")
 	m.lag = gauge("rekap.lag.offsets", "", "How far all instances together are from the end of an input.")
 	m.lagTime = gauge("rekap.lag", "s", "The age of the oldest record of an input that no instance has processed.")
-	m.books = counter("rekap.books.records", "What became of the records that all instances of perekap have read.")
+	m.books = counter("rekap.books.records", "What became of the records that all instances of the built-in job have read.")
+	m.summaryBooks = counter("rekap.summary.records", "What became of the records that all instances of a declared summary have read.")
 	m.spoolSize = gauge("rekap.spool.size", "By", "Events that wait in this instance's spool.")
 	m.spoolLimit = gauge("rekap.spool.limit", "By", "The most that the spool takes.")
 	m.spoolAge = gauge("rekap.spool.age", "s", "How long the oldest spooled event has waited, at most.")
@@ -69,7 +71,7 @@ func watchStatus(ctx context.Context, shell *server.Server) error {
 			m.observeService(o, status)
 		}
 		for _, service := range shell.Services() {
-			if joins, ok := service.Handler.(rekapv1.JoinServiceServer); ok {
+			if joins, ok := server.HandlerAs[rekapv1.JoinServiceServer](service); ok {
 				m.observeJoins(ctx, o, joins)
 			}
 		}
@@ -90,16 +92,26 @@ func (m *statusMetrics) observeService(o metric.Observer, status *rekapv1.Servic
 	}
 	m.observeLags(o, service, status.GetInputs())
 	if books := status.GetBooks(); books != nil {
-		observe(o, m.books, books.GetCounted(), attribute.String("outcome", "counted"))
-		observe(o, m.books, books.GetDuplicate(), attribute.String("outcome", "duplicate"))
-		for reason, count := range books.GetSetAside() {
-			observe(o, m.books, count, attribute.String("outcome", reason))
+		observeBooks(o, m.books, books)
+	}
+	for _, job := range status.GetJobs() {
+		if name := attribute.String("summary", job.GetName()); job.GetName() != "" && job.GetBooks() != nil {
+			observeBooks(o, m.summaryBooks, job.GetBooks(), name)
+			observe(o, m.summaryBooks, job.GetBooks().GetFiltered(), name, attribute.String("outcome", "filtered"))
 		}
 	}
 	if spool := status.GetSpool(); spool != nil {
 		observe(o, m.spoolSize, spool.GetSizeBytes())
 		observe(o, m.spoolLimit, spool.GetLimitBytes())
 		observe(o, m.spoolAge, secondsSince(spool.GetOldestSpoolTime()))
+	}
+}
+
+func observeBooks(o metric.Observer, instrument metric.Int64Observable, books *rekapv1.Books, labels ...attribute.KeyValue) {
+	outcomes := map[string]int64{"counted": books.GetCounted(), "duplicate": books.GetDuplicate()}
+	maps.Copy(outcomes, books.GetSetAside())
+	for outcome, count := range outcomes {
+		observe(o, instrument, count, append(labels, attribute.String("outcome", outcome))...)
 	}
 }
 

@@ -25,6 +25,7 @@ type runner interface {
 	Wants(source int) bool
 	Offer(source int, batch stream.Batch)
 	ExpectOrigins(ends shuffle.Offsets)
+	AwaitFrontier(end int64, at stream.Frontier)
 	Advance(context.Context) error
 	Flush(context.Context) error
 }
@@ -137,6 +138,9 @@ func (p *process) run() error {
 	for !p.revoked {
 		if w.shuffle.Ordered() {
 			t.ExpectOrigins(w.originEnds())
+		}
+		if w.shuffle.HasFrontiers() && w.random.IntN(4) == 0 {
+			t.AwaitFrontier(w.originEnds()[0][p.partition.number], stream.Frontier{ArrivalMs: w.now.UnixMilli(), CompleteMs: stream.AfterAll})
 		}
 		for source, at := range places {
 			if t.Wants(source) {

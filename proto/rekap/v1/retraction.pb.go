@@ -9,6 +9,7 @@ package rekapv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	structpb "google.golang.org/protobuf/types/known/structpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -130,7 +131,7 @@ func (x *RetractResponse) GetRetractions() []*Retraction {
 	return nil
 }
 
-// What was removed of one device.
+// What was removed of one device, or of one group of a declared summary.
 type Retraction struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	DeviceId string                 `protobuf:"bytes,1,opt,name=device_id,json=deviceId,proto3" json:"device_id,omitempty"`
@@ -140,7 +141,9 @@ type Retraction struct {
 	// When it took effect.
 	RetractTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=retract_time,json=retractTime,proto3" json:"retract_time,omitempty"`
 	// How many windows perekap removed. Rows that an earlier system wrote go too, but are not counted here.
-	WindowCount   int64 `protobuf:"varint,5,opt,name=window_count,json=windowCount,proto3" json:"window_count,omitempty"`
+	WindowCount int64 `protobuf:"varint,5,opt,name=window_count,json=windowCount,proto3" json:"window_count,omitempty"`
+	// The group's fields, instead of a device.
+	Group         *structpb.Struct `protobuf:"bytes,6,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -208,6 +211,13 @@ func (x *Retraction) GetWindowCount() int64 {
 		return x.WindowCount
 	}
 	return 0
+}
+
+func (x *Retraction) GetGroup() *structpb.Struct {
+	if x != nil {
+		return x.Group
+	}
+	return nil
 }
 
 type ListRetractionsRequest struct {
@@ -329,7 +339,7 @@ var File_rekap_v1_retraction_proto protoreflect.FileDescriptor
 
 const file_rekap_v1_retraction_proto_rawDesc = "" +
 	"\n" +
-	"\x19rekap/v1/retraction.proto\x12\brekap.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa1\x01\n" +
+	"\x19rekap/v1/retraction.proto\x12\brekap.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa1\x01\n" +
 	"\x0eRetractRequest\x12\x1d\n" +
 	"\n" +
 	"device_ids\x18\x01 \x03(\tR\tdeviceIds\x129\n" +
@@ -337,7 +347,7 @@ const file_rekap_v1_retraction_proto_rawDesc = "" +
 	"start_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
 	"\bend_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"I\n" +
 	"\x0fRetractResponse\x126\n" +
-	"\vretractions\x18\x01 \x03(\v2\x14.rekap.v1.RetractionR\vretractions\"\xfd\x01\n" +
+	"\vretractions\x18\x01 \x03(\v2\x14.rekap.v1.RetractionR\vretractions\"\xac\x02\n" +
 	"\n" +
 	"Retraction\x12\x1b\n" +
 	"\tdevice_id\x18\x01 \x01(\tR\bdeviceId\x129\n" +
@@ -345,7 +355,8 @@ const file_rekap_v1_retraction_proto_rawDesc = "" +
 	"start_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
 	"\bend_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12=\n" +
 	"\fretract_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\vretractTime\x12!\n" +
-	"\fwindow_count\x18\x05 \x01(\x03R\vwindowCount\"s\n" +
+	"\fwindow_count\x18\x05 \x01(\x03R\vwindowCount\x12-\n" +
+	"\x05group\x18\x06 \x01(\v2\x17.google.protobuf.StructR\x05group\"s\n" +
 	"\x16ListRetractionsRequest\x12\x1d\n" +
 	"\n" +
 	"device_ids\x18\x01 \x03(\tR\tdeviceIds\x12\x1b\n" +
@@ -376,6 +387,7 @@ var file_rekap_v1_retraction_proto_goTypes = []any{
 	(*ListRetractionsRequest)(nil),  // 3: rekap.v1.ListRetractionsRequest
 	(*ListRetractionsResponse)(nil), // 4: rekap.v1.ListRetractionsResponse
 	(*timestamppb.Timestamp)(nil),   // 5: google.protobuf.Timestamp
+	(*structpb.Struct)(nil),         // 6: google.protobuf.Struct
 }
 var file_rekap_v1_retraction_proto_depIdxs = []int32{
 	5, // 0: rekap.v1.RetractRequest.start_time:type_name -> google.protobuf.Timestamp
@@ -384,12 +396,13 @@ var file_rekap_v1_retraction_proto_depIdxs = []int32{
 	5, // 3: rekap.v1.Retraction.start_time:type_name -> google.protobuf.Timestamp
 	5, // 4: rekap.v1.Retraction.end_time:type_name -> google.protobuf.Timestamp
 	5, // 5: rekap.v1.Retraction.retract_time:type_name -> google.protobuf.Timestamp
-	2, // 6: rekap.v1.ListRetractionsResponse.retractions:type_name -> rekap.v1.Retraction
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	6, // 6: rekap.v1.Retraction.group:type_name -> google.protobuf.Struct
+	2, // 7: rekap.v1.ListRetractionsResponse.retractions:type_name -> rekap.v1.Retraction
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_rekap_v1_retraction_proto_init() }

@@ -34,7 +34,7 @@ type ListSetAsideRequest struct {
 	PageSize int32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// From the previous response. The other fields must stay the same.
 	PageToken string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	// A join or a connector, by its name or its consumer group; empty means perekap's summaries.
+	// A declared summary, a join or a connector, by its name or its consumer group; empty means the built-in job.
 	// NOT_FOUND if the process does not run it.
 	Name          string `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -206,7 +206,7 @@ type ServiceStatus struct {
 	// Progress of all instances together, in the order in which records flow.
 	// Empty while it cannot be known; a warning says why.
 	Inputs []*InputProgress `protobuf:"bytes,5,rep,name=inputs,proto3" json:"inputs,omitempty"`
-	// perekap only: the books of all instances together. Unset while they cannot be known.
+	// perekap only: the books of the built-in job, for all instances together. Unset while they cannot be known.
 	Books *Books `protobuf:"bytes,6,opt,name=books,proto3" json:"books,omitempty"`
 	// What deserves a look, in words, each with its next step.
 	Warnings []string `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
@@ -221,7 +221,9 @@ type ServiceStatus struct {
 	// The release or commit that this instance was built from.
 	Version string `protobuf:"bytes,12,opt,name=version,proto3" json:"version,omitempty"`
 	// By consumer group, the settings on which all its instances must agree.
-	Rules         map[string]string `protobuf:"bytes,13,rep,name=rules,proto3" json:"rules,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Rules map[string]string `protobuf:"bytes,13,rep,name=rules,proto3" json:"rules,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The service's jobs, each with its share of inputs.
+	Jobs          []*JobStatus `protobuf:"bytes,14,rep,name=jobs,proto3" json:"jobs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -347,6 +349,93 @@ func (x *ServiceStatus) GetRules() map[string]string {
 	return nil
 }
 
+func (x *ServiceStatus) GetJobs() []*JobStatus {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+type JobStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For a summary and its table, that in the file. Empty for the built-in job and its table.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Other jobs may read the output. A table has none.
+	InputTopics  []string `protobuf:"bytes,2,rep,name=input_topics,json=inputTopics,proto3" json:"input_topics,omitempty"`
+	OutputTopics []string `protobuf:"bytes,3,rep,name=output_topics,json=outputTopics,proto3" json:"output_topics,omitempty"`
+	// As in ServiceStatus. Empty while it cannot be known.
+	Inputs []*InputProgress `protobuf:"bytes,4,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	// Those of a summary.
+	Books         *Books `protobuf:"bytes,5,opt,name=books,proto3" json:"books,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobStatus) Reset() {
+	*x = JobStatus{}
+	mi := &file_rekap_v1_status_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobStatus) ProtoMessage() {}
+
+func (x *JobStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_rekap_v1_status_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobStatus.ProtoReflect.Descriptor instead.
+func (*JobStatus) Descriptor() ([]byte, []int) {
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *JobStatus) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *JobStatus) GetInputTopics() []string {
+	if x != nil {
+		return x.InputTopics
+	}
+	return nil
+}
+
+func (x *JobStatus) GetOutputTopics() []string {
+	if x != nil {
+		return x.OutputTopics
+	}
+	return nil
+}
+
+func (x *JobStatus) GetInputs() []*InputProgress {
+	if x != nil {
+		return x.Inputs
+	}
+	return nil
+}
+
+func (x *JobStatus) GetBooks() *Books {
+	if x != nil {
+		return x.Books
+	}
+	return nil
+}
+
 // Refused events are on no topic, so they are in neither the books nor the set-aside list.
 type Refusals struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -360,7 +449,7 @@ type Refusals struct {
 
 func (x *Refusals) Reset() {
 	*x = Refusals{}
-	mi := &file_rekap_v1_status_proto_msgTypes[5]
+	mi := &file_rekap_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -372,7 +461,7 @@ func (x *Refusals) String() string {
 func (*Refusals) ProtoMessage() {}
 
 func (x *Refusals) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_status_proto_msgTypes[5]
+	mi := &file_rekap_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -385,7 +474,7 @@ func (x *Refusals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusals.ProtoReflect.Descriptor instead.
 func (*Refusals) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_status_proto_rawDescGZIP(), []int{5}
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Refusals) GetCount() int64 {
@@ -421,7 +510,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_rekap_v1_status_proto_msgTypes[6]
+	mi := &file_rekap_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -433,7 +522,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_status_proto_msgTypes[6]
+	mi := &file_rekap_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -446,7 +535,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Refusal) GetDeviceId() string {
@@ -509,7 +598,7 @@ type Spool struct {
 
 func (x *Spool) Reset() {
 	*x = Spool{}
-	mi := &file_rekap_v1_status_proto_msgTypes[7]
+	mi := &file_rekap_v1_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -521,7 +610,7 @@ func (x *Spool) String() string {
 func (*Spool) ProtoMessage() {}
 
 func (x *Spool) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_status_proto_msgTypes[7]
+	mi := &file_rekap_v1_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -534,7 +623,7 @@ func (x *Spool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spool.ProtoReflect.Descriptor instead.
 func (*Spool) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_status_proto_rawDescGZIP(), []int{7}
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Spool) GetSizeBytes() int64 {
@@ -584,7 +673,7 @@ type Dependency struct {
 
 func (x *Dependency) Reset() {
 	*x = Dependency{}
-	mi := &file_rekap_v1_status_proto_msgTypes[8]
+	mi := &file_rekap_v1_status_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -596,7 +685,7 @@ func (x *Dependency) String() string {
 func (*Dependency) ProtoMessage() {}
 
 func (x *Dependency) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_status_proto_msgTypes[8]
+	mi := &file_rekap_v1_status_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -609,7 +698,7 @@ func (x *Dependency) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dependency.ProtoReflect.Descriptor instead.
 func (*Dependency) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_status_proto_rawDescGZIP(), []int{8}
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Dependency) GetName() string {
@@ -643,7 +732,7 @@ type InputProgress struct {
 
 func (x *InputProgress) Reset() {
 	*x = InputProgress{}
-	mi := &file_rekap_v1_status_proto_msgTypes[9]
+	mi := &file_rekap_v1_status_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -655,7 +744,7 @@ func (x *InputProgress) String() string {
 func (*InputProgress) ProtoMessage() {}
 
 func (x *InputProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_status_proto_msgTypes[9]
+	mi := &file_rekap_v1_status_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -668,7 +757,7 @@ func (x *InputProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputProgress.ProtoReflect.Descriptor instead.
 func (*InputProgress) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_status_proto_rawDescGZIP(), []int{9}
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *InputProgress) GetTopic() string {
@@ -706,21 +795,23 @@ func (x *InputProgress) GetOldestRecordTime() *timestamppb.Timestamp {
 	return nil
 }
 
-// What became of every record: read = counted + duplicate + all that is set aside.
+// What became of every record: read = counted + duplicate + filtered + all that is set aside.
 type Books struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Read      int64                  `protobuf:"varint,1,opt,name=read,proto3" json:"read,omitempty"`
 	Counted   int64                  `protobuf:"varint,2,opt,name=counted,proto3" json:"counted,omitempty"`
 	Duplicate int64                  `protobuf:"varint,3,opt,name=duplicate,proto3" json:"duplicate,omitempty"`
 	// By reason: "invalid", "late", "retired" and "conflict".
-	SetAside      map[string]int64 `protobuf:"bytes,4,rep,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	SetAside map[string]int64 `protobuf:"bytes,4,rep,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Tombstones, and the records that a declared summary's `where` does not hold for.
+	Filtered      int64 `protobuf:"varint,5,opt,name=filtered,proto3" json:"filtered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Books) Reset() {
 	*x = Books{}
-	mi := &file_rekap_v1_status_proto_msgTypes[10]
+	mi := &file_rekap_v1_status_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +823,7 @@ func (x *Books) String() string {
 func (*Books) ProtoMessage() {}
 
 func (x *Books) ProtoReflect() protoreflect.Message {
-	mi := &file_rekap_v1_status_proto_msgTypes[10]
+	mi := &file_rekap_v1_status_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +836,7 @@ func (x *Books) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Books.ProtoReflect.Descriptor instead.
 func (*Books) Descriptor() ([]byte, []int) {
-	return file_rekap_v1_status_proto_rawDescGZIP(), []int{10}
+	return file_rekap_v1_status_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Books) GetRead() int64 {
@@ -776,6 +867,13 @@ func (x *Books) GetSetAside() map[string]int64 {
 	return nil
 }
 
+func (x *Books) GetFiltered() int64 {
+	if x != nil {
+		return x.Filtered
+	}
+	return 0
+}
+
 var File_rekap_v1_status_proto protoreflect.FileDescriptor
 
 const file_rekap_v1_status_proto_rawDesc = "" +
@@ -787,7 +885,7 @@ const file_rekap_v1_status_proto_rawDesc = "" +
 	"\rGetLagRequest\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\"A\n" +
 	"\x0eGetLagResponse\x12/\n" +
-	"\x06inputs\x18\x01 \x03(\v2\x17.rekap.v1.InputProgressR\x06inputs\"\xc8\x04\n" +
+	"\x06inputs\x18\x01 \x03(\v2\x17.rekap.v1.InputProgressR\x06inputs\"\xf1\x04\n" +
 	"\rServiceStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aserving\x18\x02 \x01(\bR\aserving\x128\n" +
@@ -802,11 +900,18 @@ const file_rekap_v1_status_proto_rawDesc = "" +
 	" \x01(\tR\aaddress\x12.\n" +
 	"\brefusals\x18\v \x01(\v2\x12.rekap.v1.RefusalsR\brefusals\x12\x18\n" +
 	"\aversion\x18\f \x01(\tR\aversion\x128\n" +
-	"\x05rules\x18\r \x03(\v2\".rekap.v1.ServiceStatus.RulesEntryR\x05rules\x1a8\n" +
+	"\x05rules\x18\r \x03(\v2\".rekap.v1.ServiceStatus.RulesEntryR\x05rules\x12'\n" +
+	"\x04jobs\x18\x0e \x03(\v2\x13.rekap.v1.JobStatusR\x04jobs\x1a8\n" +
 	"\n" +
 	"RulesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"K\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbf\x01\n" +
+	"\tJobStatus\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
+	"\finput_topics\x18\x02 \x03(\tR\vinputTopics\x12#\n" +
+	"\routput_topics\x18\x03 \x03(\tR\foutputTopics\x12/\n" +
+	"\x06inputs\x18\x04 \x03(\v2\x17.rekap.v1.InputProgressR\x06inputs\x12%\n" +
+	"\x05books\x18\x05 \x01(\v2\x0f.rekap.v1.BooksR\x05books\"K\n" +
 	"\bRefusals\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x03R\x05count\x12)\n" +
 	"\x06recent\x18\x02 \x03(\v2\x11.rekap.v1.RefusalR\x06recent\"\xf8\x01\n" +
@@ -835,12 +940,13 @@ const file_rekap_v1_status_proto_rawDesc = "" +
 	"\bposition\x18\x03 \x01(\x03R\bposition\x12\x1d\n" +
 	"\n" +
 	"end_offset\x18\x04 \x01(\x03R\tendOffset\x12H\n" +
-	"\x12oldest_record_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x10oldestRecordTime\"\xcc\x01\n" +
+	"\x12oldest_record_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x10oldestRecordTime\"\xe8\x01\n" +
 	"\x05Books\x12\x12\n" +
 	"\x04read\x18\x01 \x01(\x03R\x04read\x12\x18\n" +
 	"\acounted\x18\x02 \x01(\x03R\acounted\x12\x1c\n" +
 	"\tduplicate\x18\x03 \x01(\x03R\tduplicate\x12:\n" +
-	"\tset_aside\x18\x04 \x03(\v2\x1d.rekap.v1.Books.SetAsideEntryR\bsetAside\x1a;\n" +
+	"\tset_aside\x18\x04 \x03(\v2\x1d.rekap.v1.Books.SetAsideEntryR\bsetAside\x12\x1a\n" +
+	"\bfiltered\x18\x05 \x01(\x03R\bfiltered\x1a;\n" +
 	"\rSetAsideEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x012\x92\x01\n" +
@@ -860,49 +966,53 @@ func file_rekap_v1_status_proto_rawDescGZIP() []byte {
 	return file_rekap_v1_status_proto_rawDescData
 }
 
-var file_rekap_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_rekap_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_rekap_v1_status_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),      // 0: rekap.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),     // 1: rekap.v1.GetStatusResponse
 	(*GetLagRequest)(nil),         // 2: rekap.v1.GetLagRequest
 	(*GetLagResponse)(nil),        // 3: rekap.v1.GetLagResponse
 	(*ServiceStatus)(nil),         // 4: rekap.v1.ServiceStatus
-	(*Refusals)(nil),              // 5: rekap.v1.Refusals
-	(*Refusal)(nil),               // 6: rekap.v1.Refusal
-	(*Spool)(nil),                 // 7: rekap.v1.Spool
-	(*Dependency)(nil),            // 8: rekap.v1.Dependency
-	(*InputProgress)(nil),         // 9: rekap.v1.InputProgress
-	(*Books)(nil),                 // 10: rekap.v1.Books
-	nil,                           // 11: rekap.v1.ServiceStatus.RulesEntry
-	nil,                           // 12: rekap.v1.Books.SetAsideEntry
-	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*JobStatus)(nil),             // 5: rekap.v1.JobStatus
+	(*Refusals)(nil),              // 6: rekap.v1.Refusals
+	(*Refusal)(nil),               // 7: rekap.v1.Refusal
+	(*Spool)(nil),                 // 8: rekap.v1.Spool
+	(*Dependency)(nil),            // 9: rekap.v1.Dependency
+	(*InputProgress)(nil),         // 10: rekap.v1.InputProgress
+	(*Books)(nil),                 // 11: rekap.v1.Books
+	nil,                           // 12: rekap.v1.ServiceStatus.RulesEntry
+	nil,                           // 13: rekap.v1.Books.SetAsideEntry
+	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
 }
 var file_rekap_v1_status_proto_depIdxs = []int32{
 	4,  // 0: rekap.v1.GetStatusResponse.services:type_name -> rekap.v1.ServiceStatus
-	9,  // 1: rekap.v1.GetLagResponse.inputs:type_name -> rekap.v1.InputProgress
-	8,  // 2: rekap.v1.ServiceStatus.dependencies:type_name -> rekap.v1.Dependency
-	9,  // 3: rekap.v1.ServiceStatus.inputs:type_name -> rekap.v1.InputProgress
-	10, // 4: rekap.v1.ServiceStatus.books:type_name -> rekap.v1.Books
-	7,  // 5: rekap.v1.ServiceStatus.spool:type_name -> rekap.v1.Spool
-	13, // 6: rekap.v1.ServiceStatus.window:type_name -> google.protobuf.Duration
-	5,  // 7: rekap.v1.ServiceStatus.refusals:type_name -> rekap.v1.Refusals
-	11, // 8: rekap.v1.ServiceStatus.rules:type_name -> rekap.v1.ServiceStatus.RulesEntry
-	6,  // 9: rekap.v1.Refusals.recent:type_name -> rekap.v1.Refusal
-	14, // 10: rekap.v1.Refusal.first_refuse_time:type_name -> google.protobuf.Timestamp
-	14, // 11: rekap.v1.Refusal.last_refuse_time:type_name -> google.protobuf.Timestamp
-	14, // 12: rekap.v1.Spool.oldest_spool_time:type_name -> google.protobuf.Timestamp
-	14, // 13: rekap.v1.InputProgress.oldest_record_time:type_name -> google.protobuf.Timestamp
-	12, // 14: rekap.v1.Books.set_aside:type_name -> rekap.v1.Books.SetAsideEntry
-	0,  // 15: rekap.v1.StatusService.GetStatus:input_type -> rekap.v1.GetStatusRequest
-	2,  // 16: rekap.v1.StatusService.GetLag:input_type -> rekap.v1.GetLagRequest
-	1,  // 17: rekap.v1.StatusService.GetStatus:output_type -> rekap.v1.GetStatusResponse
-	3,  // 18: rekap.v1.StatusService.GetLag:output_type -> rekap.v1.GetLagResponse
-	17, // [17:19] is the sub-list for method output_type
-	15, // [15:17] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	10, // 1: rekap.v1.GetLagResponse.inputs:type_name -> rekap.v1.InputProgress
+	9,  // 2: rekap.v1.ServiceStatus.dependencies:type_name -> rekap.v1.Dependency
+	10, // 3: rekap.v1.ServiceStatus.inputs:type_name -> rekap.v1.InputProgress
+	11, // 4: rekap.v1.ServiceStatus.books:type_name -> rekap.v1.Books
+	8,  // 5: rekap.v1.ServiceStatus.spool:type_name -> rekap.v1.Spool
+	14, // 6: rekap.v1.ServiceStatus.window:type_name -> google.protobuf.Duration
+	6,  // 7: rekap.v1.ServiceStatus.refusals:type_name -> rekap.v1.Refusals
+	12, // 8: rekap.v1.ServiceStatus.rules:type_name -> rekap.v1.ServiceStatus.RulesEntry
+	5,  // 9: rekap.v1.ServiceStatus.jobs:type_name -> rekap.v1.JobStatus
+	10, // 10: rekap.v1.JobStatus.inputs:type_name -> rekap.v1.InputProgress
+	11, // 11: rekap.v1.JobStatus.books:type_name -> rekap.v1.Books
+	7,  // 12: rekap.v1.Refusals.recent:type_name -> rekap.v1.Refusal
+	15, // 13: rekap.v1.Refusal.first_refuse_time:type_name -> google.protobuf.Timestamp
+	15, // 14: rekap.v1.Refusal.last_refuse_time:type_name -> google.protobuf.Timestamp
+	15, // 15: rekap.v1.Spool.oldest_spool_time:type_name -> google.protobuf.Timestamp
+	15, // 16: rekap.v1.InputProgress.oldest_record_time:type_name -> google.protobuf.Timestamp
+	13, // 17: rekap.v1.Books.set_aside:type_name -> rekap.v1.Books.SetAsideEntry
+	0,  // 18: rekap.v1.StatusService.GetStatus:input_type -> rekap.v1.GetStatusRequest
+	2,  // 19: rekap.v1.StatusService.GetLag:input_type -> rekap.v1.GetLagRequest
+	1,  // 20: rekap.v1.StatusService.GetStatus:output_type -> rekap.v1.GetStatusResponse
+	3,  // 21: rekap.v1.StatusService.GetLag:output_type -> rekap.v1.GetLagResponse
+	20, // [20:22] is the sub-list for method output_type
+	18, // [18:20] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_rekap_v1_status_proto_init() }
@@ -916,7 +1026,7 @@ func file_rekap_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rekap_v1_status_proto_rawDesc), len(file_rekap_v1_status_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

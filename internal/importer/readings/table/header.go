@@ -23,6 +23,7 @@ type layout struct {
 	anchor int
 	dated  bool
 	hint   func(name string) int
+	plain  bool
 
 	lastHeadLine int64
 	// headTexts has the lines above the rows, which joined files repeat. The header's is true.
@@ -48,6 +49,9 @@ func (t *Table) findLayout(opts Options) error {
 	}
 	if len(sample) == 0 {
 		return ErrEmpty
+	}
+	if opts.Plain {
+		return t.findPlainHeader(sample)
 	}
 	t.layout = layout{hint: opts.Hint, headTexts: map[string]bool{}, misplaced: map[int64]bool{}}
 	t.anchor, t.dated = findAnchor(sample)

@@ -53,7 +53,7 @@ func (t *Table) Flatten(record *Record) {
 			return `"` + found + `"`
 		})
 		if !gjson.Valid(text) {
-			record.Err = syntaxError(text)
+			record.Err = SyntaxError(text)
 			return
 		}
 	}
@@ -72,7 +72,8 @@ func cellOf(member gjson.Result) string {
 	return member.Raw
 }
 
-func syntaxError(text string) error {
+// SyntaxError says why a line is no JSON.
+func SyntaxError(text string) error {
 	if _, err := jsontext.NewDecoder(strings.NewReader(text)).ReadValue(); err != nil {
 		return fmt.Errorf("the line is not valid JSON: %.200q", strings.TrimPrefix(err.Error(), "jsontext: "))
 	}

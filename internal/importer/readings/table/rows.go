@@ -76,6 +76,8 @@ func (r *Rows) admit(record *Record) bool {
 		return t.misplaced[record.Line]
 	case record.Err != nil:
 		return true
+	case t.plain:
+		return r.admitPlain(record)
 	}
 	anchored := t.isAnchored(record)
 	record.Err = t.checkWidth(record)
@@ -171,8 +173,11 @@ func (t *Table) checkWidth(record *Record) error {
 	case width > len(t.Names) && !t.mayBeShifted(record):
 		return nil
 	}
-	return fmt.Errorf("the row has %d fields where the table has %d; look for a lost or an unquoted separator, such as a decimal comma",
-		width, len(t.Names))
+	return widthError(width, len(t.Names))
+}
+
+func widthError(own, usual int) error {
+	return fmt.Errorf("the row has %d fields where the table has %d; look for a lost or an unquoted separator, such as a decimal comma", own, usual)
 }
 
 func (t *Table) mayBeShifted(record *Record) bool {

@@ -56,6 +56,7 @@ func holdsTime(text string, separator byte) bool {
 type separated struct {
 	lines     records
 	separator byte
+	plain     bool
 	ahead     []Record
 	aheadErr  error
 	buffer    bufio.Reader
@@ -92,14 +93,14 @@ func (s *separated) peek(i int) (Record, error) {
 	return s.ahead[i], nil
 }
 
-// continueQuote repairs the record if its quote closes on a later line. Two lines
-// that each have a time are two rows, whatever their quotes say.
+// continueQuote repairs the record if its quote closes on a later line. Among readings, two
+// lines that each have a time are two rows, whatever their quotes say.
 func (s *separated) continueQuote(record *Record, text string) {
 	timed := holdsTime(text, s.separator)
 	for i := range maxLinesInRecord {
 		line, err := s.peek(i)
 		hasTime := holdsTime(line.Cell(0), s.separator)
-		if err != nil || line.Err != nil || len(text)+len(line.Cell(0)) > input.MaxLineBytes || (timed && hasTime) {
+		if err != nil || line.Err != nil || len(text)+len(line.Cell(0)) > input.MaxLineBytes || (timed && hasTime && !s.plain) {
 			return
 		}
 		text, timed = text+"\n"+line.Cell(0), timed || hasTime

@@ -35,6 +35,8 @@ type Options struct {
 	Hint func(name string) int
 	// Earlier is the head of the file that this one continues. It is used if this one has none.
 	Earlier *Head
+	// Plain is for a table of anything. It has one row of names, and need have neither times nor numbers.
+	Plain bool
 }
 
 // Head is what stands above a table's rows.
@@ -89,7 +91,7 @@ func Open(file *input.File, opts Options) ([]*Table, error) {
 		return nil, err
 	}
 	t := new(Table)
-	t.sniff(lines)
+	t.sniff(lines, opts.Plain)
 	t.start = func() (records, error) {
 		text, err := file.Text(opts.Encoding)
 		switch {
@@ -100,7 +102,7 @@ func Open(file *input.File, opts Options) ([]*Table, error) {
 		case t.IsJSON:
 			return objectLines(rawLines(text.Lines())), nil
 		}
-		return (&separated{lines: rawLines(text.Lines()), separator: t.Separator}).next, nil
+		return (&separated{lines: rawLines(text.Lines()), separator: t.Separator, plain: opts.Plain}).next, nil
 	}
 	if t.IsJSON {
 		return []*Table{t}, nil
@@ -138,7 +140,7 @@ var (
 
 // sniff relies on the first line that is clearly JSON or clearly a row, so that a title or a
 // broken first line decides nothing.
-func (t *Table) sniff(lines []Record) {
+func (t *Table) sniff(lines []Record, isPlain bool) {
 	for _, line := range lines {
 		text := strings.TrimSpace(line.Cell(0))
 		if isDocument := startsDocument.MatchString(text); isDocument || startsObject.MatchString(text) {
@@ -149,6 +151,10 @@ func (t *Table) sniff(lines []Record) {
 			break
 		}
 	}
-	t.Separator = findSeparator(lines)
+	if isPlain {
+		t.Separator = findPlainSeparator(lines)
+	} else {
+		t.Separator = findSeparator(lines)
+	}
 	t.Format = "text separated by " + separatorNames[t.Separator]
 }

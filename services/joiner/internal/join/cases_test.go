@@ -45,7 +45,7 @@ func (h *harness) configure(yaml string) {
 			yaml += "\n" + key + ": " + value
 		}
 	}
-	j, err := spec.Read(strings.NewReader(yaml))
+	j, err := (spec.File{}).Parse([]byte(yaml))
 	testenv.Must(h.t, err)
 	h.settings, h.Task = &Settings{Join: j, SetAsideTopic: "aside", Limits: ordinaryTopic}, nil
 }

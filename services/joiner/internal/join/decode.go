@@ -144,11 +144,11 @@ func (d *Decoder) readTime(e *Entry) error {
 	if name == "" {
 		return d.readTimestamp(e)
 	}
-	timeMs, local, err := d.times[e.Side].Read(gjson.Get(e.Record.Text(), d.timePaths[e.Side]))
+	at, local, err := d.times[e.Side].Read(serde.JSONField(gjson.Get(e.Record.Text(), d.timePaths[e.Side])))
 	if err != nil {
 		return fmt.Errorf("the time field %s %w", name, err)
 	}
-	e.TimeMs, e.local = timeMs, local
+	e.TimeMs, e.local = at.UnixMilli(), local
 	return nil
 }
 

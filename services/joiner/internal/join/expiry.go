@@ -14,6 +14,24 @@ func (s *Settings) waitMs(side spec.Side) int64 {
 	return (s.Reach(side) + s.Grace).Milliseconds()
 }
 
+// Hold implements stream.Holder. A result can come as long after a record as its partner can, or when the record's wait ends.
+func (l *Logic) Hold(tx stream.Tx) stream.Hold {
+	hold := stream.Hold{FromMs: stream.AfterAll}
+	for _, side := range spec.Sides {
+		if l.IsTable(side) {
+			continue
+		}
+		hold.DelayMs = max(hold.DelayMs, l.waitMs(side))
+		if l.Zoneless || l.Kind == spec.StreamStream && !l.Preserves(side) {
+			continue
+		}
+		if timeMs, waits := l.records[side].FirstWaiting(tx, afterAll); waits {
+			hold.FromMs = min(hold.FromMs, timeMs)
+		}
+	}
+	return hold
+}
+
 // release gives their verdict to the records whose wait is over at a time: oldest first, and right before left.
 func (l *Logic) release(tx stream.Tx, nowMs int64) {
 	for {

@@ -2,7 +2,6 @@ package join
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -15,7 +14,7 @@ import (
 type meter struct{ *tasktest.Meter[Entry] }
 
 func newMeter(t testing.TB, yaml string) meter {
-	j, err := spec.Read(strings.NewReader("{name: j, left: {topic: l}, out: {topic: out}, " + yaml + "}"))
+	j, err := (spec.File{}).Parse([]byte("{name: j, left: {topic: l}, out: {topic: out}, " + yaml + "}"))
 	testenv.Must(t, err)
 	return meter{tasktest.NewMeter[Entry](t, 2, wallClock, New(&Settings{Join: j, Limits: ordinaryTopic}))}
 }

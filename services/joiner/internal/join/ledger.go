@@ -11,7 +11,7 @@ import (
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
 
-const beforeAll, afterAll = timed.BeforeAll, timed.AfterAll
+const beforeAll, afterAll = stream.BeforeAll, stream.AfterAll
 
 // Settings are the same for every task.
 type Settings struct {

@@ -167,7 +167,7 @@ func (l *Logic) newItem(e *Entry) timed.Item {
 	l.ledger.LastArrival++
 	l.ledger.Sides[e.Side].Waiting++
 	place := timed.Place{Lane: int(e.Side), TimeMs: e.TimeMs, Key: e.Key, Seq: l.ledger.LastArrival}
-	return timed.Item{Place: place, Number: e.Record.TimeMs, Value: e.Record.Value}
+	return timed.Item{Place: place, Number: e.Record.TimeMs, Value: e.Record.Value, HeldBack: e.Record.IsMarked(stream.HeaderHeldBack)}
 }
 
 func (l *Logic) resultKey(e *Entry) []byte {

@@ -65,8 +65,8 @@ func appendJSON(buf, value []byte) []byte {
 type Refusal struct{ Reason, Detail string }
 
 // Result returns a pair's record, without a timestamp. If JSON cannot hold the pair, the record has it as left|right.
-func (s *Settings) Result(key []byte, pair Pair) (stream.Record, Refusal) {
-	r := stream.Record{Topic: s.OutTopic, Partition: stream.ByKey, Key: key}
+func (s *Settings) Result(key []byte, pair Pair, isHeldBack bool) (stream.Record, Refusal) {
+	r := stream.Record{Topic: s.OutTopic, Partition: stream.ByKey, Key: key, Headers: s.headers(isHeldBack)}
 	if s.RawPairs {
 		r.Value = stream.PackBytes(stream.PackBytes(nil, pair[spec.Left]), pair[spec.Right])
 		return r, Refusal{}
@@ -84,6 +84,18 @@ func (s *Settings) Result(key []byte, pair Pair) (stream.Record, Refusal) {
 	}
 	r.Value = pair.JSON()
 	return r, s.refusal(&r)
+}
+
+// headers tell a summary that reads the results how to take them.
+func (s *Settings) headers(isHeldBack bool) []stream.Header {
+	switch {
+	case s.Kind == spec.TableTable:
+		return []stream.Header{stream.Mark(stream.HeaderUpdate)}
+	case isHeldBack:
+		return []stream.Header{stream.Mark(stream.HeaderHeldBack)}
+	default:
+		return nil
+	}
 }
 
 // refusal foresees what would make the broker refuse every commit.
@@ -105,13 +117,13 @@ func (l *Logic) emitResult(tx stream.Tx, key []byte, own, partner *timed.Item) {
 	if partner != nil {
 		pair[partner.Lane] = partner.Value
 	}
-	r, refusal := l.Result(key, pair)
+	r, refusal := l.Result(key, pair, own.HeldBack || partner != nil && partner.HeldBack)
 	r.TimeMs = outputTimeMs(tx.NowMs(), own, partner)
 	l.emit(tx, r, refusal)
 }
 
 func (l *Logic) emitTombstone(tx stream.Tx, key []byte, own, partner *timed.Item) {
-	r := stream.Record{Topic: l.OutTopic, Partition: stream.ByKey, Key: key, TimeMs: outputTimeMs(tx.NowMs(), own, partner)}
+	r := stream.Record{Topic: l.OutTopic, Partition: stream.ByKey, Key: key, TimeMs: outputTimeMs(tx.NowMs(), own, partner), Headers: l.headers(false)}
 	l.emit(tx, r, l.refusal(&r))
 }
 
@@ -121,7 +133,7 @@ func (l *Logic) emitUnmatched(tx stream.Tx, key []byte, it *timed.Item) {
 	}
 	r := stream.Record{
 		Topic: l.UnmatchedTopic, Partition: stream.ByKey, Key: key, Value: it.Value, TimeMs: outputTimeMs(tx.NowMs(), it, nil),
-		Headers: []stream.Header{{Key: headerSide, Value: []byte(sideOf(it).String())}},
+		Headers: append(l.headers(it.HeldBack), stream.Header{Key: headerSide, Value: []byte(sideOf(it).String())}),
 	}
 	l.emit(tx, r, l.refusal(&r))
 }

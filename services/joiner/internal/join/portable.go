@@ -29,13 +29,15 @@ func (p *parcel) pack() []byte {
 	if p.waits {
 		waits = 1
 	}
-	data := stream.PackInts(nil, int64(p.Lane), p.TimeMs, p.Number, int64(p.Mark), waits)
+	data := stream.PackInts(nil, int64(p.Lane), p.TimeMs, p.Number, p.PackedMark(), waits)
 	return stream.PackBytes(stream.PackBytes(stream.PackBytes(data, p.Key), p.Value), p.id)
 }
 
 func unpackParcel(data []byte) (p parcel) {
 	u := stream.Unpacker{Data: data}
-	p.Lane, p.TimeMs, p.Number, p.Mark, p.waits = int(u.Int()&1), u.Int(), u.Int(), timed.Mark(u.Int()), u.Int() == 1
+	p.Lane, p.TimeMs, p.Number = int(u.Int()&1), u.Int(), u.Int()
+	p.UnpackMark(u.Int())
+	p.waits = u.Int() == 1
 	p.Key, p.Value, p.id = u.Bytes(), u.Bytes(), u.Bytes()
 	stream.Abort(u.Done())
 	return p

@@ -105,7 +105,7 @@ func TestAJoinThatMovesToOtherTasksMidwayGivesTheSameResults(t *testing.T) {
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 6))
 		b := randomBacklog(random, false)
-		j, err := spec.Read(strings.NewReader(b.yaml))
+		j, err := (spec.File{}).Parse([]byte(b.yaml))
 		testenv.Must(t, err)
 		cacheBytes, cut := []int{1 << 10, 64 << 20}[random.IntN(2)], random.IntN(len(b.records))
 		staying, before, after := newOwners(t, j, 1, 64<<20), newOwners(t, j, 1+random.Int32N(3), cacheBytes), newOwners(t, j, 1+random.Int32N(4), cacheBytes)

@@ -75,7 +75,7 @@ func randomBacklog(random *rand.Rand, unruly bool) (b backlog) {
 
 // join returns each key's outputs in their order, and the figures. Without tasks, one reads every partition and nothing is shuffled.
 func (b *backlog) join(random *rand.Rand, tasks int32) ([]string, simulation.Outcome, error) {
-	j, err := spec.Read(strings.NewReader(b.yaml))
+	j, err := (spec.File{}).Parse([]byte(b.yaml))
 	if err != nil {
 		return nil, simulation.Outcome{}, err
 	}

@@ -31,7 +31,7 @@ func TestSimulationNoticesAMissingSafeguard(t *testing.T) {
 func trial(flaw simulation.Flaw) simulation.Trial {
 	return func(random *rand.Rand) (simulation.Outcome, error) {
 		yaml, jitterMs := randomJoin(random)
-		j, err := spec.Read(strings.NewReader(yaml))
+		j, err := (spec.File{}).Parse([]byte(yaml))
 		if err != nil {
 			return simulation.Outcome{}, err
 		}

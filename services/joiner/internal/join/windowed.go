@@ -24,7 +24,7 @@ func (l *Logic) goneUpTo(side spec.Side) int64 {
 // match emits a result for each partner, oldest first. After a crash it goes on from the last that it committed.
 func (l *Logic) match(e *Entry, tx stream.Tx) {
 	p, other := &l.ledger.Progress, e.Side.Other()
-	own := timed.Item{Place: placeAt(e.Side, e.TimeMs), Number: e.Record.TimeMs, Value: e.Record.Value}
+	own := timed.Item{Place: placeAt(e.Side, e.TimeMs), Number: e.Record.TimeMs, Value: e.Record.Value, HeldBack: e.Record.IsMarked(stream.HeaderHeldBack)}
 	from := placeAt(other, max(e.TimeMs-l.Reach(other).Milliseconds(), l.goneUpTo(other)+1)).WithKey(e.Key)
 	for {
 		if p.Matched && p.TimeMs >= from.TimeMs {

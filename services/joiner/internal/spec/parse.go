@@ -1,47 +1,30 @@
 package spec
 
 import (
-	"bytes"
-	"errors"
-	"fmt"
-	"io"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/parser"
 
 	"github.com/rekap/rekap/internal/serde"
 	"github.com/rekap/rekap/internal/settings"
 )
 
-const maxFileBytes = 64 << 10
+// File is a join's file.
+type File = settings.JobFile[Join, *Join]
 
-// Read takes UTF-8, or UTF-16 with a byte order mark.
-func Read(source io.Reader) (*Join, error) {
-	text, err := settings.Read(source, maxFileBytes)
-	if errors.Is(err, settings.ErrTooLarge) || bytes.ContainsRune(text, 0) {
-		return nil, errors.New("this is not a join: a join is a few lines of YAML, saved as UTF-8")
-	}
-	if err != nil {
-		return nil, err
-	}
-	// Text copied from a page brings no-break spaces, which YAML does not count as spaces.
-	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(strings.ToValidUTF8(string(text), "\uFFFD")))
-	file, err := parser.ParseBytes(text, 0)
-	if err != nil {
-		return nil, fmt.Errorf("not valid YAML: %s", yaml.FormatError(err, false, false))
-	}
-	documents := slices.DeleteFunc(file.Docs, func(d *ast.DocumentNode) bool { return d.Body == nil })
-	if len(documents) != 1 {
-		return nil, fmt.Errorf("it describes %d joins; write one in each file", len(documents))
-	}
-	var reader settings.Reader
-	join := readJoin(reader.YAML(documents[0].Body, "name", "kind", "type", "left", "right", "out",
+// Noun is for File.
+func (*Join) Noun() string { return "join" }
+
+// Names is for File.
+func (j *Join) Names() []*string {
+	return []*string{&j.Name, &j.Inputs[Left].Topic, &j.Inputs[Right].Topic, &j.OutTopic, &j.UnmatchedTopic}
+}
+
+// Fill is for File.
+func (j *Join) Fill(r *settings.Reader, document ast.Node) {
+	*j = *readJoin(r.YAML(document, "name", "kind", "type", "left", "right", "out",
 		"window", "before", "after", "grace", "idle", "unmatched", "preload", "repartition"))
-	return join, reader.First()
 }
 
 func readJoin(top *settings.Section) *Join {

@@ -29,7 +29,7 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 		plain, "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"), wide, "---\n# a join\n" + plain + "\n\n",
 		strings.ReplaceAll(plain, " ", "\u00a0"), strings.NewReplacer("5s", `"5 s"`, "type: left", "type: LEFT").Replace(plain),
 	} {
-		if got, err := Read(strings.NewReader(text)); err != nil || *got != want {
+		if got, err := (File{}).Parse([]byte(text)); err != nil || *got != want {
 			t.Errorf("%q: got %+v, %v", text, got, err)
 		}
 	}
@@ -39,7 +39,7 @@ func TestUnknownAndContradictoryKeysAreRefusedByName(t *testing.T) {
 	for yaml, want := range map[string]string{
 		"kind: stream-stream; windw: 5s":                                             "line 2: windw is not a known key (did you mean window?)",
 		"kind: table-table; left: {topic: l, clock: at}":                             "left.clock is not a known key",
-		"kind: table-table; left: l":                                                 "left.topic is missing",
+		"kind: table-table; left: l":                                                 "line 2: left needs keys and values, such as {topic:",
 		"kind: table-table; kind: table-table":                                       `"kind"`,
 		"kind: stream":                                                               "must be one of stream-stream,",
 		"type: left":                                                                 "kind is missing",
@@ -70,7 +70,7 @@ func TestUnknownAndContradictoryKeysAreRefusedByName(t *testing.T) {
 		"kind: stream-global; repartition: true":                                     "repartition does not apply",
 		"kind: table-table; unmatched: u":                                            "unmatched does not apply",
 		"kind: table-table; out: {topic: r}":                                         "out.topic is also an input",
-		"kind: table-table; name: a; left: x; right: x; out: x; ---; kind: whatever": "2 joins",
+		"kind: table-table; name: a; left: x; right: x; out: x; ---; kind: whatever": "2 jobs",
 	} {
 		yaml = strings.ReplaceAll(yaml, "; ", "\n")
 		for _, line := range []string{"name: j", "left: {topic: l}", "right: {topic: r}", "out: {topic: out}"} {
@@ -78,7 +78,7 @@ func TestUnknownAndContradictoryKeysAreRefusedByName(t *testing.T) {
 				yaml += "\n" + line
 			}
 		}
-		if _, err := Read(strings.NewReader(yaml)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := (File{}).Parse([]byte(yaml)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", yaml, err, want)
 		}
 	}
@@ -92,7 +92,7 @@ func TestFormatsWithoutAZoneMeetOnlyEachOther(t *testing.T) {
 		", time_zone: UTC}, kind: stream-stream, window: 1s}":       false,
 		", versioned: 1h}, kind: stream-table}":                     false,
 	} {
-		j, err := Read(strings.NewReader(file + rest))
+		j, err := (File{}).Parse([]byte(file + rest))
 		if accepted != (err == nil && j.Zoneless) || !accepted && !strings.Contains(fmt.Sprint(err), "left.time_zone") {
 			t.Errorf("%s: got %+v, %v", rest, j, err)
 		}
@@ -104,7 +104,7 @@ func FuzzRead(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if j, err := Read(strings.NewReader(text)); err == nil && (j.Name == "" || j.OutTopic == "" || j.Kind == StreamStream && j.Retention() <= 0) {
+		if j, err := (File{}).Parse([]byte(text)); err == nil && (j.Name == "" || j.OutTopic == "" || j.Kind == StreamStream && j.Retention() <= 0) {
 			t.Errorf("accepted %+v", j)
 		}
 	})

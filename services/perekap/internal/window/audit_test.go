@@ -64,7 +64,7 @@ func (f *fleet) state() map[string][]byte {
 func (f *fleet) unembedded(state map[string][]byte) map[string][]byte {
 	all := maps.Clone(state)
 	for deviceKey, data := range state {
-		if !strings.HasPrefix(deviceKey, DevicePrefix) {
+		if !strings.HasPrefix(deviceKey, KeyStatePrefix) {
 			continue
 		}
 		key, value, err := EmbeddedWindow(deviceKey, data)
@@ -84,7 +84,7 @@ func readerOf(values map[string][]byte) Reader {
 // audit recounts the log from some offsets on, by the fleet's present settings.
 func (f *fleet) audit(starts []int64) (findings []Finding, recounted map[string][]byte) {
 	ends := map[Route]int64{}
-	rig := tasktest.New(0, len(f.rigs), f.rigs[0].Now, func() stream.Logic[Reading] {
+	rig := tasktest.New(0, len(f.rigs), f.rigs[0].Now, func() stream.Logic[Event] {
 		logic := NewRecount(f.settings)
 		logic.Ends, logic.KeepSetAside = ends, true
 		for _, r := range f.outputs() {
@@ -130,17 +130,24 @@ func (f *fleet) outputs() (all []stream.Record) {
 
 func (f *fleet) mend(findings []Finding, recounted map[string][]byte) {
 	for _, r := range f.outputs() {
-		if key, reason, ok := f.settings.WasAside(&r); ok {
+		if key, reason, ok := New(f.settings, 0).WasAside(&r); ok {
 			recounted[key] = reason
 		}
 	}
+	live, both := f.state(), f.state()
+	maps.Copy(both, recounted)
 	for partition, rig := range f.rigs {
 		usual, logic := rig.NewLogic, New(f.settings, int32(partition))
-		rig.NewLogic = func() stream.Logic[Reading] { return logic }
+		rig.NewLogic = func() stream.Logic[Event] { return logic }
 		must(f.t, rig.Open())
 		must(f.t, rig.Task.Apply(context.Background(), func(tx stream.Tx) {
 			for _, finding := range findings {
 				logic.Mend(tx, finding, readerOf(recounted))
+			}
+			for key := range both {
+				if strings.HasPrefix(key, LoneIDPrefix) {
+					logic.MendLoneID(tx, key, recounted[key], live[key])
+				}
 			}
 		}))
 		_, err := rig.Run()
@@ -234,7 +241,7 @@ func (f *fleet) windows() map[string]string {
 		if strings.HasPrefix(key, WindowPrefix) {
 			s, err := f.settings.ReadWindow(key, data)
 			must(f.t, err)
-			latest, err := f.settings.ReadHeard(DeviceKey(s.Device), state[DeviceKey(s.Device)])
+			latest, err := f.settings.ReadHeard(ListedKey(s.Device), state[ListedKey(s.Device)])
 			must(f.t, err)
 			described[windowName(s)], described[s.Device] = fmt.Sprint(s), fmt.Sprint(latest.Latest)
 		}

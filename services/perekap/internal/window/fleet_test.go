@@ -29,7 +29,7 @@ func must(t failer, err error) {
 type fleet struct {
 	t        failer
 	settings *Settings
-	rigs     []*tasktest.Rig[Reading]
+	rigs     []*tasktest.Rig[Event]
 }
 
 func newFleet(t failer, owners, partitions int32) *fleet {
@@ -38,7 +38,7 @@ func newFleet(t failer, owners, partitions int32) *fleet {
 		SummaryTopic: "summaries", RepartitionTopic: "repartition", SetAsideTopic: "set-aside", RetractionsTopic: "retractions",
 	}}
 	for partition := range partitions {
-		f.rigs = append(f.rigs, tasktest.New(partition, 2, day, func() stream.Logic[Reading] { return New(f.settings, partition) }))
+		f.rigs = append(f.rigs, tasktest.New(partition, 2, day, func() stream.Logic[Event] { return New(f.settings, partition) }))
 		f.rigs[partition].Config.Shuffle = &shuffle.Config{Origins: []string{"events"}, Topic: f.settings.RepartitionTopic}
 	}
 	return f
@@ -91,13 +91,12 @@ func (f *fleet) books() Books {
 	sum := Books{SetAside: map[string]int64{}}
 	var setAside int64
 	for _, l := range f.ledgers() {
-		sum.Read, sum.Counted, sum.Duplicate = sum.Read+l.Books.Read, sum.Counted+l.Books.Counted, sum.Duplicate+l.Books.Duplicate
-		for reason, n := range l.Books.SetAside {
-			sum.SetAside[reason] += n
+		sum.Add(l.Books)
+		for _, n := range l.Books.SetAside {
 			setAside += n
 		}
 	}
-	if sum.Read != sum.Counted+sum.Duplicate+setAside {
+	if sum.Read != sum.Counted+sum.Duplicate+sum.Filtered+setAside {
 		f.t.Fatal(fmt.Sprintf("the books do not balance: %+v", sum))
 	}
 	return sum
@@ -113,7 +112,7 @@ func heldBackRecord(e event.Event, arrived time.Time) stream.Record {
 func TestOtherWindowSizeOrOwnersAreRefused(t *testing.T) {
 	for want, change := range map[string]func(*Settings){
 		"the state holds windows of 1h0m0s and cannot go on with 30m0s; start with --window 1h0m0s": func(s *Settings) { s.Window /= 2 },
-		"the state divides devices among 1 owners, but repartition has 2 partitions":                func(s *Settings) { s.Owners++ },
+		"the state divides its keys among 1 owners, but repartition has 2 partitions":               func(s *Settings) { s.Owners++ },
 	} {
 		f := newFleet(t, 1, 1)
 		f.run()

@@ -13,14 +13,14 @@ import (
 )
 
 type meter struct {
-	*tasktest.Meter[Reading]
+	*tasktest.Meter[Event]
 	logic *Logic
 	sent  int64
 }
 
 func newMeter(t testing.TB) *meter {
 	logic := New(newFleet(t, 1, 0).settings, 0)
-	return &meter{Meter: tasktest.NewMeter[Reading](t, 1, day, logic), logic: logic}
+	return &meter{Meter: tasktest.NewMeter[Event](t, 1, day, logic), logic: logic}
 }
 
 func (m *meter) report(device int, at time.Time) {

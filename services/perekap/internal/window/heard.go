@@ -16,16 +16,15 @@ type Heard struct {
 	Ahead bool
 }
 
-// ReadHeard decodes the value under a DeviceKey.
+// ReadHeard decodes the value under a ListedKey.
 func (s *Settings) ReadHeard(key string, data []byte) (Heard, error) {
-	value, err := decodeDevice(key, data)
+	k, err := decodeAs[*keyState](key, data, decodeKeyState)
 	if err != nil {
 		return Heard{}, err
 	}
-	d, _ := value.(*device)
-	heard := Heard{Latest: s.summary(DeviceOf(key), d.latestNumber, &d.latest), At: d.latest.lastEventAt, Ahead: d.latestAhead}
-	if d.lastReading.known {
-		heard.Temperature = &d.lastReading.temperature
+	heard := Heard{Latest: summaryOf(k.key, s.start(k.latestNumber), &k.latest), At: k.latest.lastEventAt, Ahead: k.latestAhead}
+	if f, ok := k.latest.figures.(*temperatures); ok && f.hasLast {
+		heard.Temperature = &f.last
 	}
 	return heard, nil
 }

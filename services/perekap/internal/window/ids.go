@@ -9,7 +9,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
-	"github.com/rekap/rekap/pkg/event"
+	"github.com/rekap/rekap/services/perekap/internal/measure"
 )
 
 const (
@@ -26,8 +26,10 @@ const (
 // As an array it needs no alignment, so an eventID has no padding.
 type digest [digestBytes]byte
 
-func digestOf(id string) (d digest) {
-	binary.LittleEndian.PutUint64(d[:], max(1, xxh3.HashString(id)))
+func digestOf(id string) digest { return digestFrom(xxh3.HashString(id)) }
+
+func digestFrom(hash uint64) (d digest) {
+	binary.LittleEndian.PutUint64(d[:], max(1, hash))
 	return d
 }
 
@@ -36,23 +38,13 @@ func (d digest) number() uint64 { return binary.LittleEndian.Uint64(d[:]) }
 // eventID is what a window remembers of a counted event.
 type eventID struct {
 	digest digest
-	// fingerprint is a hash of the event's time and temperature. State of version 1 has none, which is zero.
+	// fingerprint is a hash of the event's time and measured values. State of version 1 has none, which is zero.
 	fingerprint uint32
 }
 
-func idOf(e *event.Event) eventID {
-	hash := mix(mix(uint64(e.OccurredAt.Unix())*1e9+uint64(e.OccurredAt.Nanosecond())) + uint64(e.Temperature))
-	return eventID{digestOf(e.ID), max(1, uint32(hash>>32))}
-}
+func fingerprintOf(content uint64) uint32 { return max(1, uint32(measure.Mix(content)>>32)) }
 
-// mix is the finalizer of SplitMix64.
-func mix(x uint64) uint64 {
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
-}
-
-// sameContent reports whether two copies of an id have the same time and temperature, as far as is known.
+// sameContent reports whether two copies of an id have the same time and values, as far as is known.
 func (id eventID) sameContent(other eventID) bool {
 	return id.fingerprint == other.fingerprint || id.fingerprint == 0 || other.fingerprint == 0
 }
@@ -92,7 +84,7 @@ func unpackIDs(data []byte, count int) (idChunk, error) {
 	return c, nil
 }
 
-func (w *window) sealedChunks() int64 { return (w.count - w.forgotten) / idsPerChunk }
+func (w *window) sealedChunks() int64 { return w.ids / idsPerChunk }
 
 // prefetchIDs peeks at the chunks that indexIDs will need, unless there are more than so many.
 func (l *Logic) prefetchIDs(cache stream.Cache, w *window, mostChunks int64) {
@@ -121,7 +113,7 @@ func (l *Logic) sealedIDs(state stream.View, w *window) iter.Seq[idChunk] {
 		for i := range w.sealedChunks() {
 			chunk := stream.Load[idChunk](state, l.chunkKey(w, i), decodeChunk)
 			if chunk == nil {
-				stream.Abort(stream.Damaged("lacks some ids of device %q", w.device))
+				stream.Abort(stream.Damaged("lacks some ids of key %q", w.key))
 			}
 			if !yield(chunk) {
 				return
@@ -136,7 +128,7 @@ func (w *window) readIDs(from Reader) (ids idChunk, _ error) {
 		return nil, nil
 	}
 	for i := range w.sealedChunks() {
-		chunk, err := read[idChunk](from, appendKey(nil, chunkPrefix, w.device, w.number, i), decodeChunk)
+		chunk, err := read[idChunk](from, appendKey(nil, chunkPrefix, w.key, w.number, i), decodeChunk)
 		if err != nil {
 			return nil, err
 		}
@@ -156,14 +148,9 @@ func (w *window) find(d digest) (first eventID, found bool) {
 	return w.sealed.find(d)
 }
 
-// hasDistinct reports whether an event in conflict has been counted under its distinct id.
-func (w *window) hasDistinct(e *event.Event) bool {
-	_, found := w.find(digestOf(e.DistinctID()))
-	return found
-}
-
 // remember adds an id. If that fills a chunk, it returns the chunk to be stored.
 func (w *window) remember(id eventID) (full idChunk) {
+	w.ids++
 	if w.newest = append(w.newest, id); len(w.newest) < idsPerChunk {
 		return nil
 	}

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
-	"github.com/rekap/rekap/pkg/event"
 )
 
 // mender makes a task's windows what a Recount found.
@@ -16,25 +15,32 @@ type mender struct {
 	recounted Reader
 }
 
-// Correction is a summary that replaces a row even with a lower count. A count of zero removes the row.
-func (s *Settings) Correction(summary event.Summary) stream.Record {
-	if summary.Count == 0 {
-		summary.LastEventAt = summary.WindowStart
-	}
-	r := s.summaryRecord(summary)
-	r.Headers = []stream.Header{{Key: stream.HeaderReplay, Value: []byte("true")}}
-	return r
-}
-
-// Mend repairs a window in one commit with its summary, if the window is this task's. Recounted must also hold the entries of WasAside.
+// Mend repairs a window in one commit with its result, if the window is this task's. Recounted must also hold the entries of WasAside.
 func (l *Logic) Mend(tx stream.Tx, f Finding, recounted Reader) {
-	if l.Owner(f.Log.Device) != l.partition {
+	if l.Owner(f.Log.Key) != l.partition {
 		return
 	}
 	if f.StateDiffers {
-		mender{l, recounted}.rewrite(tx, l.loadDevice(tx, f.Log.Device), l.number(f.Log.WindowStart.UnixMilli()))
+		mender{l, recounted}.rewrite(tx, l.loadKey(tx, f.Log.Key), f.Number)
 	}
-	tx.Emit(l.Correction(f.Log))
+	if !f.HasNoRow {
+		tx.Emit(f.Correction)
+	}
+	tx.MayCommit()
+}
+
+// NoteAmended follows a repair that has counted the events that came after their final results.
+func (l *Logic) NoteAmended() { l.ledger.Amended = slices.Clone(l.ledger.Stepped) }
+
+// MendLoneID takes an id's value in a recount of the whole log and in the live state, of which one may be nil.
+func (l *Logic) MendLoneID(tx stream.Tx, stateKey string, recounted, live []byte) {
+	switch {
+	case l.Owner(groupKeyIn(stateKey)) != l.partition:
+	case recounted == nil:
+		tx.Delete([]byte(stateKey))
+	case live == nil: // the sweep frees it again if it is past the horizon
+		l.putLoneID(tx, stateKey, orAbort(decodeAs[loneID](stateKey, recounted, decodeLoneID)))
+	}
 	tx.MayCommit()
 }
 
@@ -43,66 +49,84 @@ func orAbort[T any](value T, err error) T {
 	return value
 }
 
-func (m mender) rewrite(tx stream.Tx, d *device, number int64) {
-	old := m.loadWindow(tx, d, number)
+func (m mender) rewrite(tx stream.Tx, k *keyState, number int64) {
+	old := m.loadWindow(tx, k, number)
 	var oldIDs idChunk
 	if old != nil {
 		for chunk := range m.sealedIDs(tx, old) {
 			oldIDs = append(oldIDs, chunk...)
 		}
 		oldIDs = append(oldIDs, old.newest...)
-		m.deleteWindow(tx, d, old)
+		if m.deleteWindow(tx, k, old); m.gapMs > 0 {
+			m.unlistSession(tx, old)
+		}
 	}
-	w := orAbort(read[*window](m.recounted, m.windowKey(d.id, number), decodeWindow))
+	w := orAbort(read[*window](m.recounted, m.windowKey(k.key, number), decodeWindow))
 	ids := orAbort(w.readIDs(m.recounted))
 	if w != nil {
-		m.storeWindow(tx, d, old, w, ids)
+		m.storeWindow(tx, k, old, w, ids)
 	}
-	forgotten := cmp.Or(old, d.reopen(number), new(window)).forgotten
-	m.rewriteDevice(tx, d, number, w)
-	m.correctBooks(tx, d.id, number, oldIDs, ids, forgotten)
+	forgotten := cmp.Or(old, k.reopen(number), new(window)).forgotten
+	m.rewriteKey(tx, k, number, w)
+	m.correctBooks(tx, k.key, number, oldIDs, ids, forgotten)
+	gained := w.eventsWithoutIDs() - old.eventsWithoutIDs()
+	m.ledger.Books.Counted, m.ledger.Books.Read = m.ledger.Books.Counted+gained, m.ledger.Books.Read+gained
 }
 
-func (m mender) storeWindow(tx stream.Tx, d *device, old, w *window, ids idChunk) {
-	if old == nil {
-		m.setTimer(tx, w, m.ledger.TimeMs)
-	} else {
-		w.timerMs, w.arrivalMs = old.timerMs, max(w.arrivalMs, old.arrivalMs)
+// eventsWithoutIDs are those at home in the window, which may be nil, that correctBooks cannot tell apart.
+func (w *window) eventsWithoutIDs() int64 {
+	if w == nil {
+		return 0
 	}
-	m.saveWindow(tx, d, w)
+	return w.count - w.guests - w.ids - w.forgotten
+}
+
+func (m mender) storeWindow(tx stream.Tx, k *keyState, old, w *window, ids idChunk) {
+	if old != nil {
+		w.timerMs, w.arrivalMs, w.written, w.backfillMs = old.timerMs, max(w.arrivalMs, old.arrivalMs), old.written, old.backfillMs
+	} else if !m.isTotal(w.number) {
+		m.setTimer(tx, w, m.ledger.TimeMs)
+	}
+	m.saveWindow(tx, k, w)
+	if m.gapMs > 0 {
+		m.listSession(tx, k.key, session{startMs: w.number}, w.number, w.lastMs())
+	}
+	if m.final && !w.written {
+		m.await(tx, w)
+	}
 	for i := range w.sealedChunks() {
 		tx.Put(m.chunkKey(w, i), slices.Clone(ids[i*idsPerChunk:(i+1)*idsPerChunk]))
 	}
 }
 
-func (m mender) rewriteDevice(tx stream.Tx, d *device, number int64, w *window) {
-	recounted := cmp.Or(orAbort(read[*device](m.recounted, m.deviceKey(d.id), decodeDevice)), new(device))
+func (m mender) rewriteKey(tx stream.Tx, k *keyState, number int64, w *window) {
+	recounted := cmp.Or(orAbort(read[*keyState](m.recounted, m.keyStateKey(k.key), decodeKeyState)), new(keyState))
 	for _, clock := range recounted.clocks {
-		if timeMs, ok := d.clock(clock.partition); !ok || timeMs < clock.value {
-			d.setClock(clock.partition, clock.value)
+		if timeMs, ok := k.clock(clock.partition); !ok || timeMs < clock.value {
+			k.setClock(clock.partition, clock.value)
 		}
 	}
 	switch {
-	case w == nil && d.latestNumber == number:
-		d.latest, d.latestNumber, d.latestAhead, d.latestRecounted = recounted.latest, recounted.latestNumber, recounted.latestAhead, true
-		d.lastReading = recounted.lastReading
-	case w != nil && d.latestNumber == number:
-		d.latest, d.lastReading = w.totals, w.lastReading
+	case m.isTotal(number):
+	case w == nil && k.latestNumber == number:
+		k.latest, k.latestNumber, k.latestAhead, k.latestRecounted = recounted.latest, recounted.latestNumber, recounted.latestAhead, true
+	case w != nil && k.latestNumber == number:
+		k.setLatest(w)
 	case w != nil && recounted.latestNumber == number:
-		d.offer(w, recounted.latestAhead)
+		k.offer(w, recounted.latestAhead)
 	}
 	if w != nil {
-		d.highest = max(d.highest, number)
-	} else if d.highest == number {
-		d.highest = recounted.highest
+		k.highest = max(k.highest, number)
+	} else if k.highest == number {
+		k.highest = recounted.highest
 	}
-	d.highest = max(d.highest, d.latestNumber)
-	m.saveDevice(tx, d)
+	k.highest = max(k.highest, k.latestNumber)
+	m.saveKey(tx, k)
 }
 
 // correctBooks moves one record in the books for each event that the window lost or gained, and sets the lost ones aside.
 // Forgotten is how many events the window had counted beside those of oldIDs.
-func (m mender) correctBooks(tx stream.Tx, deviceID string, number int64, oldIDs, ids idChunk, forgotten int64) {
+func (m mender) correctBooks(tx stream.Tx, groupKey string, number int64, oldIDs, ids idChunk, forgotten int64) {
 	books := &m.ledger.Books
 	// move takes an empty reason for an event whose set-aside record is gone, or that a fault left out or counted.
 	move := func(reason []byte, toCounted int64) {
@@ -114,7 +138,7 @@ func (m mender) correctBooks(tx stream.Tx, deviceID string, number int64, oldIDs
 		}
 	}
 	for _, id := range lacking(ids, oldIDs) {
-		reason := orAbort(m.recounted(string(eventKey(wasAsidePrefix, deviceID, number, id))))
+		reason := orAbort(m.recounted(string(eventKey(wasAsidePrefix, groupKey, number, id))))
 		if reason == nil && forgotten > 0 {
 			forgotten--
 			continue
@@ -124,7 +148,7 @@ func (m mender) correctBooks(tx stream.Tx, deviceID string, number int64, oldIDs
 	// The other forgotten events came again and were set aside, so those records were repeats.
 	books.Counted, books.Duplicate = books.Counted-forgotten, books.Duplicate+forgotten
 	for _, id := range lacking(oldIDs, ids) {
-		data := orAbort(m.recounted(string(eventKey(asidePrefix, deviceID, number, id))))
+		data := orAbort(m.recounted(string(eventKey(asidePrefix, groupKey, number, id))))
 		var r stream.Record
 		if data != nil {
 			if err := json.Unmarshal(data, &r); err != nil {

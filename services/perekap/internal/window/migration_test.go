@@ -11,7 +11,6 @@ import (
 	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
-	"github.com/rekap/rekap/internal/runtime/timed"
 )
 
 var errCrashed = errors.New("crashed")
@@ -34,7 +33,7 @@ func TestTheQueueOfVersion1BecomesTimersThoughEachStartCrashes(t *testing.T) {
 	const head, tail = 130, 700
 	f := newFleet(t, 1, 1)
 	rig, logic := f.rigs[0], (*Logic)(nil)
-	rig.NewLogic = func() stream.Logic[Reading] { logic = New(f.settings, 0); return logic }
+	rig.NewLogic = func() stream.Logic[Event] { logic = New(f.settings, 0); return logic }
 	must(t, rig.Open())
 	var want []string
 	must(t, rig.Task.Apply(t.Context(), func(tx stream.Tx) {
@@ -63,7 +62,7 @@ func TestTheQueueOfVersion1BecomesTimersThoughEachStartCrashes(t *testing.T) {
 	must(t, rig.Open())
 	var got []string
 	must(t, rig.Task.Apply(t.Context(), func(tx stream.Tx) {
-		for timer := range logic.timers.Due(tx, timed.AfterAll) {
+		for timer := range logic.timers.Due(tx, stream.AfterAll) {
 			got = append(got, fmt.Sprint(string(timer.Key), " ", timer.Seq, timer.TimeMs))
 		}
 	}))

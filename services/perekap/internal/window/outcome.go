@@ -53,24 +53,19 @@ type Inquiry struct {
 // Windows is how many the range touches.
 func (q *Inquiry) Windows() int64 { return q.last() - q.first() + 1 }
 
-// WindowEnd is that of the window which contains an instant.
-func (s *Settings) WindowEnd(within time.Time) time.Time {
-	return s.start(s.number(within.UnixMilli()) + 1)
-}
-
 func (q *Inquiry) first() int64 { return q.number(q.From.UnixMilli()) }
 func (q *Inquiry) last() int64  { return q.number(q.To.Add(-1).UnixMilli()) }
 
 // Survey returns, by partition, the first offset of any event that the range's windows count, and how many those that it holds whole count.
 func (q *Inquiry) Survey(state stream.View) (firstOffsets map[int32]int64, counted int64) {
 	l := New(q.Settings, 0)
-	d := l.loadDevice(state, q.Device)
+	k := l.loadKey(state, q.Device)
 	for number := q.first(); number <= q.last(); number++ {
-		l.peekWindow(state, d, number)
+		l.peekWindow(state, k, number)
 	}
 	firstOffsets = map[int32]int64{}
 	for number := q.first(); number <= q.last(); number++ {
-		w := l.loadWindow(state, d, number)
+		w := l.loadWindow(state, k, number)
 		if w == nil {
 			continue
 		}
@@ -98,11 +93,11 @@ func (q *Inquiry) Judge(saved []byte, state stream.View, events []Logged, now ti
 		return nil, err
 	}
 	l := New(q.Settings, 0)
-	d := l.loadDevice(state, q.Device)
+	k := l.loadKey(state, q.Device)
 	numberOf := func(e *Logged) int64 { return q.number(e.OccurredAt.UnixMilli()) }
 	for i := range events {
-		state.Peek(l.retiredKey(d.id, numberOf(&events[i])), decodeBitmap)
-		if w := l.peekWindow(state, d, numberOf(&events[i])); w != nil && (i == 0 || w.number != numberOf(&events[i-1])) {
+		state.Peek(l.retiredKey(k.key, numberOf(&events[i])), decodeBitmap)
+		if w := l.peekWindow(state, k, numberOf(&events[i])); w != nil && (i == 0 || w.number != numberOf(&events[i-1])) {
 			l.prefetchIDs(state, w, w.sealedChunks())
 		}
 	}
@@ -113,7 +108,7 @@ func (q *Inquiry) Judge(saved []byte, state stream.View, events []Logged, now ti
 		}
 	}
 	for number, some := range byWindow {
-		w := l.loadWindow(state, d, number)
+		w := l.loadWindow(state, k, number)
 		l.findIDs(state, w, some)
 		for _, e := range some {
 			switch isStepped := int(e.Partition) < len(ledger.Stepped) && e.Offset < ledger.Stepped[e.Partition]; {
@@ -121,7 +116,7 @@ func (q *Inquiry) Judge(saved []byte, state stream.View, events []Logged, now ti
 			case e.Validate(q.Valid, now) != nil:
 				e.Outcome = stream.ReasonInvalid
 			case e.Outcome != "":
-			case w == nil && l.wasRetired(state, d, number), w != nil && w.forgotten > 0 && !e.OccurredAt.After(w.forgottenUntil):
+			case w == nil && l.wasRetired(state, k, number), w != nil && w.forgotten > 0 && !e.OccurredAt.After(w.forgottenUntil):
 				e.Outcome = Forgotten
 			case isStepped: // its set-aside record was cleared
 				e.Outcome = stream.ReasonLate

@@ -3,20 +3,17 @@ package window
 import (
 	"encoding/json"
 	"iter"
+	"time"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
-	"github.com/rekap/rekap/internal/runtime/timed"
 )
 
-// deviceStart is where the device begins in each kind of key that a backup holds. The timers are made anew.
-var deviceStart = map[byte]int{devicePrefix: 1, windowPrefix: 9, retiredPrefix: 9, chunkPrefix: 17}
-
-// Export implements stream.Portable. A parcel is a key, the task's partition and the value.
+// Export implements stream.Portable. A parcel is a key, the task's partition and the value. The timers are made anew.
 func (l *Logic) Export(_ stream.View, entries iter.Seq2[string, []byte], emit func(stream.Parcel)) {
-	for key, value := range entries {
-		if start, ok := deviceStart[key[0]]; ok {
-			data := append(stream.PackInts(stream.PackString(nil, key), int64(l.partition)), value...)
-			emit(stream.Parcel{Key: []byte(key[start:]), Data: data})
+	for stateKey, value := range entries {
+		if key := groupKeyIn(stateKey); key != "" {
+			data := append(stream.PackInts(stream.PackString(nil, stateKey), int64(l.partition)), value...)
+			emit(stream.Parcel{Key: []byte(key), Data: data})
 		}
 	}
 }
@@ -38,26 +35,52 @@ func (l *Logic) Inherit(tx stream.Tx, saved [][]byte) {
 func (l *Logic) Import(tx stream.Tx, data []byte) {
 	u := stream.Unpacker{Data: data}
 	key, earlierPartition := u.Bytes(), int32(u.Int())
-	var value stream.Value = rawValue(u.Data)
+	var value stream.Value
 	var w *window
 	switch key[0] {
-	case devicePrefix:
-		d := orAbort(decodeAs[*device](string(key), u.Data, decodeDevice))
-		// The device's keyed events now come on this partition. Its clocks on any others mean nothing here.
-		clockMs, hasClock := d.clock(earlierPartition)
-		if d.clocks = nil; hasClock {
-			d.setClock(l.partition, clockMs)
+	case keyStatePrefix:
+		k := orAbort(decodeAs[*keyState](string(key), u.Data, decodeKeyState))
+		// The key's own events now come on this partition. Its clocks on any others mean nothing here.
+		clockMs, hasClock := k.clock(earlierPartition)
+		if k.clocks = nil; hasClock {
+			k.setClock(l.partition, clockMs)
 		}
-		value, w = d, d.embedded
+		value, w = k, k.embedded
 	case windowPrefix:
 		w = orAbort(decodeAs[*window](string(key), u.Data, decodeWindow))
 		value = w
+	case chunkPrefix:
+		value = orAbort(decodeChunk(string(key), u.Data))
+	case retiredPrefix:
+		value = bitmap(u.Data)
+	case sessionsPrefix:
+		value = orAbort(decodeSessionPage(string(key), u.Data))
+	case loneIDPrefix:
+		l.putLoneID(tx, string(key), orAbort(decodeAs[loneID](string(key), u.Data, decodeLoneID)))
+		return
 	}
-	tx.Put(key, value)
-	if w != nil {
-		w.firstOffsets = byPartition{{partition: 0, value: beforeTheLog}}
-		l.timers.Set(tx, timed.Place{TimeMs: w.timerMs, Key: []byte(w.device), Seq: w.number})
+	if tx.Put(key, value); w == nil {
+		return
 	}
+	w.firstOffsets = byPartition{{partition: 0, value: beforeTheLog}}
+	if !l.isTotal(w.number) {
+		l.setTimer(tx, w, w.timerMs)
+	}
+	if l.final && !w.written {
+		l.await(tx, w)
+	}
+}
+
+// OwnerOf returns that of an input's record. Any task can book one that has none.
+func (l *Logic) OwnerOf(r *stream.Record, now time.Time) (owner int32, hasOwner bool) {
+	var v Event
+	l.Decode(InputEvents, r, now, &v)
+	return v.owner, v.hasWindow && v.fault == nil
+}
+
+// HasStepped reports whether a task has had one of its own keys' records.
+func (s *Settings) HasStepped(ledger *Ledger, r *stream.Record) bool {
+	return ledger.SteppedIn == s.EventsID && covers(ledger.Stepped, r)
 }
 
 // beforeTheLog is the first offset of a window whose events were on another topic.
@@ -68,12 +91,15 @@ func (s *Settings) SummariesIn(data []byte) (records []stream.Record, err error)
 	u := stream.Unpacker{Data: data}
 	key, _ := string(u.Bytes()), u.Int()
 	value := u.Data
-	if key[0] == devicePrefix {
+	if key[0] == keyStatePrefix {
 		key, value, err = EmbeddedWindow(key, value)
 	}
 	if err != nil || key == "" || key[0] != windowPrefix {
 		return nil, err
 	}
-	summary, err := s.ReadWindow(key, value)
-	return []stream.Record{s.summaryRecord(summary)}, err
+	w, err := decodeAs[*window](key, value, decodeWindow)
+	if err != nil || !s.hasRow(w.number) || s.final && !w.written {
+		return nil, err
+	}
+	return []stream.Record{s.record(w.key, w.number, &w.totals)}, nil
 }

@@ -231,11 +231,11 @@ func TestStateLevelsOffPastTheHorizon(t *testing.T) {
 
 func TestSumsPastSixtyFourBits(t *testing.T) {
 	for _, sign := range []event.Temperature{1, -1} {
-		var sum totals
+		sum := totals{figures: new(temperatures)}
 		for range 100 {
-			sum.add(&event.Event{Temperature: sign * 900_000_000_000 * event.Degree})
+			sum.add(&Event{temperature: sign * 900_000_000_000 * event.Degree})
 		}
-		if got := sum.mean(); got != sign*900_000_000_000*event.Degree {
+		if got := summaryOf("", day, &sum).Mean; got != sign*900_000_000_000*event.Degree {
 			t.Errorf("the mean is %s", got)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/rekap/rekap/pkg/event"
 )
 
-// Route is the way of records from a partition of the events topic to the task that owns their device.
+// Route is the way of records from a partition of the events topic to the task that owns their key.
 type Route struct{ Origin, Owner int32 }
 
 // Recount is the work of all tasks in one, straight from the events topic. It frees
@@ -24,13 +24,17 @@ type Recount struct {
 	KeepSetAside bool
 	// Records is how many the log has given.
 	Records int64
-	// retractions are by device.
+	// Late has, by partition and in order, the offsets of events that came after their final results. That depends on when they were read.
+	Late map[int32][]int64
+	// Amended has, by owner, the Ledger's.
+	Amended [][]int64
+	// retractions are by key.
 	retractions map[string][]*retraction
 }
 
 // NewRecount returns logic whose one input is every partition of the events topic.
 func NewRecount(settings *Settings) *Recount {
-	return &Recount{logic: New(settings, 0), timesMs: map[int32]int64{}, retractions: map[string][]*retraction{}}
+	return &Recount{logic: New(settings.WithoutWaiting(), 0), timesMs: map[int32]int64{}, retractions: map[string][]*retraction{}}
 }
 
 // retraction also has the partitions in which the recount has passed it.
@@ -44,27 +48,27 @@ func (r *Recount) Follow(done *stream.Retraction) {
 	r.retractions[done.Key] = append(r.retractions[done.Key], &retraction{*done, map[int32]bool{}})
 }
 
-// isRetracted also keeps the device's clock as the live job did: a retracted event moved it until the retraction came.
-func (r *Recount) isRetracted(v *Reading, tx stream.Tx) (retracted bool) {
+// isRetracted also keeps the key's clock as the live job did: a retracted event moved it until the retraction came.
+func (r *Recount) isRetracted(v *Event, tx stream.Tx) (retracted bool) {
 	l, partition := r.logic, v.record.Partition
-	if len(r.retractions[v.event.Device]) == 0 {
+	if len(r.retractions[v.key]) == 0 {
 		return false
 	}
-	d := l.loadDevice(tx, v.event.Device)
-	for _, done := range r.retractions[d.id] {
+	k := l.loadKey(tx, v.key)
+	for _, done := range r.retractions[k.key] {
 		if done.Follows(v.record.Origin()) {
-			retracted = retracted || done.Contains(v.event.OccurredAt)
+			retracted = retracted || done.Contains(v.at)
 		} else if !done.passed[partition] {
 			done.passed[partition] = true
-			d.clocks = slices.DeleteFunc(d.clocks, func(clock partitionValue) bool {
+			k.clocks = slices.DeleteFunc(k.clocks, func(clock partitionValue) bool {
 				return clock.partition == partition && done.Contains(time.UnixMilli(clock.value))
 			})
 		}
 	}
 	if arrivedMs, _ := v.arrival(tx.NowMs()); retracted && v.fault == nil {
-		moveClock(d, v, l.isAhead(v, arrivedMs))
+		l.moveClock(k, v, l.isAhead(v, arrivedMs))
 	}
-	l.saveDevice(tx, d)
+	l.saveKey(tx, k)
 	return retracted
 }
 
@@ -78,33 +82,30 @@ func (r *Recount) Resume([]byte) error { return r.logic.Resume(nil) }
 func (*Recount) Open(stream.Tx) {}
 
 // Decode implements stream.Logic.
-func (r *Recount) Decode(_ int, record *stream.Record, now time.Time, v *Reading) int64 {
+func (r *Recount) Decode(_ int, record *stream.Record, now time.Time, v *Event) int64 {
 	return r.logic.Decode(InputEvents, record, now, v)
 }
 
 // Prefetch implements stream.Logic.
-func (r *Recount) Prefetch(v *Reading, cache stream.Cache) {
+func (r *Recount) Prefetch(v *Event, cache stream.Cache) {
 	r.logic.partition = v.owner
 	r.logic.Prefetch(v, cache)
 }
 
 // Step implements stream.Logic.
-func (r *Recount) Step(v *Reading, tx stream.Tx) {
+func (r *Recount) Step(v *Event, tx stream.Tx) {
 	reader := v.record.Partition
 	r.Records++
 	if arrivedMs, believed := v.arrival(tx.NowMs()); believed {
 		r.timesMs[reader] = max(r.timesMs[reader], arrivedMs)
 	}
-	if v.fault != nil {
-		if !v.parsed || event.ValidateDevice(v.event.Device) != nil {
-			return // it belongs to no window, under any rules
-		}
-		r.logic.place(v)
-		if event.IsUnsetClock(v.event.OccurredAt) {
-			tx.Put(r.logic.buildKey(unsetClockPrefix, v.event.Device, v.window), rawValue{1})
-		}
+	if !v.hasWindow {
+		return
 	}
-	if v.record.Offset >= r.Ends[Route{reader, v.owner}] || r.isRetracted(v, tx) {
+	if v.fault != nil && event.IsUnsetClock(v.at) {
+		tx.Put(r.logic.buildKey(unsetClockPrefix, v.key, v.window), rawValue{1})
+	}
+	if r.staysLate(v) || v.record.Offset >= r.Ends[Route{reader, v.owner}] || r.isRetracted(v, tx) {
 		return
 	}
 	r.logic.partition, r.logic.ledger.TimeMs = v.owner, r.timesMs[v.owner]
@@ -114,26 +115,34 @@ func (r *Recount) Step(v *Reading, tx stream.Tx) {
 	}
 }
 
-// asideKeeper takes what a step emits, which can only be its record, set aside.
+func (r *Recount) staysLate(v *Event) bool {
+	_, wasLate := slices.BinarySearch(r.Late[v.record.Partition], v.record.Offset)
+	return wasLate && !covers(r.Amended[v.owner], v.record)
+}
+
+// asideKeeper takes what a step emits, of which it keeps only its record, set aside.
 type asideKeeper struct {
 	stream.Tx
 	recount *Recount
-	reading *Reading
+	reading *Event
 }
 
 func (k asideKeeper) Emit(r stream.Record) {
 	l, v := k.recount.logic, k.reading
-	reason, _ := r.Header(stream.HeaderReason)
+	reason, isSetAside := r.Header(stream.HeaderReason)
+	if !isSetAside {
+		return
+	}
 	if string(reason) == stream.ReasonRetired {
-		k.Put(l.buildKey(turnedAwayPrefix, v.event.Device, v.window), rawValue{1})
+		k.Put(l.buildKey(turnedAwayPrefix, v.key, v.window), rawValue{1})
 	}
 	data := []byte{1}
 	if k.recount.KeepSetAside {
 		data, _ = json.Marshal(r) // a record has nothing that JSON cannot hold
 	}
-	k.Put(eventKey(asidePrefix, v.event.Device, v.window, v.id), rawValue(data))
+	k.Put(eventKey(asidePrefix, v.key, v.window, v.id), rawValue(data))
 	if string(reason) != stream.ReasonConflict { // for a live id that has no fingerprint
-		k.Put(eventKey(asidePrefix, v.event.Device, v.window, eventID{digest: v.id.digest}), rawValue(data))
+		k.Put(eventKey(asidePrefix, v.key, v.window, eventID{digest: v.id.digest}), rawValue(data))
 	}
 }
 
@@ -150,15 +159,13 @@ func (r *Recount) Flush(stream.Tx) ([]byte, error) {
 }
 
 // WasAside returns the entry by which Mend knows why the live job set a record aside.
-func (s *Settings) WasAside(r *stream.Record) (key string, reason []byte, ok bool) {
-	var v Reading
-	var err error
-	if v.event, err = event.Parse(r.Text()); err != nil {
+func (l *Logic) WasAside(r *stream.Record) (key string, reason []byte, ok bool) {
+	var v Event
+	if l.Decode(InputEvents, r, time.UnixMilli(r.TimeMs), &v); !v.hasWindow || !v.hasID() {
 		return "", nil, false
 	}
-	s.place(&v)
 	reason, _ = r.Header(stream.HeaderReason)
-	return string(eventKey(wasAsidePrefix, v.event.Device, v.window, v.id)), reason, len(reason) > 0
+	return string(eventKey(wasAsidePrefix, v.key, v.window, v.id)), reason, len(reason) > 0
 }
 
 // rawValue is a value that is stored as it is.

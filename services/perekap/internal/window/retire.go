@@ -18,54 +18,76 @@ const (
 
 // sweepSlackMs is how long past the horizon a timer waits. It lets one timer
 // serve a window from its first event to its last.
-func (s *Settings) sweepSlackMs() int64 { return min(s.Window+s.Grace, s.Horizon/4).Milliseconds() }
+func (s *Settings) sweepSlackMs() int64 {
+	return min((s.Window+s.Grace).Milliseconds()+s.gapMs, s.Horizon.Milliseconds()/4)
+}
 
 // setTimer has the window swept a horizon after the given time. The caller saves the window.
 func (l *Logic) setTimer(tx stream.Tx, w *window, nowMs int64) {
 	w.timerMs = nowMs
-	l.timers.Set(tx, timed.Place{TimeMs: nowMs, Key: []byte(w.device), Seq: w.number})
+	l.timers.Set(tx, placeOf(w, nowMs))
 }
 
 // Expire implements stream.Logic.
 func (l *Logic) Expire(tx stream.Tx, _ time.Duration) {
+	if l.final {
+		l.writeDue(tx)
+	}
+	l.sweepWindows(tx, l.timeMs(tx))
+	if l.gapMs > 0 || !l.isTimed() {
+		l.sweepLoneIDs(tx, l.timeMs(tx))
+	}
+}
+
+func (l *Logic) sweepWindows(tx stream.Tx, nowMs int64) {
 	var keys int64
-	for timer := range l.timers.Due(tx, l.ledger.TimeMs-l.Horizon.Milliseconds()-l.sweepSlackMs()+1) {
-		d := l.loadDevice(tx, string(timer.Key))
-		if w := l.loadWindow(tx, d, timer.Seq); w != nil && w.timerMs == timer.TimeMs {
-			l.sweep(tx, d, w)
+	for timer := range l.timers.Due(tx, nowMs-l.Horizon.Milliseconds()-l.sweepSlackMs()+1) {
+		k := l.loadKey(tx, string(timer.Key))
+		if w := l.loadWindow(tx, k, timer.Seq); w != nil && w.timerMs == timer.TimeMs {
+			l.sweep(tx, k, w, nowMs)
 			keys += w.sealedChunks()
 		}
-		if keys++; keys >= sweepBudget {
+		if keys++; keys >= sweepBudget*(1+l.overlap()) {
 			return
 		}
 	}
 }
 
-func (l *Logic) prefetchSweep(cache stream.Cache, timer timed.Place) {
-	deviceID := string(timer.Key)
-	cache.Peek(l.deviceKey(deviceID), decodeDevice)
-	cache.Peek(l.windowKey(deviceID, timer.Seq), decodeWindow)
-	cache.Peek(l.retiredKey(deviceID, timer.Seq), decodeBitmap)
+func (l *Logic) prefetchWindow(cache stream.Cache, timer timed.Place) {
+	cache.Peek(l.keyStateKey(string(timer.Key)), decodeKeyState)
+	cache.Peek(l.windowKey(string(timer.Key), timer.Seq), decodeWindow)
 }
 
-func (l *Logic) sweep(tx stream.Tx, d *device, w *window) {
-	if !l.isRetired(d, w, l.ledger.TimeMs) { // its device keeps it, or it is dated in the future
-		l.setTimer(tx, w, l.ledger.TimeMs)
-		l.saveWindow(tx, d, w)
+func (l *Logic) prefetchSweep(cache stream.Cache, timer timed.Place) {
+	if l.prefetchWindow(cache, timer); l.gapMs > 0 {
+		cache.Peek(l.pageKey(string(timer.Key), l.pageOf(timer.Seq)), decodeSessionPage)
+	} else {
+		cache.Peek(l.retiredKey(string(timer.Key), timer.Seq), decodeBitmap)
+	}
+}
+
+func (l *Logic) sweep(tx stream.Tx, k *keyState, w *window, nowMs int64) {
+	if !l.isRetired(k, w, nowMs) { // its key keeps it, it is dated in the future, or it is yet to be written
+		l.setTimer(tx, w, nowMs)
+		l.saveWindow(tx, k, w)
 		return
 	}
-	l.deleteWindow(tx, d, w)
-	key := l.retiredKey(d.id, w.number)
+	l.deleteWindow(tx, k, w)
+	if l.gapMs > 0 {
+		l.listSession(tx, k.key, session{w.number, w.lastMs(), true}, w.number, w.lastMs())
+		return
+	}
+	key := l.retiredKey(k.key, w.number)
 	tx.Put(key, stream.Load[bitmap](tx, key, decodeBitmap).with(w.number))
-	if !d.mayHaveRetired(w.number) {
-		d.anyRetired, d.lastRetired = true, w.number
-		l.saveDevice(tx, d)
+	if !k.mayHaveRetired(w.number) {
+		k.anyRetired, k.lastRetired = true, w.number
+		l.saveKey(tx, k)
 	}
 }
 
 // wasRetired answers for a window that has no state.
-func (l *Logic) wasRetired(state stream.View, d *device, number int64) bool {
-	return d.mayHaveRetired(number) && stream.Load[bitmap](state, l.retiredKey(d.id, number), decodeBitmap).has(number)
+func (l *Logic) wasRetired(state stream.View, k *keyState, number int64) bool {
+	return k.mayHaveRetired(number) && stream.Load[bitmap](state, l.retiredKey(k.key, number), decodeBitmap).has(number)
 }
 
 // bitmap has a bit for each of windowsPerBitmap windows, without its trailing zero bytes.

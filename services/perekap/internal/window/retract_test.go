@@ -36,8 +36,8 @@ func TestSimulationOfRetractions(t *testing.T) {
 	simulation.Trial(func(random *rand.Rand) (simulation.Outcome, error) {
 		settings := newFleet(t, 2, 2).settings
 		settings.Horizon = 1000 * 24 * time.Hour
-		job := simulation.Job[Reading]{
-			Tasks: 2, Start: day.AddDate(0, 0, 2), NewLogic: func(partition int32) stream.Logic[Reading] { return New(settings, partition) },
+		job := simulation.Job[Event]{
+			Tasks: 2, Start: day.AddDate(0, 0, 2), NewLogic: func(partition int32) stream.Logic[Event] { return New(settings, partition) },
 			Inputs:  []simulation.Input{{Topic: "events", Partitions: 2}, {Topic: settings.RepartitionTopic, Partitions: 2}},
 			Shuffle: &shuffle.Config{Origins: []string{"events"}, Topic: settings.RepartitionTopic},
 		}
@@ -101,7 +101,7 @@ func TestTheLastReadingDoesNotDependOnTheOrder(t *testing.T) {
 			f.run()
 			f.rigs[0].Task = nil
 		}
-		if heard, err := f.settings.ReadHeard(DeviceKey("a"), f.state()[DeviceKey("a")]); err != nil || *heard.Temperature != 3 {
+		if heard, err := f.settings.ReadHeard(ListedKey("a"), f.state()[ListedKey("a")]); err != nil || *heard.Temperature != 3 {
 			t.Fatalf("seed %d: %v, %v", seed, *heard.Temperature, err)
 		}
 	}

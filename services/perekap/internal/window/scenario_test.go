@@ -52,16 +52,20 @@ func runScenario(t *testing.T, file, way string) {
 	must(t, err)
 	s := &scenario{fleet: newFleet(t, 1, 1)}
 	testenv.Transcript(t, string(text), func(line string) []string {
-		for _, rig := range s.rigs {
-			if way == "rebuilt" {
-				rig.EmptyStore()
-			}
-			if way != "cached" {
-				rig.Task = nil
-			}
-		}
+		s.disturb(way)
 		return s.do(strings.Fields(line))
 	})
+}
+
+func (f *fleet) disturb(way string) {
+	for _, rig := range f.rigs {
+		if way == "rebuilt" {
+			rig.EmptyStore()
+		}
+		if way != "cached" {
+			rig.Task = nil
+		}
+	}
 }
 
 type scenario struct{ *fleet }
@@ -95,20 +99,20 @@ func (s *scenario) do(words []string) (effects []string) {
 		effects = append(effects, fmt.Sprintf("read %d, counted %d, duplicate %d, invalid %d, late %d, retired %d, conflict %d",
 			b.Read, b.Counted, b.Duplicate, b.SetAside[stream.ReasonInvalid], b.SetAside[stream.ReasonLate], b.SetAside[stream.ReasonRetired], b.SetAside[stream.ReasonConflict]))
 	case "latest":
-		key := DeviceKey(args[0])
+		key := ListedKey(args[0])
 		heard, err := s.settings.ReadHeard(key, s.rigs[s.settings.Owner(args[0])].Journal.State()[key])
 		must(s.t, err)
 		effects = append(effects, describe(heard.Latest))
 	case "wrong-clocks":
 		for _, c := range slices.Concat(s.ledgers()[0].FastClocks, s.ledgers()[0].JumpedClocks) {
-			effects = append(effects, fmt.Sprintf("%s: %d, the last by %s", c.Device, c.Events, time.Duration(c.LeadMs)*time.Millisecond))
+			effects = append(effects, fmt.Sprintf("%s: %d, the last by %s", c.Key, c.Events, time.Duration(c.LeadMs)*time.Millisecond))
 		}
 	case "keys":
 		kinds := map[byte]int{}
 		for key := range s.unembedded(s.rigs[0].Journal.State()) {
 			kinds[key[0]]++
 		}
-		effects = append(effects, fmt.Sprintf("%d devices, %d windows, %d bitmaps", kinds[devicePrefix], kinds[windowPrefix], kinds[retiredPrefix]))
+		effects = append(effects, fmt.Sprintf("%d devices, %d windows, %d bitmaps", kinds[keyStatePrefix], kinds[windowPrefix], kinds[retiredPrefix]))
 	default:
 		s.t.Fatal("unknown command ", command)
 	}
@@ -133,11 +137,13 @@ func (s *scenario) replay() (effects []string) {
 	rows := lastSummaries(s.t, s.outputs())
 	var differing []Finding
 	for _, f := range findings {
-		row := lastSummaries(s.t, []stream.Record{s.settings.summaryRecord(f.Log)})
+		row := lastSummaries(s.t, []stream.Record{f.Correction})
+		logged, err := event.ParseSummary(f.Correction.Text())
+		must(s.t, err)
 		if !f.Checkable {
-			effects = append(effects, shorten("not checkable: "+f.Log.Device+" "+f.Log.WindowStart.Format(time.RFC3339)))
-		} else if f.StateDiffers || f.State.Count == 0 && row[windowName(f.Log)] != rows[windowName(f.Log)] {
-			differing, effects = append(differing, f), append(effects, describe(f.Log))
+			effects = append(effects, shorten("not checkable: "+f.Log.Key+" "+f.Log.Start.Format(time.RFC3339)))
+		} else if f.StateDiffers || f.State.Events == 0 && row[windowName(logged)] != rows[windowName(logged)] {
+			differing, effects = append(differing, f), append(effects, describe(logged))
 		}
 	}
 	s.mend(differing, recounted)

@@ -1,12 +1,15 @@
-// Package window is the summary rules, as pure logic for the stream runtime.
+// Package window is the rules of summaries, as pure logic for the stream runtime. The built-in
+// job and those declared in files differ only in their definitions: how they read events and write results.
 package window
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
-	"github.com/rekap/rekap/internal/runtime/timed"
+	"github.com/rekap/rekap/internal/serde/timespan"
+	"github.com/rekap/rekap/internal/settings/summary"
 	"github.com/rekap/rekap/pkg/event"
 )
 
@@ -21,24 +24,88 @@ func Reasons() []string {
 	return []string{stream.ReasonInvalid, stream.ReasonLate, stream.ReasonRetired, stream.ReasonConflict}
 }
 
-// Settings are the same for every task. Window and Owners shape the state and
-// cannot change; the others apply from the start at which they are given.
+// Settings are the same for every task. They are those of the built-in job unless Declare is called.
+// Window and Owners shape the state and cannot change; the others apply from the start at which they are given.
 type Settings struct {
 	Window, Grace, Horizon time.Duration
-	// Owners is the number of partitions among which devices are divided.
+	// Owners is the number of partitions among which keys are divided.
 	Owners int32
 	// AmendLate counts late events instead of setting them aside.
 	AmendLate bool
-	Valid     event.Range
-	// Flat writes a summary's data object without its envelope.
-	Flat bool
+	// Valid and Flat are the built-in job's. Flat writes a summary's data object without its envelope.
+	Valid event.Range
+	Flat  bool
 
 	SummaryTopic, RepartitionTopic, SetAsideTopic, RetractionsTopic string
 	// EventsID is the id of the events topic.
 	EventsID string
+
+	declared *declared
+	windowing
 }
 
-// Rules are the settings that may change from one start to the next. A replay follows them, unless it is given others.
+// definition is what tells one job from another.
+type definition interface {
+	// newReader returns the function that reads one task's records. It sets the event's fault, or its key, time, id and values.
+	newReader() func(r *stream.Record, now time.Time, v *Event)
+	newFigures() figures
+	// row and record take totals with a count of zero for a window that is removed.
+	row(key string, start, end time.Time, t *totals) summary.Row
+	record(key string, start, end time.Time, t *totals) stream.Record
+}
+
+func (s *Settings) definition() definition {
+	if s.declared != nil {
+		return s.declared
+	}
+	return builtIn{s}
+}
+
+// Declare makes the settings those of a file.
+func (s *Settings) Declare(job *summary.Job) {
+	s.declared, s.SummaryTopic = newDeclared(job), job.OutTopic
+	s.Window, s.Grace, s.Horizon, s.AmendLate = job.Window, job.Grace, job.Horizon, !job.SetsLateAside
+	s.windowing = windowing{gapMs: job.Session.Milliseconds(), totals: !job.IsWindowed(), final: job.Final}
+	if s.totals {
+		s.Window = timespan.Day // for the ids
+	}
+	if job.Advance < job.Window {
+		s.advanceMs = job.Advance.Milliseconds()
+	}
+	if job.Zone != nil {
+		s.local = newLocalGrid(job.Zone, job.Window, job.Advance)
+	}
+}
+
+// Job returns nil for the built-in one.
+func (s *Settings) Job() *summary.Job {
+	if s.declared == nil {
+		return nil
+	}
+	return s.declared.Job
+}
+
+// WithoutWaiting returns settings under which each window has its result at once, as a run outside the job needs.
+func (s *Settings) WithoutWaiting() *Settings {
+	at := *s
+	at.final = false
+	return &at
+}
+
+// Heartbeat is how closely the job follows its origins. The built-in job has none, as all that it retires goes by its task's own time.
+func (s *Settings) Heartbeat() time.Duration {
+	const shortest = 250 * time.Millisecond
+	switch {
+	case s.declared == nil:
+		return 0
+	case s.final:
+		return min(max(s.Grace/4, shortest), 5*time.Second)
+	default:
+		return min(max(s.Horizon/16, shortest), 10*time.Minute)
+	}
+}
+
+// Rules are the settings that may change from one start to the next. A replay of the built-in job follows them, unless it is given others.
 type Rules struct {
 	GraceMs   int64             `json:"grace_ms"`
 	HorizonMs int64             `json:"horizon_ms"`
@@ -55,11 +122,14 @@ func (s *Settings) rules() *Rules {
 	}
 }
 
-// Adopt takes what a saved ledger says of the settings.
+// Adopt takes what a saved ledger says of the built-in job's settings. A declared job keeps those of its file.
 func (s *Settings) Adopt(saved []byte) error {
+	if s.declared != nil {
+		return nil
+	}
 	var ledger Ledger
-	if err := json.Unmarshal(saved, &ledger); err != nil || ledger.WindowMs == 0 {
-		return stream.Fatalf("this group's state is not perekap's; use another --group")
+	if err := json.Unmarshal(saved, &ledger); err != nil || ledger.WindowMs == 0 || ledger.Shape != nil {
+		return stream.Fatalf("this group's state is not that of the built-in job; use another --group, or name the job's file with --summary")
 	}
 	s.Window = time.Duration(ledger.WindowMs) * time.Millisecond
 	if r := ledger.Rules; r != nil {
@@ -69,90 +139,37 @@ func (s *Settings) Adopt(saved []byte) error {
 	return nil
 }
 
-// Books say what became of every record: Read = Counted + Duplicate + all that is SetAside.
-type Books struct {
-	Read      int64            `json:"read"`
-	Counted   int64            `json:"counted"`
-	Duplicate int64            `json:"duplicate"`
-	SetAside  map[string]int64 `json:"set_aside"`
-}
-
-// Add sums up the books of several tasks.
-func (b *Books) Add(other Books) {
-	b.Read, b.Counted, b.Duplicate = b.Read+other.Read, b.Counted+other.Counted, b.Duplicate+other.Duplicate
-	for reason, count := range other.SetAside {
-		b.SetAside[reason] += count
-	}
-}
-
-// Ledger is what a task saves with each commit, beside its devices and windows.
-type Ledger struct {
-	WindowMs int64 `json:"window_ms"`
-	Owners   int32 `json:"owners"`
-	// TimeMs is the task's time: its highest believable record timestamp.
-	TimeMs int64 `json:"time_ms"`
-	Books  Books `json:"books"`
-	// FastClocks dated events after their arrival. JumpedClocks jumped back, and AmendLate counted their events.
-	FastClocks   WrongClocks `json:"fast_clocks,omitempty"`
-	JumpedClocks WrongClocks `json:"jumped_clocks,omitempty"`
-	// Rules are those of the last commit. They are absent from what the first release saved.
-	Rules *Rules `json:"rules,omitempty"`
-	// FirstSeenMs is set if the task's input had lost records before the task began: the timestamp of the first one left.
-	FirstSeenMs int64 `json:"first_seen_ms,omitempty"`
-	AwaitsFirst bool  `json:"awaits_first,omitempty"`
-	// RestoredMs is when the state came from a backup. The log lacks the events from before.
-	RestoredMs int64 `json:"restored_ms,omitempty"`
-
-	RetractionProgress
-	timed.Trees
-	queueExtent
-}
-
-// ReadLedger decodes a saved ledger, or makes a new one from nil. It refuses one that other settings shaped.
-func (s *Settings) ReadLedger(saved []byte) (Ledger, error) {
-	ledger := Ledger{WindowMs: s.Window.Milliseconds(), Owners: s.Owners}
-	ledger.Books.SetAside = map[string]int64{}
-	for _, reason := range Reasons() {
-		ledger.Books.SetAside[reason] = 0
-	}
-	if ledger.AwaitsFirst = saved == nil; saved == nil {
-		return ledger, nil
-	}
-	if err := json.Unmarshal(saved, &ledger); err != nil {
-		return ledger, stream.Fatalf("this group's state is not perekap's (%w); use another --group", err)
-	}
-	if was := time.Duration(ledger.WindowMs) * time.Millisecond; was != s.Window {
-		return ledger, stream.Fatalf("the state holds windows of %s and cannot go on with %s; start with --window %[1]s, "+
-			"or give the new size its own --group, --summaries-topic, --connector-name and --view, or a --prefix (embedded: its own --data)", was, s.Window)
-	}
-	if ledger.Owners != s.Owners {
-		return ledger, stream.Fatalf("the state divides devices among %d owners, but %s has %d partitions; "+
-			"create that topic again with %[1]d, or use a new --group", ledger.Owners, s.RepartitionTopic, s.Owners)
-	}
-	return ledger, nil
-}
-
-// Owner returns the partition whose task counts a device.
-func (s *Settings) Owner(device string) int32 { return stream.PartitionFor(device, s.Owners) }
-
-// number counts windows from the epoch, downwards for times before it.
-func (s *Settings) number(timeMs int64) int64 { return floorDiv(timeMs, s.Window.Milliseconds()) }
-
-func (s *Settings) startMs(number int64) int64 { return number * s.Window.Milliseconds() }
-
-func (s *Settings) endMs(number int64) int64 { return s.startMs(number + 1) }
+// Owner returns the partition whose task counts a key.
+func (s *Settings) Owner(key string) int32 { return stream.PartitionFor(key, s.Owners) }
 
 func (s *Settings) horizonMs(w *window) int64 {
-	return max(s.endMs(w.number), w.arrivalMs) + s.Horizon.Milliseconds()
+	return max(s.endOf(w), w.arrivalMs) + s.Horizon.Milliseconds()
 }
 
-func (s *Settings) isRetired(d *device, w *window, nowMs int64) bool {
-	return s.horizonMs(w) <= nowMs && !d.keeps(w.number)
+func (s *Settings) isRetired(k *keyState, w *window, nowMs int64) bool {
+	return s.horizonMs(w) <= nowMs && !s.keeps(k, w.number) && !s.isTotal(w.number) && (w.written || !s.final)
 }
 
-func floorDiv(a, b int64) int64 {
-	if a%b < 0 {
-		return a/b - 1
+func (s *Settings) row(key string, number int64, t *totals) summary.Row {
+	start, end := s.bounds(number, t)
+	return s.definition().row(key, start, end, cmp.Or(t, new(totals)))
+}
+
+// record takes nil for a window that is removed.
+func (s *Settings) record(key string, number int64, t *totals) stream.Record {
+	start, end := s.bounds(number, t)
+	if t == nil {
+		t = new(totals)
 	}
-	return a / b
+	return s.definition().record(key, start, end, t)
+}
+
+// correction replaces a row even with a lower count, or removes it.
+func (s *Settings) correction(key string, number int64, t *totals) stream.Record {
+	r := s.record(key, number, t)
+	if s.final {
+		r.Headers = append(r.Headers, stream.Mark(stream.HeaderUpdate))
+	}
+	r.Headers = append(r.Headers, stream.Mark(stream.HeaderReplay))
+	return r
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/rekap/rekap/pkg/event"
 )
 
-func TestSimulation(t *testing.T) { trial(func(*simulation.Job[Reading]) {}).Pass(t) }
+func TestSimulation(t *testing.T) { trial(func(*simulation.Job[Event]) {}).Pass(t) }
 
 func TestSimulationNoticesAMissingSafeguard(t *testing.T) {
 	for flaw, harm := range map[simulation.Flaw]string{
@@ -25,34 +25,34 @@ func TestSimulationNoticesAMissingSafeguard(t *testing.T) {
 		simulation.NoFencing:           "^what is set aside differs|^the books are",
 		simulation.NoTombstoneCheck:    simulation.WrongStore,
 	} {
-		t.Run(string(flaw), func(t *testing.T) { trial(func(job *simulation.Job[Reading]) { job.Flaw = flaw }).Fail(t, harm) })
+		t.Run(string(flaw), func(t *testing.T) { trial(func(job *simulation.Job[Event]) { job.Flaw = flaw }).Fail(t, harm) })
 	}
 	t.Run("no dedupe", func(t *testing.T) {
-		trial(func(job *simulation.Job[Reading]) {
+		trial(func(job *simulation.Job[Event]) {
 			newLogic := job.NewLogic
-			job.NewLogic = func(partition int32) stream.Logic[Reading] { return withoutDedupe{newLogic(partition)} }
+			job.NewLogic = func(partition int32) stream.Logic[Event] { return withoutDedupe{newLogic(partition)} }
 		}).Fail(t, "^the summaries differ")
 	})
 }
 
 // withoutDedupe takes each record for a new event.
-type withoutDedupe struct{ stream.Logic[Reading] }
+type withoutDedupe struct{ stream.Logic[Event] }
 
-func (l withoutDedupe) Step(v *Reading, tx stream.Tx) {
+func (l withoutDedupe) Step(v *Event, tx stream.Tx) {
 	v.id.digest = digestOf(fmt.Sprint(v.record.Origin()))
 	l.Logic.Step(v, tx)
 }
 
-func trial(change func(*simulation.Job[Reading])) simulation.Trial {
+func trial(change func(*simulation.Job[Event])) simulation.Trial {
 	return func(random *rand.Rand) (simulation.Outcome, error) {
 		owners := 1 + random.Int32N(3)
 		settings := &Settings{
 			Window: time.Hour, Grace: 5 * time.Minute, Horizon: 48 * time.Hour, Owners: owners, AmendLate: random.IntN(8) == 0,
 			Valid: event.DefaultRange(), SummaryTopic: "summaries", RepartitionTopic: "repartition", SetAsideTopic: "set-aside",
 		}
-		job := simulation.Job[Reading]{
+		job := simulation.Job[Event]{
 			Tasks: owners + random.Int32N(2), Start: day.AddDate(0, 1, 0), Backlog: random.IntN(4) == 0,
-			NewLogic: func(partition int32) stream.Logic[Reading] { return New(settings, partition) },
+			NewLogic: func(partition int32) stream.Logic[Event] { return New(settings, partition) },
 		}
 		job.Inputs = []simulation.Input{{Topic: "events", Partitions: job.Tasks}, {Topic: "repartition", Partitions: owners}}
 		job.Shuffle = &shuffle.Config{Origins: []string{"events"}, Topic: "repartition"}

@@ -43,21 +43,20 @@ const keyColumns = 2
 func Spec(name, view string) table.Spec {
 	return table.Spec{
 		Name: name, View: view, Columns: columns, KeyColumns: keyColumns,
-		Rising: columnCount, Index: []string{columnWindow, columnDevice},
+		Owned: true, Index: []string{columnWindow, columnDevice},
 	}
 }
 
 // IsKey reports whether sorted field names are the key of that table.
 func IsKey(fields []string) bool { return slices.Equal(fields, []string{columnDevice, columnWindow}) }
 
-// CountBeside returns the name of the count, if sorted field names are a summary's key however it is flattened.
-func CountBeside(key []string) string {
-	if len(key) == keyColumns {
-		if prefix, ok := strings.CutSuffix(key[0], "id_perangkat"); ok && key[1] == prefix+"jam_window" {
-			return prefix + "jumlah"
-		}
+// IsFlattenedKey is IsKey for any delimiter.
+func IsFlattenedKey(fields []string) bool {
+	if len(fields) != keyColumns {
+		return false
 	}
-	return ""
+	prefix, ok := strings.CutSuffix(fields[0], "id_perangkat")
+	return ok && fields[1] == prefix+"jam_window"
 }
 
 // Row reads a record of the summary topic, in either format.
@@ -70,7 +69,7 @@ func Row(r *stream.Record) (table.Row, error) {
 	if !s.LastEventAt.IsZero() {
 		lastEvent = s.LastEventAt.Format(time.RFC3339Nano)
 	}
-	row := table.Row{Record: r, Keys: keyColumns, Fields: make([]serde.Field, len(columns))}
+	row := table.Row{Record: r, Keys: keyColumns, Rising: columnCount, Fields: make([]serde.Field, len(columns))}
 	for i, text := range []string{
 		s.Device, formatWindow(s.WindowStart), strconv.FormatInt(s.Count, 10),
 		s.Mean.Fixed(), s.Min.Fixed(), s.Max.Fixed(), s.ID(), lastEvent,

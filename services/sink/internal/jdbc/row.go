@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/serde"
+	"github.com/rekap/rekap/services/sink/internal/history"
 	"github.com/rekap/rekap/services/sink/internal/table"
 )
 
@@ -51,7 +53,30 @@ func (s *Settings) Row(r *stream.Record) (table.Row, error) {
 			row.Fields = append(row.Fields, field)
 		}
 	}
+	row.Rising = s.risingField(r, row)
 	return row, nil
+}
+
+// risingField finds the number of events in a summary's result. It must not fall if the connector has a row for each
+// result. With a coarser key, as for a table of each group's latest window, it does.
+func (s *Settings) risingField(r *stream.Record, row table.Row) string {
+	path, isResult := r.Header(stream.HeaderEventsField)
+	if !isResult || !s.upsert {
+		return ""
+	}
+	if history.IsFlattenedKey(s.UpsertsByValue()) {
+		return strings.ReplaceAll(string(path), ".", s.delimiter)
+	}
+	identity := gjson.ParseBytes(r.Key)
+	if !identity.IsObject() {
+		return ""
+	}
+	for name := range identity.ForEach {
+		if serde.IndexOf(row.Fields[:row.Keys], name.Str) < 0 {
+			return ""
+		}
+	}
+	return string(path)
 }
 
 // replacedPrefixes makes each member stand for all the columns that are flattened from it. Without

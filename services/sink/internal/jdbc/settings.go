@@ -160,13 +160,8 @@ func (s *Settings) Spec(topic string, in database.Location) (table.Spec, error) 
 	if schema, name, ok := strings.Cut(spec.Name, "."); ok && in.IsPostgres() { // as Kafka Connect reads it
 		spec.Schema, spec.Name, badSchema = schema, name, table.CheckName(schema)
 	}
-	if err := cmp.Or(badSchema, table.CheckName(spec.Name)); err != nil {
+	if err := cmp.Or(badSchema, spec.CheckName()); err != nil {
 		return spec, fmt.Errorf("table.name.format: %w", err)
-	}
-	for _, reserved := range []string{"rekap_offsets", "rekap_schema", "rekap_tables", "sqlite_", "pg_"} {
-		if strings.HasPrefix(strings.ToLower(spec.Name), reserved) || strings.HasPrefix(spec.Schema, reserved) {
-			return spec, fmt.Errorf("table.name.format: names that start with %s are reserved; choose another", reserved)
-		}
 	}
 	return spec, nil
 }

@@ -24,6 +24,12 @@ type dialect interface {
 	checkColumnName(name string) error
 	// keyedTableOptions end the CREATE TABLE of a table with a primary key.
 	keyedTableOptions() string
+	// nullableKey names the kind of constraint whose columns may be null.
+	nullableKey() string
+	// sortableTime returns an expression that sorts by time, for a preset's time with any decimals.
+	sortableTime(expression string) string
+	// indexesQuery selects the names of a table's indexes.
+	indexesQuery(spec *Spec) (query string, args []any)
 	// indexName is "" if the database chooses one.
 	indexName(table string) string
 	// columns describes a table or view of the spec's schema. It returns none if there is no such table.

@@ -64,6 +64,14 @@ func (postgres) checkColumnName(name string) error {
 
 func (postgres) keyedTableOptions() string { return "" }
 
+func (postgres) nullableKey() string { return "UNIQUE" }
+
+func (postgres) sortableTime(expression string) string { return expression }
+
+func (postgres) indexesQuery(spec *Spec) (string, []any) {
+	return `SELECT relname FROM pg_index JOIN pg_class ON oid = indexrelid WHERE indrelid = to_regclass($1)`, []any{spec.Identifier()}
+}
+
 // PostgreSQL chooses a name that is free and short enough.
 func (postgres) indexName(string) string { return "" }
 

@@ -128,7 +128,7 @@ func (t *Table) guarded(ctx context.Context, tx *sql.Tx, owner kafka.Owner, rows
 	var err error
 	if !mayChange {
 		lock := ""
-		if t.spec.HoldsSummaries() {
+		if t.spec.Owned {
 			lock = fmt.Sprintf("AND contents = %d FOR SHARE", Filled)
 		}
 		if record, err = t.readRecord(ctx, tx, lock); err != nil {
@@ -145,7 +145,7 @@ func (t *Table) guarded(ctx context.Context, tx *sql.Tx, owner kafka.Owner, rows
 	if err != nil {
 		return err
 	}
-	if found < record.Contents || t.spec.HoldsSummaries() && record.Owner != owner {
+	if found < record.Contents || t.spec.Owned && record.Owner != owner {
 		return ErrChanged
 	}
 	if err := write(); err != nil || !mayChange {

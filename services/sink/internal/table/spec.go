@@ -2,14 +2,18 @@
 package table
 
 import (
+	"fmt"
+	"strings"
+
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/serde"
 )
 
-// A field of the Unknown kind gets no column. Text sorts by bytes in both databases, so that lists come in one order everywhere.
+// A field of the Unknown kind gets a column only in a preset, where it takes text and numbers. Text sorts by bytes in both databases, so that lists come in one order everywhere.
 // A Number has no type in SQLite, since only such a column keeps as text what 64 bits cannot hold.
 var columnTypes = map[serde.Kind]struct{ postgres, sqlite string }{
+	serde.Unknown:   {`TEXT COLLATE "C"`, ""},
 	serde.Text:      {`TEXT COLLATE "C"`, "TEXT"},
 	serde.Integer:   {"BIGINT", "INTEGER"},
 	serde.Int32:     {"INT", "INTEGER"},
@@ -32,6 +36,8 @@ type Column struct {
 	Kind serde.Kind
 	// Optional columns may be null, and an existing table may lack them.
 	Optional bool
+	// Nullable columns may be null, even in the key, where null is then a value like any other.
+	Nullable bool
 	// Alias, if set, is the column's name in the view.
 	Alias string
 }
@@ -50,8 +56,10 @@ type Spec struct {
 	InsertOnly bool
 	// KeyVaries means that each row says which columns are its key, so they are compared with the table's.
 	KeyVaries bool
-	// Rising, if set, names an integer column: a row is never replaced by one in which it is lower, unless that is a correction.
-	Rising string
+	// Owned means that the table holds the summaries of one job.
+	Owned bool
+	// NullsInKey gives a preset a key that may have nulls, or no columns at all. Its last column may be a time.
+	NullsInKey bool
 	// Index, if set, is a second index for a new table.
 	Index []string
 	// View, if set, names a view of the columns that have an alias.
@@ -68,17 +76,26 @@ func (s *Spec) qualify(name string) string {
 	return database.Quote(s.Schema) + "." + database.Quote(name)
 }
 
+// CheckName says why the table cannot have its name.
+func (s *Spec) CheckName() error {
+	for _, reserved := range []string{"rekap_offsets", "rekap_schema", "rekap_tables", "sqlite_", "pg_"} {
+		if strings.HasPrefix(strings.ToLower(s.Name), reserved) || strings.HasPrefix(s.Schema, reserved) {
+			return fmt.Errorf("names that start with %s are reserved; choose another", reserved)
+		}
+	}
+	return CheckName(s.Name)
+}
+
 // IsPreset reports whether the columns are fixed.
 func (s *Spec) IsPreset() bool { return len(s.Columns) > 0 }
-
-// HoldsSummaries reports whether the table belongs to one job, whose counts only rise.
-func (s *Spec) HoldsSummaries() bool { return s.Rising != "" }
 
 // Row is one record. Columns that it does not name keep their values or defaults.
 type Row struct {
 	Fields []serde.Field
 	// Keys is how many of the first fields are the key.
 	Keys int
+	// Rising, if set, names an integer field: no row is replaced by one in which that is lower, unless this is a correction.
+	Rising string
 	// Delete removes the row that has the key.
 	Delete bool
 	// Span, if set, makes Delete remove every row whose last key column lies in it.

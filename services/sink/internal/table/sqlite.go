@@ -42,6 +42,15 @@ func (sqlite) checkColumnName(string) error { return nil }
 
 func (sqlite) keyedTableOptions() string { return " WITHOUT ROWID" }
 
+func (sqlite) nullableKey() string { return "PRIMARY KEY" }
+
+// The Z of a whole second would sort after the point of a fraction.
+func (sqlite) sortableTime(expression string) string { return "rtrim(" + expression + ", 'Z')" }
+
+func (sqlite) indexesQuery(spec *Spec) (string, []any) {
+	return `SELECT name FROM pragma_index_list($1)`, []any{spec.Name}
+}
+
 func (sqlite) indexName(table string) string { return database.Quote(table + "_index") }
 
 func (sqlite) columns(ctx context.Context, tx *sql.Tx, _ *Spec, name string) ([]describedColumn, error) {

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/rekap/rekap/internal/database"
 )
@@ -19,23 +18,16 @@ func (t *Table) execute(ctx context.Context, tx *sql.Tx, rows []Row) error {
 	return t.explainFailure(err, rows[0].Fields[:rows[0].Keys])
 }
 
-func (t *Table) deleteSpan(ctx context.Context, tx *sql.Tx, row Row) error {
-	var conditions []string
-	var args []any
-	add := func(column, operator, value string) {
-		args = append(args, value)
-		conditions = append(conditions, database.Quote(column)+operator+t.Cast(fmt.Sprintf("$%d", len(args)), column))
+func (t *Table) deleteAlone(ctx context.Context, tx *sql.Tx, row Row) error {
+	where, key := t.Where(), row.Fields[:row.Keys]
+	if row.Span != nil {
+		where.Within(key[len(key)-1].Name, *row.Span)
+		key = key[:len(key)-1]
 	}
-	for _, field := range row.Fields[:row.Keys-1] {
-		add(field.Name, " = ", field.Text)
+	for _, field := range key {
+		where.OneOf(field)
 	}
-	if from := row.Span.From; from != nil {
-		add(row.Fields[row.Keys-1].Name, " >= ", from.UTC().Format(time.RFC3339))
-	}
-	if to := row.Span.To; to != nil {
-		add(row.Fields[row.Keys-1].Name, " < ", to.UTC().Format(time.RFC3339))
-	}
-	_, err := tx.ExecContext(ctx, "DELETE FROM "+t.Name()+" WHERE "+strings.Join(conditions, " AND "), args...)
+	_, err := tx.ExecContext(ctx, "DELETE FROM "+t.Name()+where.String(), where.Args...)
 	return err
 }
 
@@ -52,6 +44,9 @@ func (t *Table) statement(shape Row) string {
 	}
 	source, matchKey := t.dialect.input(types)
 	key := strings.Join(names[:shape.Keys], ", ")
+	if t.spec.NullsInKey {
+		key = t.KeyOrder()
+	}
 	if shape.Delete {
 		return fmt.Sprintf("DELETE FROM %s WHERE (%s) %s", t.Name(), key, matchKey)
 	}
@@ -63,8 +58,8 @@ func (t *Table) statement(shape Row) string {
 		return fmt.Sprintf("%s ON CONFLICT (%s) DO NOTHING", insert, key)
 	}
 	upsert := fmt.Sprintf("%s ON CONFLICT (%s) DO UPDATE SET %s", insert, key, strings.Join(updates, ", "))
-	if t.risingField(shape) >= 0 {
-		upsert += fmt.Sprintf(" WHERE stored.%[1]s IS NULL OR excluded.%[1]s >= stored.%[1]s", database.Quote(t.spec.Rising))
+	if risingField(shape) >= 0 {
+		upsert += fmt.Sprintf(" WHERE stored.%[1]s IS NULL OR excluded.%[1]s >= stored.%[1]s", database.Quote(shape.Rising))
 	}
 	return upsert
 }

@@ -26,7 +26,7 @@ type Table struct {
 // migrations make the sink's own tables. Each can be repeated, which brings back one that was dropped.
 var migrations = []string{offsetsTable, recordsTable}
 
-// Ensure creates a preset's table and view if they are missing, and alters nothing that exists.
+// Ensure creates a preset's table, key and view if they are missing, and alters no row or column that exists.
 func Ensure(ctx context.Context, db *database.DB, spec Spec) (*Table, error) {
 	if err := db.Migrate(ctx, "sink", migrations...); err != nil {
 		return nil, db.Wrap("preparing", err)
@@ -70,6 +70,10 @@ func (t *Table) ensure(ctx context.Context, tx *sql.Tx) error {
 	if err := t.load(ctx, tx); err != nil || !t.spec.IsPreset() {
 		return err
 	}
+	isIndexed, err := t.checkShape(ctx, tx)
+	if err != nil {
+		return err
+	}
 	if !t.Exists() {
 		if err := t.create(ctx, tx, t.spec.Columns, t.spec.KeyColumns); err != nil {
 			return err
@@ -82,6 +86,11 @@ func (t *Table) ensure(ctx context.Context, tx *sql.Tx) error {
 	for _, column := range t.spec.Columns {
 		if !column.Optional && !t.Has(column.Name) {
 			return stream.Fatalf("it exists without the column %s; add the column, or name another table", database.Quote(column.Name))
+		}
+	}
+	if !isIndexed {
+		if err := t.createKeyIndex(ctx, tx); err != nil {
+			return err
 		}
 	}
 	return t.ensureView(ctx, tx)
@@ -107,7 +116,9 @@ func (t *Table) create(ctx context.Context, tx *sql.Tx, columns []Column, keyCol
 		}
 	}
 	options := ""
-	if len(key) > 0 {
+	if len(key) > 0 && t.spec.NullsInKey {
+		definitions = append(definitions, t.dialect.nullableKey()+" ("+quotedList(key)+")")
+	} else if len(key) > 0 {
 		definitions = append(definitions, "PRIMARY KEY ("+quotedList(key)+")")
 		options = t.dialect.keyedTableOptions()
 	}
@@ -132,7 +143,7 @@ func (t *Table) addColumns(ctx context.Context, tx *sql.Tx, columns []Column) er
 
 func (t *Table) define(column Column) string {
 	typeName := t.dialect.typeName(column.Kind)
-	if !column.Optional {
+	if !column.Optional && !column.Nullable {
 		typeName += " NOT NULL"
 	}
 	return strings.TrimSpace(database.Quote(column.Name) + " " + typeName)

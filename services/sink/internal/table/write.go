@@ -124,15 +124,16 @@ func (t *Table) apply(ctx context.Context, tx *sql.Tx, rows []Row) error {
 		if err != nil {
 			return err
 		}
-		if len(run) > 0 && (row.Span != nil || !sameShape(run[0], row)) {
+		goesAlone := row.Span != nil || row.Delete && t.spec.NullsInKey
+		if len(run) > 0 && (goesAlone || !sameShape(run[0], row)) {
 			if err := t.execute(ctx, tx, t.winners(run)); err != nil {
 				return err
 			}
 			run = run[:0]
 		}
-		if row.Span == nil {
+		if !goesAlone {
 			run = append(run, row)
-		} else if err := t.deleteSpan(ctx, tx, row); err != nil {
+		} else if err := t.deleteAlone(ctx, tx, row); err != nil {
 			return err
 		}
 	}
@@ -145,7 +146,7 @@ func sameSpan(a, b Row) bool {
 }
 
 func sameShape(a, b Row) bool {
-	return a.Delete == b.Delete && a.Keys == b.Keys && IsCorrection(a.Record) == IsCorrection(b.Record) &&
+	return a.Delete == b.Delete && a.Keys == b.Keys && a.Rising == b.Rising && IsCorrection(a.Record) == IsCorrection(b.Record) &&
 		slices.EqualFunc(a.Fields, b.Fields, func(a, b serde.Field) bool { return a.Name == b.Name })
 }
 
@@ -160,7 +161,7 @@ func (t *Table) winners(run []Row) []Row {
 	compareKeys := func(a, b Row) int {
 		return slices.CompareFunc(a.Fields[:a.Keys], b.Fields[:b.Keys], func(a, b serde.Field) int { return strings.Compare(a.Text, b.Text) })
 	}
-	rising := t.risingField(run[0])
+	rising := risingField(run[0])
 	rank := func(r Row) (n int64) {
 		if rising >= 0 {
 			n, _ = strconv.ParseInt(r.Fields[rising].Text, 10, 64) // the database refuses what is not a number
@@ -177,7 +178,10 @@ func (t *Table) winners(run []Row) []Row {
 			if !isText {
 				text = field.Text
 			}
-			key = append(append(key, text...), 0xff) // a byte that UTF-8 lacks
+			if field.Null {
+				text = "\xfe"
+			}
+			key = append(append(key, text...), 0xff) // UTF-8 lacks these two bytes
 		}
 		if place, seen := places[string(key)]; !seen {
 			places[string(key)] = len(winners)
@@ -191,9 +195,9 @@ func (t *Table) winners(run []Row) []Row {
 }
 
 // risingField returns a place among the row's fields, or -1 if the row replaces any other.
-func (t *Table) risingField(row Row) int {
+func risingField(row Row) int {
 	if IsCorrection(row.Record) {
 		return -1
 	}
-	return slices.IndexFunc(row.Fields, func(f serde.Field) bool { return f.Name == t.spec.Rising && f.Name != "" })
+	return slices.IndexFunc(row.Fields, func(f serde.Field) bool { return f.Name == row.Rising && f.Name != "" })
 }

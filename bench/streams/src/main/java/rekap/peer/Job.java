@@ -50,10 +50,10 @@ record Job(Map<String, String> settings) {
 
   Topology topology() {
     StreamsBuilder builder = new StreamsBuilder();
-    if (get("kind").equals("summaries")) {
-      Summaries.build(builder, this);
-    } else {
-      Joins.build(builder, this);
+    switch (get("kind")) {
+      case "summaries" -> Summaries.build(builder, this);
+      case "hopping", "sessions" -> Counts.build(builder, this);
+      default -> Joins.build(builder, this);
     }
     return builder.build();
   }

@@ -1,0 +1,54 @@
+package window
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/serde"
+	"github.com/rekap/rekap/internal/settings/summary"
+	"github.com/rekap/rekap/services/perekap/internal/measure"
+)
+
+// declared is the definition of a job in a file.
+type declared struct {
+	*summary.Job
+	plan   *measure.Plan
+	picker *serde.Picker
+	// hash changes with anything in the file that decides what becomes of a record.
+	hash string
+}
+
+func newDeclared(job *summary.Job) *declared {
+	return &declared{
+		Job: job, plan: measure.NewPlan(job.Measures), picker: serde.NewPicker(job.Fields.Paths),
+		hash: strconv.FormatUint(xxh3.HashString(fmt.Sprint(job.Shape(), job.Rules(), job.Fields.Paths)), 36),
+	}
+}
+
+func (d *declared) newReader() func(*stream.Record, time.Time, *Event) { return newEventReader(d).read }
+
+func (d *declared) newFigures() figures { return &measures{d.plan.New()} }
+
+func (d *declared) row(key string, start, end time.Time, t *totals) summary.Row {
+	row := summary.Row{Key: key, Start: start, End: end, Events: t.count}
+	if m, ok := t.figures.(*measures); ok {
+		row.Measures = d.plan.Results(m.Figures, t.count)
+	}
+	return row
+}
+
+func (d *declared) record(key string, start, end time.Time, t *totals) stream.Record {
+	return d.Record(new(d.row(key, start, end, t)))
+}
+
+// measures are a declared job's figures.
+type measures struct{ measure.Figures }
+
+func (m *measures) add(v *Event, _ *totals)     { m.Add(v.values, v.at) }
+func (*measures) form() form                    { return measuresForm }
+func (m *measures) pack(buf []byte) []byte      { return m.Pack(buf) }
+func (m *measures) size() (encoded, memory int) { return m.Size() }
