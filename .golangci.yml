@@ -54,6 +54,7 @@ linters:
             - "**/internal/runtime/shuffle/*.go"
             - "**/internal/serde/**"
             - "**/internal/window/*.go"
+            - "**/internal/measure/*.go"
             - "**/joiner/internal/join/*.go"
             - "**/internal/diagnose/*.go"
             - "**/internal/advise/*.go"
@@ -78,12 +79,18 @@ linters:
             - time
             - unicode/utf8
             - unsafe
+            - github.com/DataDog/sketches-go
+            - github.com/axiomhq/hyperloglog
+            - github.com/expr-lang/expr
             - github.com/go-json-experiment/json/jsontext
+            - github.com/holiman/uint256
             - github.com/ncruces/go-strftime
             - github.com/tidwall/gjson
             - github.com/zeebo/xxh3
             - github.com/rekap/rekap/internal/serde
+            - github.com/rekap/rekap/internal/settings
             - github.com/rekap/rekap/services/joiner/internal
+            - github.com/rekap/rekap/services/perekap/internal/measure
             - github.com/rekap/rekap/internal/runtime/stream
             - github.com/rekap/rekap/internal/runtime/timed
             - github.com/rekap/rekap/internal/runtime/hashindex

@@ -17,6 +17,14 @@ declare namespace Api {
     last_event_time?: string;
   }
 
+  interface Books {
+    read: string;
+    counted: string;
+    duplicate: string;
+    filtered: string;
+    set_aside: Record<string, string>;
+  }
+
   interface Service {
     name: string;
     address: string;
@@ -25,7 +33,8 @@ declare namespace Api {
     dependencies: { name: string; problem: string }[];
     owned_partitions: number[];
     inputs: { topic: string; position: string; end_offset: string; oldest_record_time?: string }[];
-    books?: { read: string; counted: string; duplicate: string; set_aside: Record<string, string> };
+    books?: Books;
+    jobs: { name: string; books?: Books }[];
     warnings: string[];
     spool?: { size_bytes: string; limit_bytes: string };
     window?: string;

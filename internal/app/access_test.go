@@ -42,7 +42,7 @@ const (
 var promises = map[string]*regexp.Regexp{
 	"anyone": regexp.MustCompile(`^(/grpc\.(health|reflection)\..*|GET /(healthz|livez|assets/.*)?)$`),
 	"write":  regexp.MustCompile(`^(/rekap\.v1\.IngestService/|/rekap\.v1\.SetAsideService/MarkRetried$|POST /v1/events$)`),
-	"read":   regexp.MustCompile(`^(/rekap\.v1\.(History|Join|Status|Check)Service/|/rekap\.v1\.SummaryService/(Get|List|Watch)|/rekap\.v1\.SetAsideService/ListSetAside$|GET /v1/|GET /metrics$)`),
+	"read":   regexp.MustCompile(`^(/rekap\.v1\.(History|Join|Row|Status|Check)Service/|/rekap\.v1\.JobService/(Get|List|Watch|Rank)|/rekap\.v1\.SummaryService/(Get|List|Watch)|/rekap\.v1\.SetAsideService/ListSetAside$|GET /v1/|GET /metrics$)`),
 }
 
 type caller struct {
@@ -116,7 +116,7 @@ func startUp(t *testing.T, authority *testenv.Certificate, options Options) *run
 		Perekam: &Perekam{QueueBytes: 1 << 20, SpoolBytes: 1 << 20, DeliveryTimeout: testenv.Timeout},
 		Perekap: &Perekap{Group: "group", Store: "store", Window: time.Hour, Horizon: time.Hour, SilentAfter: time.Hour},
 		Sink:    &Sink{Name: "sink"},
-		Joins:   []joiner.File{{Path: testenv.Path("examples/join/orders.yaml")}},
+		Jobs:    Jobs{Joins: []joiner.File{{Path: testenv.Path("examples/join/orders.yaml")}}},
 	}}
 	options.StopTimeout, options.Log = testenv.Timeout, testenv.Log(t)
 	ready, stopped := make(chan struct{}), make(chan error, 1)

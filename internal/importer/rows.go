@@ -151,7 +151,7 @@ func (im *Rows) sendFile(ctx context.Context, file RowFile, store RowStore) erro
 		return store(ctx, request)
 	})
 	if err == nil {
-		im.Say("%s: %d rows for %s, %d skipped, %d refused", file.Path, sent.stored, file.Topic, skipped, sent.refused)
+		im.Say("%s: %d sent to %s, %d skipped, %d refused", file.Path, sent.stored, file.Topic, skipped, sent.refused)
 	}
 	return err
 }

@@ -61,7 +61,8 @@ func (s *Survey) note(path string, field Field) {
 	if field.Null {
 		return
 	}
-	known.Present, known.Example = known.Present+1, fmt.Sprintf("%.*s", maxExampleRunes, field.Text)
+	// The greatest value is the same example in whatever order the partitions are read.
+	known.Present, known.Example = known.Present+1, max(known.Example, fmt.Sprintf("%.*s", maxExampleRunes, field.Text))
 	if name := typeOf(field); !slices.Contains(known.Types, name) {
 		known.Types = append(known.Types, name)
 	}

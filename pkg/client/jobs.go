@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -67,22 +68,65 @@ func (c *Client) atJob(ctx context.Context, call func(*grpc.ClientConn) error) e
 	return cmp.Or(unavailable, status.Error(codes.NotFound, strings.Join(absences, ". ")+". Check the name, or add the address of the job's process"))
 }
 
-// jobStream opens with its request, since only that says where to.
+// jobStream opens with its request, since only that says where to. Its other methods wait for that.
 type jobStream struct {
-	grpc.ClientStream
-	open func(job string) (grpc.ClientStream, error)
+	ctx    context.Context
+	open   func(job string) (grpc.ClientStream, error)
+	opened chan struct{}
+	stream grpc.ClientStream
+	err    error
 }
 
-func (s *jobStream) SendMsg(request any) (err error) {
-	job, _ := request.(*rekapv1.WatchRowsRequest)
-	if s.ClientStream, err = s.open(job.GetName()); err != nil {
-		return err
+func (s *jobStream) SendMsg(request any) error {
+	var name string
+	if job, ok := request.(named); ok {
+		name = job.GetName()
 	}
-	return s.ClientStream.SendMsg(request)
+	s.stream, s.err = s.open(name)
+	close(s.opened)
+	return s.whenOpen(func() error { return s.stream.SendMsg(request) })
+}
+
+func (s *jobStream) whenOpen(call func() error) error {
+	select {
+	case <-s.opened:
+	case <-s.ctx.Done():
+		return status.FromContextError(s.ctx.Err()).Err()
+	}
+	if s.err != nil {
+		return s.err
+	}
+	return call()
+}
+
+func (s *jobStream) Context() context.Context { return s.ctx }
+
+func (s *jobStream) CloseSend() error {
+	return s.whenOpen(func() error { return s.stream.CloseSend() })
+}
+
+func (s *jobStream) RecvMsg(response any) error {
+	return s.whenOpen(func() error { return s.stream.RecvMsg(response) })
+}
+
+func (s *jobStream) Header() (header metadata.MD, err error) {
+	err = s.whenOpen(func() (err error) {
+		header, err = s.stream.Header()
+		return err
+	})
+	return header, err
+}
+
+func (s *jobStream) Trailer() (trailer metadata.MD) {
+	_ = s.whenOpen(func() error { // a stream that never opened has no trailer
+		trailer = s.stream.Trailer()
+		return nil
+	})
+	return trailer
 }
 
 func (c *Client) streamAtJob(ctx context.Context, description *grpc.StreamDesc, method string, options []grpc.CallOption) *jobStream {
-	return &jobStream{open: func(job string) (opened grpc.ClientStream, err error) {
+	return &jobStream{ctx: ctx, opened: make(chan struct{}), open: func(job string) (opened grpc.ClientStream, err error) {
 		err = c.atJob(ctx, func(at *grpc.ClientConn) (err error) {
 			if _, err = rekapv1.NewJobServiceClient(at).ListJobs(ctx, &rekapv1.ListJobsRequest{Name: job}); err == nil {
 				opened, err = at.NewStream(ctx, description, method, options...)

@@ -253,9 +253,28 @@ func TestAMissingTableIsWaitedFor(t *testing.T) {
 func TestSummariesNeverShrinkHoweverTheyAreFlattened(t *testing.T) {
 	f := newConnectorFixture(t, 1)
 	f.run("insert.mode=upsert pk.mode=record_value pk.fields=jam_window,id_perangkat auto.create=true")
-	f.write("="+summaryJSON("a", 10, "1"), "="+summaryJSON("a", 9, "2"))
-	f.write("=" + summaryJSON("a", 2, "3"))
-	f.expectRows(`SELECT jumlah, suhu_rata FROM t`, "10|1")
+	f.writeResult("a", summaryJSON("a", 10, "1"), "jumlah")
+	f.writeResult("a", summaryJSON("a", 9, "2"), "jumlah")
+	f.write("=" + summaryJSON("b", 2, "3"))
+	f.expectRows(`SELECT jumlah, suhu_rata FROM t ORDER BY id_perangkat`, "10|1 2|3")
+}
+
+func (f *connectorFixture) writeResult(key, value, countField string) {
+	f.cluster.Produce(stream.Record{Topic: f.topic.Name, Key: []byte(key), Value: []byte(value), Headers: stream.ResultHeaders(1, countField, true)})
+}
+
+func TestAResultNeverShrinksUnlessTheTableHasOneRowForSeveral(t *testing.T) {
+	for fields, want := range map[string]string{"shop,window_start": "10", "shop": "9"} {
+		t.Run(fields, func(t *testing.T) {
+			f := newConnectorFixture(t, 1)
+			f.run("insert.mode=upsert pk.mode=record_value auto.create=true pk.fields=" + fields)
+			for _, count := range []string{"10", "9"} {
+				f.writeResult(`{"shop":"a","window_start":"x"}`, `{"shop":"a","window_start":"x","n":`+count+`}`, "n")
+			}
+			f.write(`={"shop":"b","window_start":"x","n":1}`)
+			f.expectRows(`SELECT n FROM t WHERE shop = 'a'`, want)
+		})
+	}
 }
 
 func TestWrappedSummariesAreHistoryToo(t *testing.T) {

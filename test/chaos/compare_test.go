@@ -157,6 +157,7 @@ func (s *system) compare() []string {
 		differences("join", o.results, s.load.expectedResults(s.load.knownFrom)),
 		differences("shuffle", o.shuffled, s.load.expectedResults(0)),
 		differences("summary topic", o.updates, distinct(o.updates)),
+		s.compareDeclared(false),
 	)
 	judged := books.GetCounted() + books.GetDuplicate()
 	for _, count := range books.GetSetAside() {
@@ -183,16 +184,18 @@ func (s *system) expectExactlyOnce() {
 // expectForgeriesFound shows that the comparison can fail, by doing to each output what a flaw would.
 func (s *system) expectForgeriesFound() {
 	s.postgres.execute(`UPDATE ` + historyTable + ` SET "data.jumlah" = "data.jumlah" + 1 WHERE "data.id_perangkat" = 'd00'`)
-	for _, topic := range []string{pairsTopic, shuffledTopic, summariesTopic, setAsideTopic} {
+	for _, topic := range []string{pairsTopic, shuffledTopic, summariesTopic, setAsideTopic, finalJob} {
 		s.cluster.Produce(s.cluster.ReadAll(topic)[0])
 	}
 	s.load.results = append(s.load.results, result{"never=don|tt0@1", s.load.knownFrom})
+	s.load.clicks = append(s.load.clicks, click{user: "unsent", timeMs: time.Now().UnixMilli()})
 	never := reading{id: "never", device: "unsent", at: time.Now()}
 	s.load.committed, s.load.live.conflicts = append(s.load.committed, never), append(s.load.live.conflicts, never)
 	found := strings.Join(s.compare(), "\n")
 	for _, want := range []string{
 		"table: missing d00", "table: surplus d00", "latest summaries: missing unsent", "conflicts: missing never",
 		"join: surplus", "join: missing never", "shuffle: surplus", "shuffle: missing never", "summary topic: surplus", "books: ",
+		"hopping: missing unsent", "sessions: missing unsent", "final: surplus",
 	} {
 		if !strings.Contains(found, want) {
 			s.t.Errorf("the comparison does not report %q:\n%s", want, found)

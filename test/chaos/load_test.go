@@ -40,10 +40,11 @@ type sender struct {
 	conflicts []reading
 }
 
-// load is three senders: readings through perekam, readings without a key, and both sides of the join.
+// load is four senders: readings through perekam, readings without a key, both sides of the join, and clicks.
 type load struct {
-	system               *system
-	live, keyless, pairs sender
+	system                        *system
+	live, keyless, pairs, clicker sender
+	clicks                        []click
 	// committed are the readings that other producers' transactions have added.
 	committed []reading
 
@@ -73,7 +74,7 @@ func startLoad(s *system) *load {
 	l.joinPartitions.Store(3)
 	l.renewProducers()
 	var senders sync.WaitGroup
-	for i, step := range []func(int64){l.sendLive, l.sendKeyless, l.sendPairs} {
+	for i, step := range []func(int64){l.sendLive, l.sendKeyless, l.sendPairs, l.sendClicks} {
 		sender := l.senders()[i]
 		sender.random = rand.New(rand.NewPCG(*seed, uint64(i)))
 		senders.Go(func() { sender.run(s.t.Context(), step) })
@@ -81,12 +82,13 @@ func startLoad(s *system) *load {
 	s.t.Cleanup(func() {
 		l.keyless.producer.Close() // ends a write that waits
 		l.pairs.producer.Close()
+		l.clicker.producer.Close()
 		senders.Wait()
 	})
 	return l
 }
 
-func (l *load) senders() []*sender { return []*sender{&l.live, &l.keyless, &l.pairs} }
+func (l *load) senders() []*sender { return []*sender{&l.live, &l.keyless, &l.pairs, &l.clicker} }
 
 func (s *sender) run(ctx context.Context, step func(number int64)) {
 	for ticks := time.Tick(stepInterval); ctx.Err() == nil; <-ticks {
@@ -108,6 +110,7 @@ func (s *sender) paused(work func()) {
 func (l *load) renewProducers() {
 	l.renewProducer(&l.keyless, callTimeout)
 	l.renewProducer(&l.pairs, timeout)
+	l.renewProducer(&l.clicker, timeout)
 }
 
 func (l *load) renewProducer(s *sender, timeout time.Duration) {

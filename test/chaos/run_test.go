@@ -61,6 +61,7 @@ func TestFaultRun(t *testing.T) {
 	}
 	s.load.paused(func() {
 		s.expectExactlyOnce()
+		s.awaitFinalResults()
 		for _, name := range slices.Sorted(maps.Keys(counts)) {
 			t.Logf("%3d %s", counts[name], name)
 		}

@@ -35,6 +35,7 @@ func deck() (faults []fault) {
 	}
 	add(12, "kill", kill, false, "perekam", "perekap", "sink", "joiner", "shuffler")
 	add(5, "freeze", freeze, false, "perekam", "perekap", "sink", "joiner", "shuffler")
+	add(8, "kill-then-freeze", killThenFreeze, false, "declared")
 	add(4, "scale", scale, false, "perekap", "sink", "joiner", "shuffler")
 	add(4, "offsets-gone", deleteOffsets, false, "perekap", "sink", "joiner", "shuffler")
 	add(13, "kill-leader", killLeader, false, "kafka")

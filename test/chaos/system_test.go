@@ -53,6 +53,7 @@ type system struct {
 	log      testenv.Output
 	load     *load
 	observer observer
+	declared declaredOutputs
 	// hasBackup is set once the table has rows that the summary topic no longer holds.
 	hasBackup bool
 }
@@ -81,6 +82,11 @@ func startSystem(t *testing.T) *system {
 		}
 		s.services[name].add()
 	}
+	s.services["declared"] = &service{
+		t: t, name: "declared", command: "perekap", settings: append(slices.Clip(settings), s.writeDeclaredJobs()), log: io.MultiWriter(&s.log, logFile(t, "declared")),
+	}
+	s.services["declared"].add()
+	s.declared.rows = map[string]map[string]string{}
 	s.awaitHealth()
 	s.load = startLoad(s)
 	s.awaitRecovery()

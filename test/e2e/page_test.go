@@ -49,6 +49,18 @@ func TestThePageInABrowser(t *testing.T) {
 	v.outlastsARestartThatAddsAToken()
 }
 
+func TestThePageOfDeclaredJobsShowsTheirBooks(t *testing.T) {
+	t.Parallel()
+	tab, j := openTab(t, "UTC"), declare(newEmbedded(t), hourlySales)
+	j.start("up")
+	j.send("sales", sale(`"a"`, "08:00", `"many"`))
+	tab.do(chromedp.Navigate(j.processes["up"].url()))
+	tab.see("#books", `(?is)hourly.*filtered.*invalid\D*1`)
+	tab.see("#set-aside", "many")
+	tab.see("#connection", "^Live$")
+	tab.expectQuietConsole()
+}
+
 func (v *viewer) startUp(args ...string) {
 	args = append(args, "--http", v.http, "--join", testenv.Path("examples/join/orders.yaml"))
 	v.up.brokers = v.up.spawn("up", args...).awaitReady().AwaitLog(`embedded broker" kafka=(\S+)`)

@@ -31,7 +31,7 @@ const tabs = [
 ];
 let isDrawDue = false;
 
-const isPipeline = () => chosen("view") === "pipeline";
+const isPipeline = () => chosen("view") === "pipeline" || feed.lacksSensors;
 
 function compared() {
   const devices = chosenDevices();
@@ -60,6 +60,7 @@ function draw() {
   const view = currentView();
   for (const id of ["pipeline-view", "devices-view"]) byId(id).hidden = id !== view;
   for (const tab of tabs) {
+    tab.link.hidden = tab.view === "" && feed.lacksSensors;
     tab.link.href = linkTo({ view: tab.view });
     tab.link.ariaCurrent = isPipeline() === (tab.view === "pipeline") ? "page" : null;
   }

@@ -74,6 +74,7 @@ type row struct {
 
 var rows = []row{
 	{"summaries", summariesOfTenThousand},
+	{"declared", declared},
 	{"few", summariesOfTen},
 	{"million", summariesOfAMillion},
 	{"join", join},

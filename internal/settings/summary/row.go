@@ -41,7 +41,7 @@ func (id RowID) Compare(other RowID) int {
 
 // Equal reports whether two rows with one id have the same figures.
 func (r *Row) Equal(other *Row) bool {
-	sameValue := func(a, b serde.Field) bool { return a.Null == b.Null && a.Text == b.Text }
+	sameValue := func(a, b serde.Field) bool { return a.Null == b.Null && (a.Null || a.Text == b.Text) }
 	return r.Events == other.Events && (r.Events == 0 || r.End.Equal(other.End) && slices.EqualFunc(r.Measures, other.Measures, sameValue))
 }
 

@@ -52,6 +52,12 @@ export class Feed {
     return this.failure instanceof Refusal && this.failure.needsToken;
   }
 
+  /** Whether only declared jobs run, so that there are no devices to watch. */
+  get lacksSensors() {
+    const jobs = this.services?.flatMap((service) => (service.name === "perekap" ? service.jobs : [])) ?? [];
+    return jobs.length > 0 && jobs.every((job) => job.name !== "");
+  }
+
   /** A watch can stay open though nothing is being counted. */
   get isStalled() {
     return this.services?.some((service) => service.name === "perekap" && service.serving) === false;
@@ -89,6 +95,7 @@ export class Feed {
       const { services } = await get("status", {}, AbortSignal.any([session, AbortSignal.timeout(STATUS_PATIENCE_MS)]));
       const size = services.find((service) => service.window)?.window;
       this.services = services;
+      if (this.lacksSensors) [this.isLive, this.failure, this.#advancedAt] = [true, undefined, performance.now()];
       if (size) this.window = readDuration(size);
       this.#listener.polled();
       this.#listener.changed();
@@ -113,7 +120,7 @@ export class Feed {
       const attempt = new AbortController();
       this.#watch = attempt;
       try {
-        await this.#follow(attempt, session);
+        if (!this.lacksSensors) await this.#follow(attempt, session);
       } catch (error) {
         if (session.aborted) return;
         if (this.isLive) wait = FIRST_PAUSE_MS;

@@ -3,7 +3,7 @@
 import { bind, isUtc } from "../address.js";
 import { explain, get, now, pages, Refusal } from "../data/api.js";
 import { byId, prose, setChildren } from "../dom.js";
-import { booksCard } from "./books.js";
+import { booksByJob, booksCard } from "./books.js";
 import { checksCard } from "./checks.js";
 import { joinsCard } from "./joins.js";
 import { refusalsCard } from "./refusals.js";
@@ -63,12 +63,14 @@ export class PipelineView {
 
     const reason = this.#reason.value;
     // Clearing leaves the books as they are, but ends their warnings.
-    const perekap = services.find((service) => service.books);
-    const listing = JSON.stringify([reason, isUtc(), perekap?.books?.set_aside, perekap?.warnings]);
+    const books = booksByJob(services);
+    const jobs = books.size > 0 ? [...books.keys()] : [""];
+    const warnings = services.find((service) => service.name === "perekap")?.warnings;
+    const listing = JSON.stringify([reason, isUtc(), jobs.map((job) => books.get(job)?.set_aside), warnings]);
     if (listing === this.#listed) return;
     this.#fill("set-aside", async (signal) => {
       this.#listed = "";
-      const card = await readSetAside(reason, signal);
+      const card = await readSetAside(jobs, reason, signal);
       this.#listed = listing;
       return card;
     });
@@ -96,13 +98,15 @@ async function readJoins(signal) {
   return joinsCard(joins);
 }
 
-/** @param {string} reason @param {AbortSignal} signal */
-async function readSetAside(reason, signal) {
+/** @param {string[]} jobs @param {string} reason @param {AbortSignal} signal */
+async function readSetAside(jobs, reason, signal) {
   /** @type {Api.SetAsideRecord[]} */
   let records = [];
   // A transaction's marker takes an offset too.
   const tail = reason ? TAIL_WITH_REASON : 4 * NEWEST_RECORDS;
-  for await (const page of pages("set-aside", { reason, tail }, signal))
-    records = newest([...records, ...page.records]);
+  for (const name of jobs) {
+    for await (const page of pages("set-aside", { name, reason, tail }, signal))
+      records = newest([...records, ...page.records]);
+  }
   return setAsideCard(records, reason, isUtc());
 }
