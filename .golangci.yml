@@ -53,6 +53,7 @@ linters:
             - "**/internal/runtime/timed/*.go"
             - "**/internal/runtime/shuffle/*.go"
             - "**/internal/serde/**"
+            - "!**/internal/serde/protobuf/*.go"
             - "**/internal/window/*.go"
             - "**/internal/measure/*.go"
             - "**/joiner/internal/join/*.go"
@@ -76,6 +77,7 @@ linters:
             - slices
             - strconv
             - strings
+            - sync
             - time
             - unicode/utf8
             - unsafe
@@ -83,9 +85,11 @@ linters:
             - github.com/axiomhq/hyperloglog
             - github.com/expr-lang/expr
             - github.com/go-json-experiment/json/jsontext
+            - github.com/hashicorp/golang-lru/v2/simplelru
             - github.com/holiman/uint256
             - github.com/ncruces/go-strftime
             - github.com/tidwall/gjson
+            - github.com/twmb/avro
             - github.com/zeebo/xxh3
             - github.com/rekap/rekap/internal/serde
             - github.com/rekap/rekap/internal/settings
@@ -116,6 +120,7 @@ linters:
             - github.com/rekap/rekap/internal/runtime
             - github.com/rekap/rekap/internal/kafka
             - github.com/rekap/rekap/internal/database
+            - github.com/rekap/rekap/internal/serde
             - github.com/rekap/rekap/internal/telemetry
           deny:
             - pkg: github.com/rekap/rekap

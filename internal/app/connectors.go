@@ -26,6 +26,7 @@ func (p *process) readConnectors() error {
 func (a *assembly) withPlugin(service server.Service, plugin connect.Plugin) server.Service {
 	if a.worker == nil {
 		a.worker = connect.NewWorker(a.runtime.Kafka, a.Pipeline.Events.Name+"-rekap-connectors", a.log)
+		a.worker.Providers, a.worker.Version = connect.Providers{Dir: a.options.ConfigDir, Env: a.options.ConfigEnv}, a.options.Version
 	}
 	if a.folder != nil && a.folder.Broker() != nil {
 		a.worker.KeepInFolder(a.folder.ConnectorsPath())

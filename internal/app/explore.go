@@ -8,7 +8,6 @@ import (
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/serde"
-	"github.com/rekap/rekap/internal/serde/expression"
 	"github.com/rekap/rekap/internal/settings/summary"
 	"github.com/rekap/rekap/services/perekap"
 )
@@ -49,10 +48,8 @@ func (e *Explorer) withLast(ctx context.Context, options *Options, name string, 
 func (e *Explorer) Sample(ctx context.Context, options *Options, topic string) (*serde.Survey, error) {
 	survey := new(serde.Survey)
 	return survey, e.withLast(ctx, options, topic, func(ctx context.Context, system *check.System, extents []stream.Extent) error {
-		return system.Sink.Kafka.ScanRecords(ctx, "rekap-sample", extents, func(r *stream.Record) error {
-			survey.Add(expression.RecordKey, r.Key, r.Value)
-			return nil
-		})
+		survey.Schemas = system.Sink.Kafka.Schemas()
+		return system.Sink.Kafka.ScanRecords(ctx, "rekap-sample", extents, func(r *stream.Record) error { return survey.Add(r.Key, r.Value) })
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/rekap/rekap/internal/check"
 	"github.com/rekap/rekap/internal/embedded"
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/kafka/registry"
 	"github.com/rekap/rekap/internal/runtime/engine"
 	"github.com/rekap/rekap/pkg/event"
 	"github.com/rekap/rekap/services/perekap"
@@ -26,6 +27,7 @@ type Stores struct {
 	// Brokers and Data may be empty.
 	Brokers, Data               string
 	Login                       kafka.Properties
+	Registry                    *registry.Registry
 	EventsTopic, SummariesTopic string
 	// Perekap has the job's names, and the rules to assume for a state that does not record its own.
 	Perekap Perekap
@@ -49,6 +51,7 @@ func (s *Stores) inspect(ctx context.Context, parent *process, use func(*check.S
 	system := &check.System{Joins: s.Jobs.Joins, Jobs: s.Jobs.Summaries, WithoutSensors: s.Jobs.WithoutSensors}
 	var journals engine.Journals = engine.Changelog{}
 	config := kafka.Config{Brokers: cmp.Or(s.Brokers, defaultKafkaAddress), Properties: s.Login, Replication: s.Replication, SessionTimeout: 10 * time.Second}
+	config.Registry = s.Registry
 	config.TrustTopicNames = true // the services have settled that
 	if data != "" && s.Brokers == "" {
 		system.Data = data

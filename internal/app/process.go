@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"regexp"
 	"slices"
 	"time"
 
@@ -29,10 +30,13 @@ type Options struct {
 	// Listen and HTTP are addresses, or empty for the defaults.
 	Listen, HTTP   string
 	ConnectorFiles []string
-	Insecure       bool
-	Access         Access
-	StopTimeout    time.Duration
-	Log            *slog.Logger
+	// ConfigDir and ConfigEnv are what config providers may read for a connector that is registered over REST.
+	ConfigDir   string
+	ConfigEnv   *regexp.Regexp
+	Insecure    bool
+	Access      Access
+	StopTimeout time.Duration
+	Log         *slog.Logger
 }
 
 // process owns what a serving command opens.

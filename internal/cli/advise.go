@@ -22,11 +22,12 @@ type adviseCommand struct {
 	Login       kafkaConfigFlag `embed:""`
 	Environment prefixFlag      `embed:""`
 	Output      formatFlag      `embed:""`
+	Schemas     registryFlags   `embed:"" group:"Schema Registry"`
 }
 
 func (cmd *adviseCommand) Run(ctx context.Context, c *console) error {
 	log := slog.New(slog.NewTextHandler(c.err, nil))
-	cluster, err := kafka.Connect(kafka.Config{Brokers: cmd.Kafka, Properties: cmd.Login.properties, Log: log})
+	cluster, err := kafka.Connect(kafka.Config{Brokers: cmd.Kafka, Properties: cmd.Login.properties, Registry: cmd.Schemas.registry, Log: log})
 	if err != nil {
 		return err
 	}

@@ -17,10 +17,11 @@ type brokerFlags struct {
 	Login       kafkaConfigFlag `embed:""`
 	Data        string          `placeholder:"DIR" help:"Folder of the stores that are embedded (default: rekap-data, if it is there and --kafka is not given)."`
 	Environment prefixFlag      `embed:""`
+	Schemas     registryFlags   `embed:"" group:"Schema Registry"`
 }
 
 func (f *brokerFlags) settings() app.Stores {
-	return app.Stores{Brokers: f.Kafka, Data: f.Data, Login: f.Login.properties}
+	return app.Stores{Brokers: f.Kafka, Data: f.Data, Login: f.Login.properties, Registry: f.Schemas.registry}
 }
 
 // inspectFlags are those of the commands that read all the stores.

@@ -28,7 +28,8 @@ type pipelineFlags struct {
 	TakeOver            bool        `help:"Start although the output topic or the table holds the results of another job, or of a state that is gone. Give it once."`
 	TrustTopicNames     bool        `help:"Run on brokers that give topics no ids, as before Kafka 2.8. A topic that is created again may then go unnoticed."`
 
-	Login kafkaConfigFlag `embed:""`
+	Login   kafkaConfigFlag `embed:""`
+	Schemas registryFlags   `embed:"" group:"Schema Registry"`
 }
 
 // kafkaConfigFlag is for every command that connects to Kafka.
@@ -74,7 +75,7 @@ func (f *pipelineFlags) Validate() error {
 func (f *pipelineFlags) settings(brokers string) app.Pipeline {
 	return app.Pipeline{
 		Kafka: kafka.Config{
-			Brokers: brokers, Properties: f.Login.properties, TrustTopicNames: f.TrustTopicNames,
+			Brokers: brokers, Properties: f.Login.properties, Registry: f.Schemas.registry, TrustTopicNames: f.TrustTopicNames,
 			Replication: f.Replication, SessionTimeout: f.SessionTimeout.Duration,
 		},
 		Events:            kafka.TopicSpec{Name: f.EventsTopic, Partitions: f.Partitions, Retention: f.EventsRetention.Duration},

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"log/slog"
+	"regexp"
 
 	"github.com/rekap/rekap/internal/app"
 )
@@ -20,13 +21,15 @@ func (f *deployedFlags) serve(ctx context.Context, c *console, services app.Serv
 }
 
 type serverFlags struct {
-	Listen      string   `placeholder:"127.0.0.1:7070" help:"Address for gRPC."`
-	HTTP        string   `placeholder:"127.0.0.1:7080" help:"Address for HTTP (default: that one, or any port if it is taken)."`
-	Connector   []string `placeholder:"FILE" sep:"none" help:"Run a Kafka Connect connector from its JSON file; may be repeated."`
-	Insecure    bool     `help:"Allow addresses other than loopback without credentials, and tokens there without TLS."`
-	LogFormat   string   `default:"text" enum:"text,json" help:"text or json."`
-	LogLevel    string   `default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error."`
-	StopTimeout duration `default:"9s" help:"How long a stop may take. What is uncommitted by then is done again at the next start."`
+	Listen      string       `placeholder:"127.0.0.1:7070" help:"Address for gRPC."`
+	HTTP        string       `placeholder:"127.0.0.1:7080" help:"Address for HTTP (default: that one, or any port if it is taken)."`
+	Connector   []string     `placeholder:"FILE" sep:"none" help:"Run a Kafka Connect connector from its JSON or .properties file; may be repeated."`
+	ConfigDir   string       `placeholder:"DIR" help:"Folder whose files the config provider file may read for connectors that are registered over REST."`
+	ConfigEnv   wholePattern `placeholder:"REGEX" help:"Variables that the config provider env may read for them, such as 'CONNECT_.*'."`
+	Insecure    bool         `help:"Allow addresses other than loopback without credentials, and tokens there without TLS."`
+	LogFormat   string       `default:"text" enum:"text,json" help:"text or json."`
+	LogLevel    string       `default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error."`
+	StopTimeout duration     `default:"9s" help:"How long a stop may take. What is uncommitted by then is done again at the next start."`
 
 	Access accessFlags `embed:"" group:"Access"`
 }
@@ -40,8 +43,17 @@ func (f *serverFlags) options(c *console) *app.Options {
 	}
 	return &app.Options{
 		Name: c.command, Version: versionName(), Listen: f.Listen, HTTP: f.HTTP, ConnectorFiles: f.Connector,
+		ConfigDir: f.ConfigDir, ConfigEnv: f.ConfigEnv.compiled,
 		Insecure: f.Insecure, Access: app.Access(f.Access), StopTimeout: f.StopTimeout.Duration, Log: slog.New(handler),
 	}
+}
+
+// wholePattern matches all of a name or none of it.
+type wholePattern struct{ compiled *regexp.Regexp }
+
+func (p *wholePattern) UnmarshalText(text []byte) (err error) {
+	p.compiled, err = regexp.Compile("^(?:" + string(text) + ")$")
+	return err
 }
 
 // accessFlags say whom a server admits.

@@ -22,7 +22,7 @@ const maxSetAsideGroups = 100_000
 
 type setAsideCommand struct {
 	List  setAsideListCommand  `cmd:"" default:"withargs" help:"Count the records that were set aside, by reason and device."`
-	Retry setAsideRetryCommand `cmd:"" help:"Send late or conflicting events again, so that they are counted."`
+	Retry setAsideRetryCommand `cmd:"" help:"Send late or conflicting events again, or have a connector write its records again."`
 	Clear setAsideClearCommand `cmd:"" help:"Delete a job's set-aside records for good. Needs the admin token, if tokens are set."`
 }
 
@@ -109,13 +109,13 @@ func setAsideRows(records []*rekapv1.SetAsideRecord, withKeys bool) [][]string {
 	for i, r := range records {
 		rows[i] = []string{
 			r.GetReason(), r.GetDeviceId(), r.GetOriginTopic(), fmt.Sprint(r.GetOriginPartition()), fmt.Sprint(r.GetOriginOffset()),
-			r.GetDetail(), string(r.GetValue()),
+			r.GetDetail(), cmp.Or(r.GetDecodedValue(), string(r.GetValue())),
 		}
 		if r.GetValueTruncated() {
 			rows[i][6] += "… (cut short)"
 		}
 		if withKeys {
-			rows[i] = append(rows[i], string(r.GetKey()))
+			rows[i] = append(rows[i], cmp.Or(r.GetDecodedKey(), string(r.GetKey())))
 		}
 	}
 	return rows

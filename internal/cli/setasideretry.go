@@ -6,12 +6,15 @@ import (
 	"slices"
 
 	"github.com/rekap/rekap/internal/importer"
+	"github.com/rekap/rekap/internal/remote"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/settings"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 	"github.com/rekap/rekap/services/perekap"
 )
 
 type setAsideRetryCommand struct {
+	Name       string      `env:"-" placeholder:"CONNECTOR" help:"A sink connector, instead of the built-in job. Needs the admin token, if tokens are set."`
 	Reason     string      `default:"late" enum:"late,conflict" env:"-" help:"late, or conflict to count each such event beside the first that had its id."`
 	TrustClock bool        `env:"-" help:"Also send the late events of a clock that jumped back. They count under the dates that it gave them."`
 	Devices    deviceFlag  `embed:""`
@@ -20,10 +23,12 @@ type setAsideRetryCommand struct {
 }
 
 func (cmd *setAsideRetryCommand) Help() string {
-	return `It needs the addresses of perekap and perekam. An event that is sent twice counts once. Examples:
+	return `For the built-in job, it needs the addresses of perekap and perekam, and an event that is sent twice counts once.
+A connector's record never replaces a newer row. Examples:
 
     rekap set-aside retry --device sensor-01 --wait
-    rekap set-aside retry --reason conflict`
+    rekap set-aside retry --reason conflict
+    rekap set-aside retry --name orders-sink`
 }
 
 func (cmd *setAsideRetryCommand) Run(ctx context.Context, c *console) error {
@@ -32,6 +37,9 @@ func (cmd *setAsideRetryCommand) Run(ctx context.Context, c *console) error {
 		return err
 	}
 	defer r.Close()
+	if cmd.Name != "" {
+		return cmd.retryConnector(ctx, c, r)
+	}
 	var sent, refused, ofOtherDevices int
 	var jumps perekap.ClockJumps
 	request := &rekapv1.ListSetAsideRequest{Reason: cmd.Reason}
@@ -86,4 +94,23 @@ func (cmd *setAsideRetryCommand) Run(ctx context.Context, c *console) error {
 		err = fmt.Errorf("perekam refused %d; give it the --valid-range that perekap has", refused)
 	}
 	return err
+}
+
+func (cmd *setAsideRetryCommand) retryConnector(ctx context.Context, c *console, r *remote.Client) error {
+	if len(cmd.Devices.Device) > 0 || cmd.TrustClock || cmd.Reason != stream.ReasonLate {
+		return settings.Usagef("--device, --reason and --trust-clock are for the built-in job; a connector retries all its records")
+	}
+	// It takes as long as reading the topics, so no timeout fits.
+	outcome, err := r.SetAside.RetrySetAside(ctx, &rekapv1.RetrySetAsideRequest{Name: cmd.Name})
+	if err != nil {
+		return err
+	}
+	c.say("written: %d; superseded by later records: %d; set aside again: %d", outcome.GetWritten(), outcome.GetSuperseded(), outcome.GetRefused())
+	if outcome.GetRemaining() > 0 {
+		c.say("up to %d more are waiting; run this again", outcome.GetRemaining())
+	}
+	if outcome.GetRefused() > 0 {
+		return fmt.Errorf("%s still cannot be written; in the first, %s", countOf(outcome.GetRefused(), "record"), outcome.GetFirstCause())
+	}
+	return nil
 }

@@ -8,12 +8,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/magiconair/properties"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/settings"
@@ -21,85 +21,132 @@ import (
 
 const maxConnectorBytes = 64 << 10
 
-var providerReference = regexp.MustCompile(`\$\{\w+:[^}]*\}`)
-
 type object = map[string]jsontext.Value
 
-// ReadFile reads {"name": …, "config": {…}}, or the config alone. A connector that states no name has the file's.
+// ReadFile reads {"name": …, "config": {…}}, the config alone, or a .properties file. A connector that states no name has the file's.
 func ReadFile(path string) (Connector, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return Connector{}, fmt.Errorf("%w; check the path", err)
 	}
 	defer file.Close()
-	c, err := read(file, strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)))
+	read, extension := readJSON, filepath.Ext(path)
+	if strings.EqualFold(extension, ".properties") {
+		read = readProperties
+	}
+	c, err := read(file)
+	if err == nil {
+		err = c.complete(strings.TrimSuffix(filepath.Base(path), extension))
+	}
 	if err != nil {
 		return Connector{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return c, nil
 }
 
-func read(r io.Reader, defaultName string) (Connector, error) {
+func readProperties(r io.Reader) (c Connector, err error) {
+	text, err := readText(r)
+	if err == nil {
+		c.Config, err = parseProperties(text)
+	}
+	return c, err
+}
+
+func parseProperties(text []byte) (Config, error) {
+	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
+	// The library ends a continued line at the line feed that follows a carriage return.
+	parsed, err := loader.LoadBytes(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")))
+	if err != nil { // its message can quote a password
+		return nil, errors.New(`it is no properties file; write KEY=VALUE lines, and double each backslash that is not part of an escape such as \u00e9`)
+	}
+	return parsed.Map(), nil
+}
+
+func readJSON(r io.Reader) (c Connector, err error) {
 	outer, err := readObject(r)
 	if err != nil {
-		return Connector{}, err
+		return c, err
 	}
-	settings, name := outer, ""
+	values := outer
 	if inner, wrapped := outer["config"]; wrapped {
-		settings = nil
-		if json.Unmarshal(inner, &settings) != nil {
-			return Connector{}, errors.New("config must be a JSON object of settings")
+		values = nil
+		if json.Unmarshal(inner, &values) != nil {
+			return c, errors.New("config must be a JSON object of settings")
 		}
-		if name, err = unwrap(outer); err != nil {
-			return Connector{}, err
-		}
-	}
-	config := Config{}
-	for key, value := range settings {
-		if config[key], err = settingText(value); err != nil {
-			return Connector{}, fmt.Errorf("%s: %w", key, err)
+		if err := c.unwrap(outer); err != nil {
+			return c, err
 		}
 	}
-	if name != "" && config[keyName] != "" && name != config[keyName] {
-		return Connector{}, fmt.Errorf("it has two names, %.200q and %.200q; keep one", name, config[keyName])
+	c.Config = Config{}
+	for key, value := range values {
+		if c.Config[key], err = settingText(value); err != nil {
+			return c, fmt.Errorf("%s: %w", key, err)
+		}
 	}
-	name = strings.TrimSpace(cmp.Or(name, config[keyName], defaultName))
-	if name == "" {
-		return Connector{}, errors.New(`it has no name; write {"name": …, "config": {…}}`)
-	}
-	if err := stream.CheckName(name); err != nil {
-		return Connector{}, fmt.Errorf("name: %w", err)
-	}
-	config[keyName], config[keyClass] = name, strings.TrimSpace(config[keyClass])
-	return Connector{Name: name, Config: config}, config.check()
+	return c, nil
 }
 
-// unwrap returns the name that stands beside a config.
-func unwrap(outer object) (name string, err error) {
+// complete settles the name, and checks what holds for every class.
+func (c *Connector) complete(defaultName string) error {
+	inConfig := c.Config[keyName]
+	if c.Name != "" && inConfig != "" && c.Name != inConfig {
+		return fmt.Errorf("it has two names, %.200q and %.200q; keep one", c.Name, inConfig)
+	}
+	c.Name = strings.TrimSpace(cmp.Or(c.Name, inConfig, defaultName))
+	c.Config[keyName], c.Config[keyClass] = c.Name, strings.TrimSpace(c.Class())
+	switch err := stream.CheckName(c.Name); {
+	case c.Name == "":
+		return settings.KeyError{Key: keyName, Err: errors.New(`it has no name; write {"name": …, "config": {…}}`)}
+	case err != nil:
+		return settings.KeyError{Key: keyName, Err: fmt.Errorf("name: %w", err)}
+	case c.Class() == "":
+		return errors.New("connector.class is missing; name the kind of connector there")
+	default:
+		return nil
+	}
+}
+
+// unwrap takes what stands beside a config.
+func (c *Connector) unwrap(outer object) error {
 	for key, value := range outer {
-		switch {
-		case key == keyName:
-			if name, err = settingText(value); err != nil {
-				return "", fmt.Errorf("name: %w", err)
+		text, err := settingText(value)
+		switch key {
+		case keyName:
+			c.Name = text
+		case "initial_state":
+			if c.State = State(strings.ToUpper(text)); c.State == stateRunning {
+				c.State = Running
+			} else if c.State != Running && c.State != Paused && c.State != Stopped {
+				err = errors.New("it must be RUNNING, PAUSED or STOPPED")
 			}
-		case key == "config", key == "tasks", key == "type": // the last two are in a saved answer of the REST API
-		case key == "initial_state" && string(value) == `"RUNNING"`:
+		case "config", "tasks", "type": // the last two are in a saved answer of the REST API
+			err = nil
 		default:
-			return "", fmt.Errorf("%s: not supported beside name and config; remove it, or move it into config", key)
+			err = errors.New("not supported beside name and config; remove it, or move it into config")
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", key, err)
 		}
 	}
-	return name, nil
+	return nil
 }
 
-func readObject(r io.Reader) (object, error) {
+func readText(r io.Reader) ([]byte, error) {
 	text, err := settings.Read(r, maxConnectorBytes)
 	switch {
 	case errors.Is(err, settings.ErrTooLarge):
 		return nil, fmt.Errorf("it is over %d KiB, too large for a connector's settings", maxConnectorBytes>>10)
-	case err != nil:
-		return nil, err
-	case !utf8.Valid(text):
+	case err == nil && !utf8.Valid(text):
 		return nil, errors.New("it is not UTF-8; save it in that encoding")
+	default:
+		return text, err
+	}
+}
+
+func readObject(r io.Reader) (object, error) {
+	text, err := readText(r)
+	if err != nil {
+		return nil, err
 	}
 	var fields object
 	err = json.Unmarshal(text, &fields)

@@ -21,15 +21,15 @@ type fileRegistry struct {
 	path string
 	// released is where they were kept before. It is nil once that has been moved.
 	released *topicRegistry
-	configs  map[string]Config
+	configs  map[string]registration
 }
 
 type registryFile struct {
-	Format     int               `json:"format"`
-	Connectors map[string]Config `json:"connectors"`
+	Format     int                     `json:"format"`
+	Connectors map[string]registration `json:"connectors"`
 }
 
-func (r *fileRegistry) load(ctx context.Context) (map[string]Config, error) {
+func (r *fileRegistry) load(ctx context.Context) (map[string]registration, error) {
 	if r.released == nil {
 		return r.configs, nil
 	}
@@ -65,17 +65,18 @@ func (r *fileRegistry) migrate(ctx context.Context) error {
 	return r.write(configs)
 }
 
-func (r *fileRegistry) store(_ context.Context, name string, config Config) error {
-	next := map[string]Config{}
+func (r *fileRegistry) store(_ context.Context, name string, stored registration) error {
+	next := map[string]registration{}
 	maps.Copy(next, r.configs)
-	next[name] = config
-	if config == nil {
+	stored.Format = registryFormat
+	next[name] = stored
+	if stored.Config == nil {
 		delete(next, name)
 	}
 	return r.write(next)
 }
 
-func (r *fileRegistry) write(configs map[string]Config) error {
+func (r *fileRegistry) write(configs map[string]registration) error {
 	content, _ := json.Marshal(registryFile{registryFormat, configs}) // strings always marshal
 	err := os.MkdirAll(filepath.Dir(r.path), 0o700)
 	if err == nil {

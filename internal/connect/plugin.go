@@ -17,8 +17,20 @@ type Connector struct {
 	Config Config
 	// Remote means that it came over the REST API, not from the command line.
 	// Whoever sent it must not gain the use of this machine's files.
-	Remote bool
+	Remote    bool
+	Providers Providers
+	State     State
 }
+
+// State is whether a connector is meant to run.
+type State string
+
+// The values are stored.
+const (
+	Running State = ""
+	Paused  State = "PAUSED"
+	Stopped State = "STOPPED"
+)
 
 // Class is the Java class, or its short name, that chooses the plugin.
 func (c Connector) Class() string { return c.Config[keyClass] }
@@ -33,8 +45,11 @@ const (
 type Plugin struct {
 	// Type is Source or Sink.
 	Type string
-	// Classes are the values of connector.class that it answers to, the full name first.
+	// Classes are the values of connector.class that it answers to. Full names, which have dots, come first.
 	Classes []string
+	// Settings are the main keys of its connectors, and Parts the transforms, predicates and converters that those may name, by their type.
+	Settings []string
+	Parts    map[string][]string
 	// Prepare checks a connector and returns its task. The task may never be run, so
 	// Prepare changes nothing and leaves nothing open. It is called again for each start,
 	// from any goroutine. Its error names the wrong setting, and is shown to the sender.
@@ -56,6 +71,21 @@ type Task struct {
 	Warnings func(ctx context.Context) []string
 	// SetAside are the topics of the records that the task cannot use.
 	SetAside []*setaside.Topic
+	// Tuning are the settings that have no effect here.
+	Tuning []string
+	// Topics lists those that the task reads or writes.
+	Topics func(ctx context.Context) ([]string, error)
+	// Offsets may be called while the task runs, and SetOffsets only while it does not. With nil, that resets them all.
+	Offsets    func(ctx context.Context) ([]Offset, error)
+	SetOffsets func(ctx context.Context, offsets []Offset) error
+	// Unstoppable, if set, says why the work would go on without the task.
+	Unstoppable string
+}
+
+// Offset is in the form of the REST API. A nil Offset resets its partition.
+type Offset struct {
+	Partition map[string]any   `json:"partition"`
+	Offset    map[string]int64 `json:"offset"`
 }
 
 // ErrStarting is what Task.Check returns, or wraps, before the work has begun.

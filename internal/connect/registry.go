@@ -19,14 +19,15 @@ const (
 type registration struct {
 	Format int    `json:"format"`
 	Config Config `json:"config"`
+	State  State  `json:"state,omitempty"`
 }
 
 // registry keeps the remote connectors, so that they outlive the process.
 type registry interface {
 	// load returns them by name. The result is valid until the next call.
-	load(ctx context.Context) (map[string]Config, error)
-	// store registers a config, or deletes the connector if it is nil.
-	store(ctx context.Context, name string, config Config) error
+	load(ctx context.Context) (map[string]registration, error)
+	// store deletes the connector if the registration has no config.
+	store(ctx context.Context, name string, r registration) error
 }
 
 // topicRegistry keeps them on a topic, so that all instances run them. The first registration creates the topic.
@@ -35,10 +36,10 @@ type topicRegistry struct {
 	topic    string
 	log      *slog.Logger
 	position stream.Position
-	configs  map[string]Config
+	configs  map[string]registration
 }
 
-func (r *topicRegistry) load(ctx context.Context) (map[string]Config, error) {
+func (r *topicRegistry) load(ctx context.Context) (map[string]registration, error) {
 	err := r.refresh(ctx)
 	return r.configs, err
 }
@@ -63,7 +64,7 @@ func (r *topicRegistry) refresh(ctx context.Context) error {
 		return err
 	}
 	if r.position.TopicID != topic.ID {
-		r.position, r.configs = stream.Position{TopicID: topic.ID}, map[string]Config{}
+		r.position, r.configs = stream.Position{TopicID: topic.ID}, map[string]registration{}
 	}
 	extent.Start = r.position.In(extent)
 	err = r.kafka.ReadTo(ctx, r.topic, extent, func(batch stream.Batch) error {
@@ -87,14 +88,14 @@ func (r *topicRegistry) take(record *stream.Record) {
 		r.log.Error("a registered connector cannot be read, and does not run; run the newer rekap, or register it again",
 			"connector", name, "topic", r.topic, "offset", record.Offset)
 	default:
-		r.configs[name] = stored.Config
+		r.configs[name] = stored
 	}
 }
 
-func (r *topicRegistry) store(ctx context.Context, name string, config Config) error {
+func (r *topicRegistry) store(ctx context.Context, name string, stored registration) error {
 	var value []byte
-	if config != nil {
-		value, _ = json.Marshal(registration{registryFormat, config}) // strings always marshal
+	if stored.Format = registryFormat; stored.Config != nil {
+		value, _ = json.Marshal(stored) // strings always marshal
 	}
 	return r.kafka.WriteSetting(ctx, r.topic, name, value)
 }

@@ -28,13 +28,14 @@ type rig struct {
 func newRig(t *testing.T, cluster kafkatest.Cluster, topic, class string, files ...Connector) *rig {
 	r, worker := &rig{T: t}, NewWorker(cluster.Cluster, topic, testenv.Log(t))
 	worker.AddPlugin(Plugin{Type: Sink, Classes: []string{class}, Prepare: func(c Connector) (Task, error) {
+		_, err := c.Read(func(*settings.Section) {}, Unread{Tuning: []string{"topics", "connection.*"}})
 		return Task{Check: func(context.Context) error { return nil }, Run: func(ctx context.Context) error {
 			if r.started.Store(c.Name, c.Config); r.broken.Load() {
 				return errors.New("it broke")
 			}
 			<-ctx.Done()
 			return nil
-		}}, c.Config.Read(func(*settings.Section) {}, "topics", "connection.*")
+		}}, err
 	}})
 	for _, c := range files {
 		testenv.Must(t, worker.AddFile(c))
@@ -91,7 +92,7 @@ func TestAConnectorsLife(t *testing.T) {
 		`{"name":"a","config":{"connector.class":"C","name":"a","topics":"t"},"tasks":[{"connector":"a","task":0}],"type":"sink"}`)
 	r.expect("POST /connectors/", first, 409, `{"error_code":409,"message":"Connector a already exists"}`)
 	r.expect("GET /connectors/a/status", "", 200, strings.ReplaceAll(
-		`{"name":"a","connector":{"state":"RUNNING","worker_id":"W"},"tasks":[{"id":0,"state":"RUNNING","worker_id":"W"}],"type":"sink"}`, "W", r.address))
+		`{"name":"a","connector":{"state":"RUNNING","worker_id":"W","version":""},"tasks":[{"id":0,"state":"RUNNING","worker_id":"W","version":""}],"type":"sink"}`, "W", r.address))
 	r.expect("PUT /connectors/a/config", `{"connector.class": "C", "topics": "u"}`, 200, `"topics":"u"`)
 	r.expect("PUT /connectors/a/config", `{"connector.class": "C", "odd": "1"}`, 400, "odd: not supported")
 	r.expect("PUT /connectors/b/config", first, 400, "the URL names b")
@@ -107,13 +108,14 @@ func TestAConnectorsLife(t *testing.T) {
 	r.expect("POST /connectors/a/restart", "", 204, "")
 	r.await("GET /connectors/a/tasks/0/status", `"state":"FAILED","worker_id":"`+r.address+`","trace":"it broke"`)
 	r.broken.Store(false)
-	r.expect("POST /connectors/a/restart?includeTasks=true&onlyFailed=true", "", 202, `{"id":0,"state":"RUNNING"`)
+	r.expect("POST /connectors/a/restart?includeTasks=true&onlyFailed=true", "", 202, `{"id":0,"state":"RESTARTING"`)
+	r.await("GET /connectors/a/tasks/0/status", `"state":"RUNNING"`)
 
 	r.expect("DELETE /connectors/a", "", 204, "")
 	for _, line := range []string{"DELETE /connectors/a", "GET /connectors/a", "GET /connectors/a/status", "POST /connectors/a/restart"} {
 		r.expect(line, "", 404, `{"error_code":404,"message":"Connector a not found"}`)
 	}
-	r.expect("PUT /connectors/b/pause", "", 404, "not supported")
+	r.expect("PUT /connectors/b/fence", "", 404, "not supported")
 }
 
 func TestInstancesShareWhatIsRegistered(t *testing.T) {
@@ -127,6 +129,10 @@ func TestInstancesShareWhatIsRegistered(t *testing.T) {
 	two.expect("GET /connectors", "", 200, `["a"]`)
 	otherService.expect("GET /connectors", "", 200, "[]")
 	otherService.expect("DELETE /connectors/a", "", 409, "another service")
+	two.expect("PUT /connectors/a/pause", "", 202, "")
+	one.await("GET /connectors/a/status", `{"id":0,"state":"PAUSED"`)
+	one.expect("PUT /connectors/file/stop", "", 204, "")
+	one.expect("GET /connectors/file/status", "", 200, `"tasks":[]`)
 	two.expect("DELETE /connectors/a", "", 204, "")
 	one.await("GET /connectors", `["file"]`)
 }
@@ -142,6 +148,9 @@ func TestPasswordsAreKeptButNotShown(t *testing.T) {
 		r.expect("GET /connectors"+path, "", 200, shown)
 	}
 	r.expect("PUT /connectors/a/config", `{"connector.class":"C","connection.password":"[hidden]","connection.url":"jdbc:postgresql://other/x"}`, 400, "connection.password")
+	r.expect("PATCH /connectors/a/config", `{"connection.url":"jdbc:postgresql://other/x"}`, 400, "connection.password")
+	r.expect("PATCH /connectors/a/config", `{"topics":"u"}`, 200, `"topics":"u"`)
+	r.expect("PUT /connector-plugins/C/config/validate", config, 200, `"error_count":0`)
 	r.expect("PUT /connectors/a/config", `{"topics":"t",`+shown[1:], 200, "")
 	testenv.Eventually(t, func() error {
 		stored, _ := r.started.Load("a")

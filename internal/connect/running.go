@@ -3,6 +3,8 @@ package connect
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/server/setaside"
@@ -11,8 +13,9 @@ import (
 // running is one start of a connector.
 type running struct {
 	Connector
-	plugin Plugin
-	task   Task
+	plugin  Plugin
+	version string
+	task    Task
 	// failure is why the task could not start, or has ended.
 	failure retry.Problem
 	cancel  context.CancelFunc
@@ -20,15 +23,15 @@ type running struct {
 }
 
 // start runs a connector until ctx ends or it is stopped, and tells failed if it fails permanently.
-func start(ctx context.Context, plugin Plugin, c Connector, failed func(error)) *running {
-	r := &running{Connector: c, plugin: plugin, done: make(chan struct{})}
+func start(ctx context.Context, plugin Plugin, version string, c Connector, failed func(error)) *running {
+	r := &running{Connector: c, plugin: plugin, version: version, done: make(chan struct{})}
 	ctx, r.cancel = context.WithCancel(ctx)
 	var err error
 	r.task, err = plugin.Prepare(c)
 	r.failure.Set(err)
 	go func() {
 		defer close(r.done)
-		if err == nil {
+		if err == nil && c.State == Running {
 			err = r.task.Run(ctx)
 		}
 		if err != nil && ctx.Err() == nil {
@@ -45,7 +48,7 @@ func (r *running) stop() {
 }
 
 func (r *running) check(ctx context.Context) error {
-	if err := r.failure.Err(); err != nil {
+	if err := r.failure.Err(); err != nil || r.State != Running {
 		return err
 	}
 	return r.task.Check(ctx)
@@ -55,7 +58,9 @@ func (r *running) warnings(ctx context.Context) (warnings []string) {
 	if err := r.check(ctx); err != nil && !errors.Is(err, ErrStarting) {
 		warnings = append(warnings, err.Error())
 	}
-	if r.failure.Err() == nil && r.task.Warnings != nil {
+	if r.State != Running {
+		warnings = append(warnings, fmt.Sprintf("it is %s; PUT /connectors/%s/resume lets it go on", strings.ToLower(string(r.State)), r.Name))
+	} else if r.failure.Err() == nil && r.task.Warnings != nil {
 		warnings = append(warnings, r.task.Warnings(ctx)...)
 	}
 	warnings = append(warnings, setaside.Warnings(ctx, r.task.SetAside)...)

@@ -12,7 +12,7 @@ import (
 const hidden = "[hidden]"
 
 var (
-	secretKey           = regexp.MustCompile(`(?i)password|secret|token|credential`)
+	secretKey           = regexp.MustCompile(`(?i)password|secret|token|credential($|[^s]|s[^.])|credentials$|user\.info|jaas|keystore\.key`)
 	passwordParameter   = regexp.MustCompile(`(?i)([?&]\w*password=)[^&]+`)
 	passwordBeforeAHost = regexp.MustCompile(`(://[^/:?]*:)[^/?]+@`)
 )
@@ -23,7 +23,7 @@ func (c Config) masked() Config {
 	for key, value := range shown {
 		value = passwordParameter.ReplaceAllString(value, "${1}"+hidden)
 		value = passwordBeforeAHost.ReplaceAllString(value, "${1}"+hidden+"@")
-		if value != "" && secretKey.MatchString(key) {
+		if value != providerReference.FindString(value) && secretKey.MatchString(key) {
 			value = hidden
 		}
 		shown[key] = value

@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,16 +14,12 @@ const (
 	stateRunning    = "RUNNING"
 	stateUnassigned = "UNASSIGNED"
 	stateFailed     = "FAILED"
+	stateRestarting = "RESTARTING"
 )
 
 type errorAnswer struct {
 	Code    int    `json:"error_code"`
 	Message string `json:"message"`
-}
-
-type pluginInfo struct {
-	Class string `json:"class"`
-	Type  string `json:"type"`
 }
 
 type taskID struct {
@@ -46,6 +43,7 @@ type state struct {
 	State    string `json:"state"`
 	WorkerID string `json:"worker_id"`
 	Trace    string `json:"trace,omitempty"`
+	Version  string `json:"version"`
 }
 
 type taskState struct {
@@ -61,17 +59,29 @@ type connectorStatus struct {
 }
 
 func (r *running) info() connectorInfo {
-	return connectorInfo{Name: r.Name, Config: r.Config.masked(), Tasks: []taskID{{Connector: r.Name}}, Type: r.plugin.Type}
+	info := connectorInfo{Name: r.Name, Config: r.Config.masked(), Tasks: []taskID{{Connector: r.Name}}, Type: r.plugin.Type}
+	if r.State == Stopped {
+		info.Tasks = info.Tasks[:0]
+	}
+	return info
+}
+
+func (r *running) tasks() []taskInfo {
+	info, tasks := r.info(), []taskInfo{}
+	for _, id := range info.Tasks {
+		tasks = append(tasks, taskInfo{ID: id, Config: info.Config})
+	}
+	return tasks
 }
 
 // status puts an error on the task, which is where Kafka Connect has it and scripts look for it.
 func (r *running) status(request *http.Request) connectorStatus {
-	connector := state{State: stateRunning, WorkerID: fmt.Sprint(request.Context().Value(http.LocalAddrContextKey))}
+	connector := state{State: cmp.Or(string(r.State), stateRunning), Version: r.version, WorkerID: fmt.Sprint(request.Context().Value(http.LocalAddrContextKey))}
 	task := connector
 	if err := r.check(request.Context()); errors.Is(err, ErrStarting) {
 		task.State, task.Trace = stateUnassigned, err.Error()
 	} else if err != nil {
 		task.State, task.Trace = stateFailed, err.Error()
 	}
-	return connectorStatus{Name: r.Name, Connector: connector, Tasks: []taskState{{state: task}}, Type: r.plugin.Type}
+	return connectorStatus{Name: r.Name, Connector: connector, Tasks: []taskState{{state: task}}[:len(r.info().Tasks)], Type: r.plugin.Type}
 }

@@ -2,6 +2,7 @@ package connect
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -24,12 +25,16 @@ const refreshInterval = 3 * time.Second
 type Worker struct {
 	log     *slog.Logger
 	plugins []Plugin
-	files   map[string]Connector
+	// files change only in their states, and in turn.
+	files map[string]*Connector
+	// Providers are for the remote connectors. Version stands for that of every plugin.
+	Providers Providers
+	Version   string
 
 	// turn holds a token while Run runs and nobody is using the registry, or starting or stopping a connector.
 	turn       chan struct{}
 	registry   registry
-	registered map[string]Config
+	registered map[string]registration
 	// life is the tasks' context. fail ends it, and Run.
 	life context.Context
 	fail context.CancelCauseFunc
@@ -43,7 +48,7 @@ type Worker struct {
 // NewWorker returns a worker with no plugins, which keeps remote connectors on the topic.
 func NewWorker(cluster *kafka.Cluster, topic string, log *slog.Logger) *Worker {
 	return &Worker{
-		log: log, files: map[string]Connector{}, running: map[string]*running{},
+		log: log, files: map[string]*Connector{}, running: map[string]*running{},
 		turn: make(chan struct{}, 1), registry: &topicRegistry{kafka: cluster, topic: topic, log: log},
 	}
 }
@@ -63,14 +68,17 @@ func (w *Worker) AddFile(c Connector) error {
 	if _, taken := w.files[c.Name]; taken {
 		return fmt.Errorf("two connectors are named %s; rename one", c.Name)
 	}
-	w.files[c.Name] = c
+	w.files[c.Name] = &c
 	return w.validate(c)
 }
 
 func (w *Worker) validate(c Connector) error {
 	plugin, err := w.pluginOf(c)
 	if err == nil {
-		_, err = plugin.Prepare(c)
+		var task Task
+		if task, err = plugin.Prepare(c); err == nil && c.State != Running && task.Unstoppable != "" {
+			err = errors.New(task.Unstoppable)
+		}
 	}
 	return err
 }
@@ -140,9 +148,12 @@ func (w *Worker) refresh(ctx context.Context) error {
 
 // reconcile makes what runs agree with the files and the registry.
 func (w *Worker) reconcile() {
-	wanted := maps.Clone(w.files)
-	for name, config := range w.registered {
-		c := Connector{Name: name, Config: config, Remote: true}
+	wanted := map[string]Connector{}
+	for name, c := range w.files {
+		wanted[name] = *c
+	}
+	for name, stored := range w.registered {
+		c := w.remote(name, stored)
 		_, isFile := w.files[name]
 		if _, err := w.pluginOf(c); err == nil && !isFile { // another class is another service's to run
 			wanted[name] = c
@@ -158,10 +169,14 @@ func (w *Worker) reconcile() {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
-		if r := w.find(name); r == nil || !maps.Equal(r.Config, wanted[name].Config) {
+		if r := w.find(name); r == nil || r.State != wanted[name].State || !maps.Equal(r.Config, wanted[name].Config) {
 			w.restart(wanted[name])
 		}
 	}
+}
+
+func (w *Worker) remote(name string, stored registration) Connector {
+	return Connector{Name: name, Config: stored.Config, State: stored.State, Remote: true, Providers: w.Providers}
 }
 
 // restart starts a connector, once any earlier one of its name has stopped.
@@ -169,15 +184,22 @@ func (w *Worker) restart(c Connector) {
 	if earlier := w.find(c.Name); earlier != nil {
 		earlier.stop()
 	}
-	w.log.Info("starting a connector", "connector", c.Name)
+	if c.State == Running {
+		w.log.Info("starting a connector", "connector", c.Name)
+	} else {
+		w.log.Info("a connector waits to be resumed", "connector", c.Name, "state", c.State)
+	}
 	plugin, _ := w.pluginOf(c) // only connectors that have one get here
-	r := start(w.life, plugin, c, func(err error) {
+	r := start(w.life, plugin, w.Version, c, func(err error) {
 		if c.Remote {
-			w.log.Error("a connector failed; mend the cause, and restart it", "connector", c.Name, "cause", err)
+			w.log.Error("a connector failed; repair the cause, and restart it", "connector", c.Name, "cause", err)
 		} else {
 			w.fail(fmt.Errorf("connector %s: %w", c.Name, err))
 		}
 	})
+	if len(r.task.Tuning) > 0 {
+		w.log.Info("these settings only tune Kafka Connect, and have no effect here", "connector", c.Name, "settings", strings.Join(r.task.Tuning, ","))
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.running[c.Name] = r

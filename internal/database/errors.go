@@ -70,6 +70,44 @@ func IsDataError(err error) bool {
 	return slices.Contains([]int{sqlitecodes.SQLITE_CONSTRAINT, sqlitecodes.SQLITE_MISMATCH, sqlitecodes.SQLITE_TOOBIG}, sqliteCode(err))
 }
 
+// Constraint is a rule of a table that a row has broken.
+type Constraint struct {
+	Kind ConstraintKind
+	// Name and Column are empty unless PostgreSQL gives them. SQLite's message has what it knows.
+	Name, Column string
+}
+
+// ConstraintKind is zero for an error that is about no constraint.
+type ConstraintKind int
+
+// The kinds.
+const (
+	NotNull ConstraintKind = iota + 1
+	Unique
+	ForeignKey
+	Check
+	Trigger
+)
+
+var (
+	postgresConstraints = map[string]ConstraintKind{"23502": NotNull, "23505": Unique, "23P01": Unique, "21000": Unique, "23503": ForeignKey, "23514": Check, "P0001": Trigger}
+	sqliteConstraints   = map[int]ConstraintKind{
+		sqlitecodes.SQLITE_CONSTRAINT_NOTNULL: NotNull, sqlitecodes.SQLITE_CONSTRAINT_UNIQUE: Unique, sqlitecodes.SQLITE_CONSTRAINT_PRIMARYKEY: Unique,
+		sqlitecodes.SQLITE_CONSTRAINT_FOREIGNKEY: ForeignKey, sqlitecodes.SQLITE_CONSTRAINT_CHECK: Check, sqlitecodes.SQLITE_CONSTRAINT_TRIGGER: Trigger,
+	}
+)
+
+// BrokenConstraint describes an error for which IsDataError holds.
+func BrokenConstraint(err error) Constraint {
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return Constraint{postgresConstraints[pgErr.Code], pgErr.ConstraintName, pgErr.ColumnName}
+	}
+	if sqliteErr, ok := errors.AsType[*sqlite.Error](err); ok {
+		return Constraint{Kind: sqliteConstraints[sqliteErr.Code()]}
+	}
+	return Constraint{}
+}
+
 // IsNotRowID reports whether SQLite refused a value for an INTEGER PRIMARY KEY.
 func IsNotRowID(err error) bool { return sqliteCode(err) == sqlitecodes.SQLITE_MISMATCH }
 

@@ -103,5 +103,8 @@ func (j JDBC) readOptions(query string) (url.Values, error) {
 	return options, nil
 }
 
+// DatabaseName is PostgreSQL's.
+func (l Location) DatabaseName() string { return cmp.Or(l.postgres.Database, l.postgres.User) }
+
 // NamesUser reports whether the JDBC settings said whom to log in as.
 func (l Location) NamesUser() bool { return l.namesUser }

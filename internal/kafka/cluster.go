@@ -12,6 +12,9 @@ import (
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/rekap/rekap/internal/kafka/registry"
+	"github.com/rekap/rekap/internal/serde"
 )
 
 const (
@@ -29,6 +32,8 @@ type Config struct {
 	Brokers string
 	// Properties have the settings for SASL and TLS, if any.
 	Properties Properties
+	// Registry has the schemas of the cluster's records, and may be nil.
+	Registry *registry.Registry
 	// Replication is for new topics. Zero means 3, or the size of a smaller cluster.
 	Replication int
 	// SessionTimeout is how long a group waits for a silent instance before it moves that instance's partitions.
@@ -77,6 +82,22 @@ func Connect(config Config) (*Cluster, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// Registry is nil if there is none.
+func (c *Cluster) Registry() *registry.Registry {
+	if c == nil {
+		return nil
+	}
+	return c.config.Registry
+}
+
+// Schemas is Registry as logic takes it.
+func (c *Cluster) Schemas() serde.Schemas {
+	if c.Registry() == nil {
+		return nil
+	}
+	return c.config.Registry
 }
 
 // Close must follow the last use of the Cluster.

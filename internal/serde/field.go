@@ -1,4 +1,5 @@
-// Package serde turns a record's bytes into typed fields: JSON with or without Kafka Connect's schema, paths, keys and times.
+// Package serde turns a record's bytes into typed fields: JSON with or without Kafka Connect's schema,
+// Schema Registry's formats, paths, keys and times.
 // Its errors complete a sentence about the value or the field, such as "is missing".
 package serde
 
@@ -9,7 +10,7 @@ import (
 )
 
 // Kind is the type of a value.
-type Kind int
+type Kind uint8
 
 // The kinds. A Field holds a value of any of them as text.
 const (
@@ -29,11 +30,24 @@ const (
 	// Bytes is hexadecimal.
 	Bytes
 	JSON
+	// Instant is a time of rekap's own making, in UTC.
 	Instant
 	// Timestamp is in UTC, and stored without a zone, as Kafka Connect does.
 	Timestamp
 	Date
 	TimeOfDay
+	// ZonedTimestamp has its offset, and so has ZonedTime.
+	ZonedTimestamp
+	ZonedTime
+	// LocalTimestamp is what a clock showed in some zone. It ends in Z if its writer takes that zone for UTC unless told otherwise.
+	LocalTimestamp
+	// Duration is as in ISO 8601.
+	Duration
+	UUID
+	// Bits are the digits 0 and 1.
+	Bits
+	// Point is (x,y).
+	Point
 )
 
 // IsNumber reports whether the kind is an integer, a decimal or a float.
@@ -41,11 +55,18 @@ func (k Kind) IsNumber() bool {
 	return k == Integer || k == Int32 || k == Decimal || k == Number || k == Float32 || k == Float64
 }
 
+// IsTimestamp reports whether the kind is a date with a time of day.
+func (k Kind) IsTimestamp() bool {
+	return k == Instant || k == Timestamp || k == ZonedTimestamp || k == LocalTimestamp
+}
+
 // Field is one named value of a record.
 type Field struct {
 	Name, Text string
 	Kind       Kind
-	Null       bool
+	// Items is the kind of an array's items, if a schema gives it.
+	Items Kind
+	Null  bool
 }
 
 var jsonKinds = map[gjson.Type]Kind{gjson.String: Text, gjson.Number: Number, gjson.True: Boolean, gjson.False: Boolean, gjson.JSON: JSON}

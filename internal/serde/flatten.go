@@ -3,93 +3,96 @@ package serde
 import (
 	"fmt"
 	"slices"
-
-	"github.com/tidwall/gjson"
 )
 
-const (
-	maxFields = 1000
-	maxDepth  = 32
-)
+const maxFields = 1000
 
-// Flattener lists the members of an object, as Kafka Connect's Flatten transform does.
-type Flattener struct {
-	// Delimiter joins the name of a nested member to its parent's. Without one, a nested object stays whole.
-	Delimiter string
-	// Depth, if set, is the level from which nested objects stay whole.
-	Depth int
-	// DefaultsReplaceNull is replace.null.with.default. Otherwise a default serves only where a field is absent, or may not be null.
-	DefaultsReplaceNull bool
+// Flatten moves the members of nested objects up into the outermost, with their names joined, as Kafka Connect's transform does.
+// A struct that is null gives a null for each of its members.
+func (v *Value) Flatten(delimiter string) (Value, error) {
+	if v.Shape != ObjectShape {
+		return Value{}, errNotObject
+	}
+	f := flattener{delimiter: delimiter, members: make([]Value, 0, len(v.Items))}
+	err := f.add(v, "", 1)
+	return v.WithItems(f.members), err
 }
 
-// Fields returns the members as typed fields, no two of one name.
-func (f Flattener) Fields(object Value) (fields []Field, err error) {
-	err = f.Walk(object, func(name string, member Value) error {
-		if len(fields) == maxFields {
-			return fmt.Errorf("has over %d fields", maxFields)
+type flattener struct {
+	delimiter string
+	members   []Value
+	names     nameSet
+}
+
+func (f *flattener) add(object *Value, prefix string, depth int) (err error) {
+	if depth > MaxDepth {
+		return ErrTooDeep
+	}
+	members := object.Items
+	if object.IsNull() {
+		for _, member := range object.Type.Members {
+			members = append(members, Value{Name: member.Name, Type: member.Type})
 		}
-		if f.Delimiter != "" && IndexOf(fields, name) >= 0 {
-			return fmt.Errorf("has two fields that are flattened to %.100q", name)
+	}
+	for i := 0; i < len(members) && err == nil; i++ {
+		switch member, name := members[i], prefix+members[i].Name; {
+		case member.isNested() || member.IsNull() && member.Type.IsStruct():
+			err = f.add(&member, name+f.delimiter, depth+1)
+		case len(f.members) == maxFields:
+			err = fmt.Errorf("has over %d fields", maxFields)
+		case !f.names.add(name):
+			err = fmt.Errorf("has two fields that are flattened to %.100q", name)
+		default:
+			member.Name = name
+			f.members = append(f.members, member)
 		}
-		field, err := member.Field(name)
-		fields = append(fields, field)
-		return err
-	})
+	}
+	return err
+}
+
+func (v *Value) isNested() bool {
+	return v.Shape == ObjectShape && (v.Type == nil || v.Type.IsStruct())
+}
+
+// Fields returns what an object's members mean.
+func (v *Value) Fields() (fields []Field, err error) {
+	switch {
+	case v.Shape != ObjectShape:
+		return nil, errNotObject
+	case len(v.Items) > maxFields:
+		return nil, fmt.Errorf("has over %d fields", maxFields)
+	}
+	fields = make([]Field, len(v.Items))
+	for i := 0; i < len(fields) && err == nil; i++ {
+		member := &v.Items[i]
+		if member.Type == nil && v.Type != nil && v.Type.Closed {
+			return nil, fmt.Errorf("has the field %.100q, which its schema lacks", member.Name)
+		}
+		fields[i], err = member.Field(member.Name)
+	}
 	return fields, err
 }
 
-// Walk visits each member in order, until visit fails.
-func (f Flattener) Walk(object Value, visit func(name string, member Value) error) error {
-	if !object.json.IsObject() {
+// Leaves visits the fields that hold no object, each with its path. It is for showing a record to people.
+func (v *Value) Leaves(visit func(FieldPath, Field)) error {
+	if v.Shape != ObjectShape {
 		return errNotObject
 	}
-	return walker{f, visit}.members(object, "", 1)
+	return v.leaves(nil, visit)
 }
 
-type walker struct {
-	Flattener
-	visit func(name string, member Value) error
-}
-
-func (w walker) members(object Value, prefix string, depth int) (err error) {
-	if depth > maxDepth {
-		return fmt.Errorf("is nested over %d deep", maxDepth)
-	}
-	if !object.HasStructSchema() {
-		object.json.ForEach(func(name, member gjson.Result) bool {
-			err = w.member(Value{json: member}, prefix+name.Str, depth)
-			return err == nil
-		})
+func (v *Value) leaves(path FieldPath, visit func(FieldPath, Field)) error {
+	if v.Shape != ObjectShape || len(path) > 0 && v.Type != nil && IsLogicalType(v.Type.Name) {
+		field, err := v.Field(path.String())
+		visit(path, field)
 		return err
 	}
-	members := object.json.Map()
-	for _, schema := range object.schema.Get("fields").Array() {
-		name := schema.Get("field").Str
-		member := Value{json: members[name], schema: schema}
-		keepsNull := member.json.Exists() && schema.Get("optional").Bool() && !w.DefaultsReplaceNull
-		if member.IsNull() && !object.IsNull() && !keepsNull {
-			member.json = schema.Get("default")
-		}
-		delete(members, name)
-		if err := w.member(member, prefix+name, depth); err != nil {
+	for i := range v.Items {
+		if err := v.Items[i].leaves(append(slices.Clip(path), v.Items[i].Name), visit); err != nil {
 			return err
 		}
 	}
-	for name := range members {
-		return fmt.Errorf("has the field %.100q, which its schema lacks", prefix+name)
-	}
 	return nil
-}
-
-func (w walker) member(v Value, name string, depth int) error {
-	nested := v.json.IsObject()
-	if v.schema.Exists() {
-		nested = v.HasStructSchema() && v.logicalType() == "" && (nested || v.IsNull())
-	}
-	if nested && w.Delimiter != "" && depth != w.Depth {
-		return w.members(v, name+w.Delimiter, depth+1)
-	}
-	return w.visit(name, v)
 }
 
 // IndexOf returns the place of the field with that name, or -1.

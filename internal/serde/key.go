@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
-	"github.com/tidwall/gjson"
 )
 
 // MaxKeyBytes is the size of the longest join key.
@@ -15,43 +12,32 @@ const MaxKeyBytes = 4 << 10
 
 var errMissing = errors.New("is missing")
 
-// Path turns a dotted path into one for gjson, which would read some names as queries.
-func Path(dotted string) string {
-	names := strings.Split(dotted, ".")
-	for i := range names {
-		names[i] = gjson.Escape(names[i])
-	}
-	return strings.Join(names, ".")
-}
-
-// Key returns a string as it is, a number's shortest decimal text, and nil for null.
-func Key(field gjson.Result) ([]byte, error) {
+// Key returns text as it is, a number's shortest decimal text, and nil for null.
+func Key(field Field) ([]byte, error) {
 	switch {
-	case !field.Exists():
+	case field.Null && field.Text == "":
 		return nil, errMissing
-	case field.Type == gjson.Null:
+	case field.Null:
 		return nil, nil
-	case field.Type == gjson.Number:
-		return shortestDecimal(field.Raw)
-	case field.Type != gjson.String:
-		return nil, fmt.Errorf("must be a string or a number, not %.40s", field.Raw)
-	case strings.Contains(field.Str, "\uFFFD") && !jsontext.Value(field.Raw).IsValid():
-		// gjson reads every unpaired surrogate as U+FFFD, which would make different keys equal.
-		return nil, fmt.Errorf("is %.40s, which is not valid Unicode", field.Raw)
+	case field.Kind.IsNumber() && IsJSONNumber(field.Text):
+		return shortestDecimal(field.Text)
+	case field.Kind == Boolean || field.Kind == JSON:
+		return nil, fmt.Errorf("must be a string or a number, not %.40s", field.Text)
 	default:
-		return append([]byte{}, field.Str...), nil
+		return append([]byte{}, field.Text...), nil
 	}
 }
 
-// KeyText returns a record's key as it is, or what Kafka Connect's wrapper holds.
-func KeyText(key string) string {
-	if !strings.HasPrefix(key, `{"schema":`) {
-		return key
+// KeyField returns what a record's key holds if it has a schema, and otherwise the key as text.
+func KeyField(schemas Schemas, key string) (Field, error) {
+	if !IsFramed(key) && (!strings.HasPrefix(key, `{"schema":`) || !IsWrapped(key)) {
+		return Field{Kind: Text, Text: key}, nil
 	}
-	if value, err := Parse(key, false); err == nil && value.IsWrapped() {
-		return JSONField(value.json).Text
+	value, err := Decode(schemas, key)
+	if err != nil {
+		return Field{}, err
 	}
-	return key
+	return value.At(nil, RecordKey)
 }
 
 // shortestDecimal works on a JSON number's digits, because a float64 would merge large ids.

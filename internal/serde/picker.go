@@ -13,6 +13,9 @@ import (
 // FieldPath names a field by the members, or the indexes of arrays, that lead to it.
 type FieldPath []string
 
+// RecordKey starts the path of the record's key, or of a field in it.
+const RecordKey = "$key"
+
 var plainName = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
 
 // String writes the path as an expression.
@@ -21,7 +24,7 @@ func (p FieldPath) String() string {
 	for i, name := range p {
 		_, notIndex := strconv.ParseUint(name, 10, 31)
 		switch {
-		case i == 0 && plainName.MatchString(name):
+		case i == 0 && (plainName.MatchString(name) || name == RecordKey):
 			text.WriteString(name)
 		case i == 0:
 			fmt.Fprintf(&text, "$env[%q]", name)
@@ -38,20 +41,23 @@ func (p FieldPath) String() string {
 
 // Picker reads a fixed set of fields from each value, in one pass. It is safe for concurrent use.
 type Picker struct {
-	paths []FieldPath
-	root  wanted
+	schemas Schemas
+	paths   []FieldPath
+	// names are the paths as text, for errors.
+	names []string
+	root  Selection
 }
 
-// wanted is a member that is a field to read, or lies on the way to one.
-type wanted struct {
+// Selection is a member that is a field to read, or lies on the way to one. Nil selects everything.
+type Selection struct {
 	name string
 	// slot is its place among the paths, or -1.
 	slot    int
-	members []*wanted
+	members []*Selection
 }
 
-func (w *wanted) member(name string) *wanted {
-	for _, member := range w.members {
+func (s *Selection) member(name string) *Selection {
+	for _, member := range s.members {
 		if member.name == name {
 			return member
 		}
@@ -59,18 +65,35 @@ func (w *wanted) member(name string) *wanted {
 	return nil
 }
 
-// NewPicker takes paths that differ.
-func NewPicker(paths []FieldPath) *Picker {
-	p := &Picker{paths: paths, root: wanted{slot: -1}}
+// Of returns what is selected of a member, and whether anything is.
+func (s *Selection) Of(name string) (*Selection, bool) {
+	if s == nil || s.slot >= 0 {
+		return nil, true
+	}
+	member := s.member(name)
+	return member, member != nil
+}
+
+// AtMost returns how many of so many members can be selected.
+func (s *Selection) AtMost(members int) int {
+	if s == nil || s.slot >= 0 {
+		return members
+	}
+	return min(members, len(s.members))
+}
+
+// NewPicker takes paths that differ. Schemas may be nil.
+func NewPicker(schemas Schemas, paths []FieldPath) *Picker {
+	p := &Picker{schemas: schemas, paths: paths, root: Selection{slot: -1}}
 	for slot, path := range paths {
 		at := &p.root
 		for _, name := range path {
 			if at.member(name) == nil {
-				at.members = append(at.members, &wanted{name: name, slot: -1})
+				at.members = append(at.members, &Selection{name: name, slot: -1})
 			}
 			at = at.member(name)
 		}
-		at.slot = slot
+		at.slot, p.names = slot, append(p.names, path.String())
 	}
 	return p
 }
@@ -80,10 +103,20 @@ var ErrNullValue = errors.New("is null")
 
 var errNotObject = errors.New("is not a JSON object")
 
-// Pick sets one of the fields for each path, without its name. A missing one is null. They share the text's memory.
+// HasNoFields reports whether an error of Pick means only that the value, though readable, is no object.
+func HasNoFields(err error) bool { return errors.Is(err, errNotObject) || errors.Is(err, ErrNullValue) }
+
+// Pick sets one of the fields for each path, without its name. A missing one is null and has no text. They share the text's memory.
 func (p *Picker) Pick(text string, fields []Field) error {
 	for i := range fields {
 		fields[i] = Field{Null: true}
+	}
+	if IsFramed(text) {
+		value, err := decodeFramed(p.schemas, text, &p.root)
+		if err != nil {
+			return err
+		}
+		return p.pickFrom(&value, fields)
 	}
 	s := scanner{text: text, fields: fields}
 	if err := s.document(&p.root); err != nil {
@@ -97,48 +130,62 @@ func (p *Picker) Pick(text string, fields []Field) error {
 }
 
 func (p *Picker) pickWrapped(text string, fields []Field) error {
-	value, err := Parse(text, false)
+	payload, t, isWrapped := unwrap(text)
 	switch {
-	case err != nil || !value.IsWrapped():
-		return err
-	case value.IsNull():
-		return ErrNullValue
-	case !value.json.IsObject():
-		return errNotObject
+	case !isWrapped:
+		return nil
+	case t == nil:
+		return (&scanner{text: payload, fields: fields}).document(&p.root)
 	}
-	for i, path := range p.paths {
-		member := value
-		for _, name := range path {
-			member = member.member(name)
-		}
-		if fields[i], err = member.Field(path.String()); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// member takes the schema's default for a member that is absent.
-func (v Value) member(name string) Value {
-	member := Value{json: v.json.Get(gjson.Escape(name)), schema: v.memberSchemas()(name, 0)}
-	if v.json.Type != gjson.JSON {
-		return Value{}
-	} else if !member.json.Exists() {
-		member.json = member.schema.Get("default")
-	}
-	return member
-}
-
-// Leaves visits the fields of a value that hold no object, each with its path. It is for showing a record to people.
-func Leaves(text string, visit func(FieldPath, Field)) error {
-	const separator = "\x00"
-	value, err := Parse(text, false)
+	value, err := ParseJSON(payload, t)
 	if err != nil {
 		return err
 	}
-	return Flattener{Delimiter: separator}.Walk(value, func(name string, member Value) error {
-		field, err := member.Field(name)
-		visit(strings.Split(name, separator), field)
-		return err
-	})
+	return p.pickFrom(&value, fields)
+}
+
+func (p *Picker) pickFrom(value *Value, fields []Field) (err error) {
+	switch {
+	case value.IsNull():
+		return ErrNullValue
+	case value.Shape != ObjectShape:
+		return errNotObject
+	}
+	for i := 0; i < len(fields) && err == nil; i++ {
+		fields[i], err = value.At(p.paths[i], p.names[i])
+		fields[i].Name = ""
+	}
+	return err
+}
+
+// At returns the field at a path, as Pick does. The name is also for errors.
+func (v *Value) At(path FieldPath, name string) (Field, error) {
+	for i, step := range path {
+		place := v.Index(step)
+		if v.Shape == ArrayShape {
+			if index, err := strconv.ParseUint(step, 10, 31); err == nil && int(index) < len(v.Items) {
+				place = int(index)
+			}
+		}
+		switch isDocument := v.Shape == ArrayShape && v.Text != "" || v.Shape == StringShape && v.Type.Kind() == JSON; {
+		case isDocument:
+			return jsonAt(v.Text, path[i:]), nil
+		case place < 0:
+			return Field{Null: true}, nil
+		}
+		v = &v.Items[place]
+	}
+	field, err := v.Field(name)
+	if field.Null {
+		field.Text = "null"
+	}
+	return field, err
+}
+
+func jsonAt(text string, path FieldPath) Field {
+	found := gjson.Parse(text)
+	for _, name := range path {
+		found = found.Get(gjson.Escape(name))
+	}
+	return JSONField(found)
 }

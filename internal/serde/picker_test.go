@@ -16,7 +16,7 @@ var pickedPaths = []FieldPath{{"a"}, {"b", "c"}, {"b"}, {"l", "1"}}
 
 func pick(text string) (string, error) {
 	fields := make([]Field, len(pickedPaths))
-	err := NewPicker(pickedPaths).Pick(text, fields)
+	err := NewPicker(nil, pickedPaths).Pick(text, fields)
 	var shown []string
 	for _, f := range fields {
 		shown = append(shown, map[bool]string{true: "null", false: f.Text}[f.Null])
@@ -25,9 +25,9 @@ func pick(text string) (string, error) {
 }
 
 var pickerSamples = map[string]string{
-	` {"a" : "\u00fc\n", "b":{"c":-1.5e3}, "l":[1,[true]], "z":{"a":1}} `: "ü\n|-1.5e3|{\"c\":-1.5e3}|[true]",
-	`{"\u0061":false,"b":null,"l":{"1":0}}`:                               "false|null|null|0",
-	`{"schema":null,"payload":{"a":1}}`:                                   "1|null|null|null",
+	`  {"a" : "\u00fc\n", "b":{"c":-1.5e3}, "l":[1,[true]], "z":{"a":1}}  `: "ü\n|-1.5e3|{\"c\":-1.5e3}|[true]",
+	`{"\u0061":false,"b":null,"l":{"1":0}}`:                                 "false|null|null|0",
+	`{"schema":null,"payload":{"a":1}}`:                                     "1|null|null|null",
 	`{"schema":{"type":"struct","fields":[{"field":"a","type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}}]},` +
 		`"payload":{"a":"B88="}}`: "19.99|null|null|null",
 }
@@ -51,7 +51,7 @@ func TestPicking(t *testing.T) {
 // agreeWithLibraries allows only for what the picker need not look at: the names and the Unicode of other fields.
 func agreeWithLibraries(text string) error {
 	fields := make([]Field, len(pickedPaths))
-	err := NewPicker(pickedPaths).Pick(text, fields)
+	err := NewPicker(nil, pickedPaths).Pick(text, fields)
 	switch isObject := gjson.Parse(text).IsObject(); {
 	case err == nil && (!json.Valid([]byte(text)) || !isObject):
 		return errors.New("it was taken, though it is no JSON object")

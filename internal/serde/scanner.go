@@ -1,8 +1,8 @@
 package serde
 
 import (
-	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -24,24 +24,24 @@ type scanner struct {
 	hasSchema  bool
 }
 
-func (s *scanner) document(root *wanted) error {
+func (s *scanner) document(root *Selection) error {
 	first := s.next()
-	isValid := s.value(root, 0) && s.next() == 0 && s.at == len(s.text)
+	isValid := s.value(root, 0) && s.atEnd()
 	switch {
 	case s.err != nil:
 		return s.err
-	case !isValid && isFramed(s.text):
-		return errFramed
 	case !isValid:
-		return errors.New("is not JSON")
+		return errNotJSON
 	case first == 'n':
 		return ErrNullValue
-	case first != '{':
+	case first != '{' && !slices.ContainsFunc(s.fields, func(f Field) bool { return f.Text != "" }): // a path may start with an index
 		return errNotObject
 	default:
 		return nil
 	}
 }
+
+func (s *scanner) atEnd() bool { return s.next() == 0 && s.at == len(s.text) }
 
 // next skips white space, and returns the byte that follows, or 0 at the end.
 func (s *scanner) next() byte {
@@ -62,7 +62,7 @@ func (s *scanner) skip(c byte) bool {
 }
 
 // value takes nil for one that nothing is wanted of.
-func (s *scanner) value(w *wanted, depth int) (ok bool) {
+func (s *scanner) value(w *Selection, depth int) (ok bool) {
 	first := s.next()
 	start, field, isPicked := s.at, Field{}, w != nil && w.slot >= 0
 	switch first {
@@ -93,7 +93,7 @@ func (s *scanner) value(w *wanted, depth int) (ok bool) {
 	return true
 }
 
-func (s *scanner) container(opening byte, w *wanted, depth int) bool {
+func (s *scanner) container(opening byte, w *Selection, depth int) bool {
 	const fromOpeningToClosing = '}' - '{'
 	if depth > maxScanDepth {
 		s.err = fmt.Errorf("is nested over %d deep", maxScanDepth)
@@ -104,7 +104,7 @@ func (s *scanner) container(opening byte, w *wanted, depth int) bool {
 		return true
 	}
 	for index, isOnPath := 0, w != nil && w.members != nil; ; index++ {
-		var member *wanted
+		var member *Selection
 		if opening == '{' {
 			name, ok := s.name()
 			if !ok {
@@ -154,7 +154,7 @@ func (s *scanner) string(isUsed bool) (text string, ok bool) {
 				return s.unquote(s.text[start:s.at], isUsed)
 			}
 			if isUsed && all >= utf8.RuneSelf && !utf8.ValidString(text) {
-				s.err = fmt.Errorf("has %.40q, which is not valid Unicode", text)
+				s.err = errNotUnicode(text)
 			}
 			return text, true
 		}
@@ -168,9 +168,13 @@ func (s *scanner) unquote(quoted string, isUsed bool) (string, bool) {
 		return "", false
 	}
 	if err != nil && isUsed {
-		s.err = fmt.Errorf("has %.40q, which is not valid Unicode", quoted)
+		s.err = errNotUnicode(quoted)
 	}
 	return string(text), true
+}
+
+func errNotUnicode(text string) error {
+	return fmt.Errorf("has %.40q, which is not valid Unicode", text)
 }
 
 func (s *scanner) word(word string) bool {

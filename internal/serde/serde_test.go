@@ -14,17 +14,25 @@ import (
 	"github.com/rekap/rekap/internal/serde/calendar"
 )
 
+func keyOf(raw string) ([]byte, error) {
+	var fields [1]Field
+	if err := NewPicker(nil, []FieldPath{{"k"}}).Pick(`{"k":`+raw+`}`, fields[:]); err != nil {
+		return nil, err
+	}
+	return Key(fields[0])
+}
+
 func TestKeys(t *testing.T) {
 	for raw, want := range map[string]string{
 		`12`: "12", `12.0`: "12", `1.2e1`: "12", `120E-1`: "12", `"12"`: "12", `"12.0"`: "12.0", `"007"`: "007", `""`: "",
 		`-0`: "0", `-0.0`: "0", `0e99999999999999999999`: "0", `1e3`: "1000", `100`: "100", `-0.0500`: "-0.05", `1e-3`: "0.001",
 		`18000000000000000001.0`: "18000000000000000001", `0.10000000000000000001`: "0.10000000000000000001",
-		`"\ufffd"`: "\ufffd", `"\ud83d\ude00"`: "😀", "\"caf\xe9\"": "caf\xe9",
-		`"\ud83d"`: `is "\ud83d", which is not valid Unicode`,
+		`"\ufffd"`: "\ufffd", `"\ud83d\ude00"`: "😀", "\"caf\xe9\"": `has "caf\xe9", which is not valid Unicode`,
+		`"\ud83d"`: `has "\"\\ud83d\"", which is not valid Unicode`,
 		`1e5000`:   "is 1e5000, which has more than 4096 digits when it is written out",
 		`true`:     "must be a string or a number, not true",
 	} {
-		key, err := Key(gjson.Parse(raw))
+		key, err := keyOf(raw)
 		if got := string(key); err == nil && (got != want || key == nil) || err != nil && err.Error() != want {
 			t.Errorf("%s: got %q, %v; want %q", raw, got, err, want)
 		}
@@ -37,7 +45,7 @@ func TestANumbersKeyIsItsExactValue(t *testing.T) {
 		number := fmt.Sprintf("%d.%0*de%d", random.Int64N(2000)-1000, 1+random.IntN(6), random.IntN(50)*10, random.IntN(40)-20)
 		exact, _ := new(big.Rat).SetString(number)
 		decimals, _ := exact.FloatPrec()
-		if key, err := Key(gjson.Parse(number)); err != nil || string(key) != exact.FloatString(decimals) {
+		if key, err := keyOf(number); err != nil || string(key) != exact.FloatString(decimals) {
 			t.Fatalf("%s: got %q, %v; want %s", number, key, err, exact.FloatString(decimals))
 		}
 	}

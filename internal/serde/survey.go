@@ -1,10 +1,12 @@
 package serde
 
 import (
+	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/rekap/rekap/internal/serde/decimal"
 )
@@ -13,6 +15,8 @@ const maxSurveyedFields, maxExampleRunes = 1000, 60
 
 // Survey collects the fields of some records, for a person who is about to write a job's file.
 type Survey struct {
+	// Schemas may be nil.
+	Schemas Schemas
 	// Fields come in the order in which they were first seen. Overflow means that there are more.
 	Fields   []*SurveyedField
 	Overflow bool
@@ -33,16 +37,40 @@ type SurveyedField struct {
 	Example string
 }
 
-// Add takes a record's key and value, either of which may be nil. KeyPath is what the key is called.
-func (s *Survey) Add(keyPath string, key, value []byte) {
+// Add takes a record's key and value, either of which may be nil. It fails only for an Outage.
+func (s *Survey) Add(key, value []byte) error {
 	if s.Records++; key != nil {
-		s.note(keyPath, Field{Kind: Text, Text: KeyText(string(key))})
+		if err := s.addKey(string(key)); err != nil {
+			return err
+		}
 	}
 	if value == nil {
 		s.Tombstones++
-	} else if err := Leaves(string(value), func(path FieldPath, field Field) { s.note(path.String(), field) }); err != nil {
+		return nil
+	}
+	decoded, err := Decode(s.Schemas, string(value))
+	if err == nil {
+		err = decoded.Leaves(func(path FieldPath, field Field) { s.note(path.String(), field) })
+	}
+	if err != nil {
 		s.Unreadable, s.Fault = s.Unreadable+1, err
 	}
+	return AsOutage(err)
+}
+
+func (s *Survey) addKey(key string) error {
+	if object, err := Decode(s.Schemas, key); err == nil && object.Shape == ObjectShape {
+		_ = object.Leaves(func(path FieldPath, field Field) { // the fields before a fault serve as well
+			s.note(append(FieldPath{RecordKey}, path...).String(), field)
+		})
+		return nil
+	}
+	field, err := KeyField(s.Schemas, key)
+	if err != nil || !utf8.ValidString(field.Text) || strings.Contains(field.Text, "\x00") {
+		field = Field{Kind: Bytes, Text: hex.EncodeToString([]byte(key))}
+	}
+	s.note(RecordKey, field)
+	return AsOutage(err)
 }
 
 func (s *Survey) note(path string, field Field) {
@@ -68,14 +96,18 @@ func (s *Survey) note(path string, field Field) {
 	}
 }
 
+var kindNames = map[Kind]string{
+	Boolean: "boolean", JSON: "list", Bytes: "bytes", Date: "date", TimeOfDay: "time of day", ZonedTime: "time of day", Duration: "duration",
+}
+
 func typeOf(field Field) string {
 	times := NewTimeReader("", "", time.UTC)
 	_, isLocal, notTime := times.Read(field)
 	switch _, isNumber := decimal.Parse(field.Text); {
-	case field.Kind == Boolean:
-		return "boolean"
-	case field.Kind == JSON:
-		return "list"
+	case field.Kind == JSON && strings.HasPrefix(field.Text, "{"):
+		return "object"
+	case kindNames[field.Kind] != "":
+		return kindNames[field.Kind]
 	case field.Kind.IsNumber() && notTime == nil:
 		return "number or time"
 	case field.Kind.IsNumber():

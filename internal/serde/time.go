@@ -40,7 +40,9 @@ func (r *TimeReader) Read(field Field) (at time.Time, local bool, err error) {
 	switch {
 	case field.Null:
 		return at, false, errMissing
-	case field.Kind == Timestamp || field.Kind == Instant: // its schema has said what it is
+	case field.Kind == LocalTimestamp && r.zone != nil:
+		at, local, err = r.parseISO(strings.TrimSuffix(field.Text, "Z"))
+	case field.Kind.IsTimestamp() || field.Kind == Date: // its schema has said what it is
 		at, local, err = r.parseISO(field.Text)
 	default:
 		at, local, err = r.parse(field.Text)

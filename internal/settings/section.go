@@ -22,6 +22,31 @@ func (r *Reader) First() error { return cmp.Or(r.errs...) }
 // All joins the errors.
 func (r *Reader) All() error { return errors.Join(r.errs...) }
 
+// KeyError is an error about one key.
+type KeyError struct {
+	Key string
+	Err error
+}
+
+func (e KeyError) Error() string { return e.Err.Error() }
+func (e KeyError) Unwrap() error { return e.Err }
+
+// KeyErrors takes apart errors that were joined. One that is about no key has an empty Key.
+func KeyErrors(err error) (all []KeyError) {
+	switch parts := err.(type) { //nolint:errorlint // each level counts
+	case nil:
+	case KeyError:
+		all = append(all, parts)
+	case interface{ Unwrap() []error }:
+		for _, part := range parts.Unwrap() {
+			all = append(all, KeyErrors(part)...)
+		}
+	default:
+		all = append(all, KeyError{Err: err})
+	}
+	return all
+}
+
 // Section is one level of keys and values. A value is the text that was written, so that 007 stays 007.
 type Section struct {
 	reader *Reader
@@ -32,6 +57,8 @@ type Section struct {
 	keys []string
 	// asked are the keys that the caller has read, whether or not they are there.
 	asked []string
+	// blank are the properties that were written with an empty value.
+	blank []string
 }
 
 type entry struct {
@@ -48,6 +75,8 @@ func (r *Reader) Properties(values map[string]string) *Section {
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		if values[key] != "" {
 			s.keys, s.entries[key] = append(s.keys, key), entry{text: values[key], isPlain: true}
+		} else {
+			s.blank = append(s.blank, key)
 		}
 	}
 	return s
@@ -82,7 +111,7 @@ func (s *Section) record(key string, err error) {
 	if line := s.entries[key].line; line > 0 {
 		err = fmt.Errorf("line %d: %w", line, err)
 	}
-	s.reader.errs = append(s.reader.errs, err)
+	s.reader.errs = append(s.reader.errs, KeyError{s.prefix + key, err})
 }
 
 // Need fails each of the keys that is missing.
@@ -100,6 +129,20 @@ func (s *Section) Text(key string) string {
 	s.Forbid(key, !s.entries[key].isPlain, "needs one plain value; one that starts with a sign such as ! or [ goes in single quotes")
 	return s.entries[key].text
 }
+
+// IsWritten is Has that also counts a property with an empty value.
+func (s *Section) IsWritten(key string) bool { return s.Has(key) || slices.Contains(s.blank, key) }
+
+// TextOr is for a property whose empty value means something.
+func (s *Section) TextOr(key, unset string) string {
+	if text := s.Text(key); s.IsWritten(key) {
+		return text
+	}
+	return unset
+}
+
+// Ignore keeps keys from being Unknown. One that ends in * is a prefix.
+func (s *Section) Ignore(keys ...string) { s.asked = append(s.asked, keys...) }
 
 // List splits a value at its commas.
 func (s *Section) List(key string) (items []string) {
@@ -132,15 +175,19 @@ func (s *Section) Unknown(known ...string) iter.Seq2[string, string] {
 	known = slices.Concat(s.asked, known)
 	return func(yield func(key, hint string) bool) {
 		for _, key := range s.keys {
-			matches := func(pattern string) bool {
-				prefix, isOpen := strings.CutSuffix(pattern, "*")
-				return key == pattern || isOpen && strings.HasPrefix(key, prefix)
-			}
-			if !slices.ContainsFunc(known, matches) && !yield(key, Hint(key, known)) {
+			if !Matches(key, known...) && !yield(key, Hint(key, known)) {
 				return
 			}
 		}
 	}
+}
+
+// Matches reports whether a key is one of the patterns, or starts with what one has before a final *.
+func Matches(key string, patterns ...string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		prefix, isOpen := strings.CutSuffix(pattern, "*")
+		return key == pattern || isOpen && strings.HasPrefix(key, prefix)
+	})
 }
 
 // Hint returns " (did you mean …?)" if one of the known names is near, or "".

@@ -40,7 +40,8 @@ func Advise(ctx context.Context, cluster *kafka.Cluster, file File, log *slog.Lo
 	return survey.Advise(j)
 }
 
-func surveySide(ctx context.Context, cluster *kafka.Cluster, j *spec.Join, side spec.Side, survey *advise.Survey, log *slog.Logger) error {
+func surveySide(ctx context.Context, cluster *kafka.Cluster, j *spec.Join, side spec.Side, survey *advise.Survey, log *slog.Logger) (err error) {
+	defer stream.Recover(&err)
 	topic, err := cluster.Describe(ctx, j.Inputs[side].Topic)
 	if kafka.IsMissingTopic(err) {
 		return fmt.Errorf("there is no topic %s; check %s.topic and --kafka", j.Inputs[side].Topic, side)
@@ -51,7 +52,7 @@ func surveySide(ctx context.Context, cluster *kafka.Cluster, j *spec.Join, side 
 	if err != nil {
 		return err
 	}
-	group, decoder, now := j.Name+"-rekap-advise", join.NewDecoder(j), time.Now()
+	group, decoder, now := j.Name+"-rekap-advise", join.NewDecoder(j, cluster.Schemas()), time.Now()
 	for _, extent := range extents {
 		// The scan goes to the high watermark, since committed records may lie behind an open transaction.
 		if open, _ := cluster.OpenTransaction(ctx, group, extent); open != nil { // the scan meets any error again

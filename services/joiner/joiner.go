@@ -119,7 +119,7 @@ func (s *service) run(ctx context.Context) error {
 }
 
 func (r *runner) prepare(ctx context.Context) (job engine.Job[join.Entry], err error) {
-	settings := &join.Settings{Join: r.Join, Limits: r.limitsOf}
+	settings := &join.Settings{Join: r.Join, Limits: r.limitsOf, Schemas: r.config.Engine.Kafka.Schemas()}
 	if job.Inputs, err = r.ensureInputs(ctx); err != nil {
 		return job, err
 	}

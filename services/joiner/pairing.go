@@ -12,6 +12,7 @@ import (
 	"github.com/rekap/rekap/internal/runtime/replay"
 	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/serde"
 	"github.com/rekap/rekap/services/joiner/internal/join"
 )
 
@@ -26,6 +27,7 @@ type pairing struct {
 	missed replay.Table
 	// keyInValue leaves the key out of the digest. A field says it again, and a number there may once have been spelled otherwise.
 	keyInValue bool
+	schemas    serde.Schemas
 	added      uint64
 }
 
@@ -80,7 +82,8 @@ func unpackResult(topic string, data []byte) stream.Record {
 func (p *pairing) match(ctx context.Context, lostUpToMs int64) (tooOld int64, err error) {
 	err = moveUnwritten(ctx, p.piped, p.asJSON, func(entry state.Change) (state.Change, bool) {
 		r := unpackResult("", entry.Value)
-		return p.entry(recomputed, r.Key, join.UnpackPair(r.Value).JSON(), entry.Value), true
+		pair, _, _ := join.UnpackPair(r.Value).Decoded(p.schemas) // a pair that cannot be decoded was not written
+		return p.entry(recomputed, r.Key, pair.JSON(), entry.Value), true
 	})
 	if err != nil {
 		return 0, err

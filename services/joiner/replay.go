@@ -85,7 +85,7 @@ func Replay(ctx context.Context, config ReplayConfig) (result ReplayResult, err 
 	defer func() { err = errors.Join(err, r.scratch.Close()) }()
 	r.pairs = &pairing{
 		piped: r.scratch.Table("piped"), asJSON: r.scratch.Table("json"), missed: r.scratch.Table("missed"),
-		keyInValue: j.Inputs[spec.Left].KeyField != "" || j.Inputs[spec.Right].KeyField != "",
+		schemas: config.Engine.Kafka.Schemas(), keyInValue: j.Inputs[spec.Left].KeyField != "" || j.Inputs[spec.Right].KeyField != "",
 	}
 	find := func(ctx context.Context, write func([]stream.Record) error) error {
 		return r.findMissed(ctx, out, write)
@@ -102,7 +102,8 @@ func Replay(ctx context.Context, config ReplayConfig) (result ReplayResult, err 
 	return r.result, err
 }
 
-func (r *replayer) findMissed(ctx context.Context, out kafka.Topic, write func([]stream.Record) error) error {
+func (r *replayer) findMissed(ctx context.Context, out kafka.Topic, write func([]stream.Record) error) (err error) {
+	defer stream.Recover(&err)
 	if err := r.rejoin(ctx); err != nil {
 		return err
 	}

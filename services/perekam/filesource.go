@@ -28,18 +28,28 @@ var topicName = regexp.MustCompile(`^[a-zA-Z0-9_-][a-zA-Z0-9._-]{0,248}$`)
 // Those that come over the REST API may read only under importDir, and nothing if it is empty.
 func FileSource(config Config, importDir string) connect.Plugin {
 	return connect.Plugin{
-		Type:    connect.Source,
-		Classes: []string{"org.apache.kafka.connect.file.FileStreamSourceConnector", "FileStreamSourceConnector", "FileStreamSource"},
+		Type:     connect.Source,
+		Classes:  []string{"org.apache.kafka.connect.file.FileStreamSourceConnector", "FileStreamSourceConnector", "FileStreamSource"},
+		Settings: []string{"file", "topic", "value.converter", "value.converter.schemas.enable"},
 		Prepare: func(c connect.Connector) (connect.Task, error) {
 			s := &fileSource{Config: config, name: c.Name, log: config.Log.With("connector", c.Name)}
-			if err := errors.Join(c.Config.Read(s.configure, "file", "batch.size", "key.converter*"), s.placeFile(c, importDir)); err != nil {
+			tuning, err := c.Read(func(r *settings.Section) {
+				s.configure(r)
+				err := s.placeFile(strings.TrimSpace(r.Text("file")), c.Remote, importDir)
+				r.Require("file", err == nil, "%w", err)
+			}, connect.Unread{
+				Tuning: []string{"batch.size", "key.converter*"},
+				Cures:  [][2]string{{"transforms*", "the lines are written as they are; give the transform to the sink connector that reads them"}},
+			})
+			if err != nil {
 				return connect.Task{}, err
 			}
 			s.problem.Set(connect.ErrStarting)
 			return connect.Task{
 				Run:      func(ctx context.Context) error { return retry.Loop(ctx, s.log, &s.problem, s.run) },
 				Check:    func(context.Context) error { return s.problem.Err() },
-				Warnings: s.warnings,
+				Warnings: s.warnings, Tuning: tuning, Offsets: s.offsets, SetOffsets: s.setOffsets,
+				Topics: func(context.Context) ([]string, error) { return []string{s.topic}, nil },
 			}, nil
 		},
 	}
@@ -68,23 +78,22 @@ func (s *fileSource) configure(c *settings.Section) {
 	c.Require("topic", s.topic == s.Events.Name || !strings.Contains(s.topic, "-rekap-"), "%.100s is named as rekap's own topics are; choose another", s.topic)
 }
 
-func (s *fileSource) placeFile(c connect.Connector, importDir string) error {
-	name := strings.TrimSpace(c.Config["file"])
+func (s *fileSource) placeFile(name string, remote bool, importDir string) error {
 	if name == "" {
-		return errors.New("file is missing; name the file to read, or pipe standard input to `rekap import -`")
+		return errors.New("it is missing; name the file to read, or pipe standard input to `rekap import -`")
 	}
 	file, err := filepath.Abs(name)
-	if err != nil || !c.Remote {
+	if err != nil || !remote {
 		s.dir, s.path = filepath.Dir(file), filepath.Base(file)
 		return err
 	}
 	if importDir == "" {
-		return errors.New("file: a connector that is registered over REST may read only under --import-dir; start rekap with that flag")
+		return errors.New("a connector that is registered over REST may read only under --import-dir; start rekap with that flag")
 	}
 	if s.dir, err = filepath.Abs(importDir); err != nil {
 		return err
 	}
-	outside := fmt.Errorf("file: %.200q is not a file under --import-dir, which is %s; move it there", name, s.dir)
+	outside := fmt.Errorf("%.200q is not a file under --import-dir, which is %s; move it there", name, s.dir)
 	relative, err := filepath.Rel(s.dir, file)
 	if err != nil || !filepath.IsLocal(relative) || relative == "." {
 		return outside

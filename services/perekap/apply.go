@@ -63,7 +63,8 @@ func (r *replayer) mend(ctx context.Context, partition int32, logic stream.Logic
 }
 
 // noteReasons lets the books take an event that is now counted from the reason under which it stood.
-func (r *replayer) noteReasons(ctx context.Context) error {
+func (r *replayer) noteReasons(ctx context.Context) (err error) {
+	defer stream.Recover(&err)
 	extents, err := r.Engine.Kafka.Extents(ctx, r.topics.setAside)
 	if err != nil || r.result.Differing == 0 {
 		return err

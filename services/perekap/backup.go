@@ -80,7 +80,8 @@ func Backup(
 
 // scanWaiting visits, once each, the records that the saved tasks have yet to book. The tasks were copied one after another,
 // so an owner's copy may have records that a forwarder's has not sent, and the other way round.
-func (c *Config) scanWaiting(ctx context.Context, t topics, checkpoints []task.Checkpoint, ledgers []window.Ledger, visit func(*stream.Record) error) error {
+func (c *Config) scanWaiting(ctx context.Context, t topics, checkpoints []task.Checkpoint, ledgers []window.Ledger, visit func(*stream.Record) error) (err error) {
+	defer stream.Recover(&err)
 	forwarded, err := c.unprocessed(ctx, checkpoints, window.InputRepartition, t.repartition)
 	if err != nil {
 		return err
@@ -170,7 +171,8 @@ func (r *Restorer) Restore(ctx context.Context) (partitions int32, err error) {
 
 // restoreWaiting stamps the records with the present, since retention could delete an old one before it is read.
 // Those of a declared job go straight to their owners: other jobs may read its input.
-func (r *Restorer) restoreWaiting(ctx context.Context, settings *window.Settings) error {
+func (r *Restorer) restoreWaiting(ctx context.Context, settings *window.Settings) (err error) {
+	defer stream.Recover(&err)
 	topic, place := r.Config.Events.Name, func(record *stream.Record) { record.TimeMs = 0 }
 	if r.Config.Job != nil {
 		logic := window.New(settings, 0)

@@ -67,7 +67,7 @@ func (c *Config) settings(t topics) *window.Settings {
 		RetractionsTopic: t.retractions.Name, EventsID: t.events.ID,
 	}
 	if c.Job != nil {
-		settings.Declare(c.Job)
+		settings.Declare(c.Job, c.Engine.Kafka.Schemas())
 	}
 	return settings
 }

@@ -11,8 +11,10 @@ import (
 
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/database"
+	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server/setaside"
+	"github.com/rekap/rekap/internal/settings"
 	"github.com/rekap/rekap/services/sink/internal/history"
 	"github.com/rekap/rekap/services/sink/internal/jdbc"
 	"github.com/rekap/rekap/services/sink/internal/table"
@@ -22,84 +24,100 @@ import (
 // or Table that is already set overrides the file's. If it opens the DB, the caller closes it.
 func (config *Config) TakeFile(files []connect.Connector) error {
 	for _, c := range files {
-		settings, err := jdbc.Read(c)
-		if !slices.Contains(jdbc.Classes, c.Class()) || err != nil || !config.isHistory(settings, config.Summaries.Name) {
+		read, err := jdbc.Read(c, config.Kafka.Registry())
+		if !slices.Contains(jdbc.Classes, c.Class()) || err != nil || !config.isHistory(read, config.Summaries.Name) {
 			continue // an error is reported when the file is given to its plugin
 		}
 		var location database.Location
 		if config.DB != nil {
 			location = config.DB.Location
 			config.Log.Info("--db takes the place of connection.url", "connector", c.Name, "database", location.Name)
-		} else if settings.Database != nil {
-			location = *settings.Database
+		} else if read.Database != nil {
+			location = *read.Database
 			if config.DB, err = location.Open(); err != nil {
 				return err
 			}
 		}
-		spec, err := settings.Spec(config.Summaries.Name, location)
+		spec, err := read.Spec(config.Summaries.Name, location)
 		if config.Table == "" {
 			config.schema, config.Table = spec.Schema, spec.Name
 		}
-		config.Name, config.fromFile, config.tableMustExist, config.deadLetterTopic = c.Name, true, spec.MustExist, settings.DeadLetterTopic
+		config.Name, config.fromFile, config.tableMustExist, config.deadLetterTopic = c.Name, true, spec.MustExist, read.DeadLetterTopic
+		config.strict = read.Strict
 		return err
 	}
 	return nil
 }
 
 // isHistory reports whether a connector writes a topic as the summaries' preset does.
-func (config *Config) isHistory(settings *jdbc.Settings, topic string) bool {
-	return topic == config.Summaries.Name && slices.Contains(settings.Topics, topic) && history.IsKey(settings.UpsertsByValue())
+func (config *Config) isHistory(read *jdbc.Settings, topic string) bool {
+	return topic == config.Summaries.Name && read.Reads(topic) && read.KeepsRecords() && history.IsKey(read.UpsertsByValue())
 }
 
-func (s *service) newRoute(connector, topic string, spec table.Spec, row func(*stream.Record) (table.Row, error), deadLetterTopic string) route {
+func (s *service) newRoute(connector, topic string, spec table.Spec, row func(*stream.Record) (table.Row, error)) route {
 	r := route{source: table.Source{Connector: connector, Topic: topic}, spec: spec, row: row}
-	r.setAsideTopic = setaside.New(s.Kafka, setaside.Job{Group: r.groupName(), Alias: connector, Retention: s.SetAsideRetention, DeadLetterTopic: deadLetterTopic})
 	if topic == s.Summaries.Name {
 		r.create = &s.Summaries
 	}
 	return r
 }
 
+func (s *service) setAsideJob(connector, deadLetterTopic string) setaside.Job {
+	return setaside.Job{Group: stream.SinkGroupPrefix + connector, Alias: connector, Retention: s.SetAsideRetention, DeadLetterTopic: deadLetterTopic}
+}
+
 // connector is the task of one JDBC sink connector.
 type connector struct {
 	*service
+	name     string
+	settings *jdbc.Settings
 	location database.Location
-	// sharesDB means that it uses the sink's own connections, and so its credentials.
-	sharesDB bool
-	routes   []route
-	// isOwn means that one of its routes is the sink's own, which already runs.
-	isOwn   bool
+	// sharesDB means that it uses the sink's own connections, and so its credentials. configuresOwn means that it is the file of the sink's own history.
+	sharesDB, configuresOwn bool
+	setAsideTopic           *setaside.Topic
+	// isOwn means that one of its topics is for the sink's own history, which already runs.
+	isOwn   atomic.Bool
 	copiers atomic.Pointer[[]*copier]
+	// unrouted says why a topic that matches the pattern is not read.
+	unrouted retry.Problem
 }
 
 func (s *service) prepare(c connect.Connector) (connect.Task, error) {
-	settings, err := jdbc.Read(c)
+	read, err := jdbc.Read(c, s.Kafka.Registry())
 	if err != nil {
 		return connect.Task{}, err
 	}
-	task := &connector{service: s}
-	configuredOwn := s.fromFile && s.own != nil && !c.Remote && c.Name == s.Name
-	if err := task.locate(settings, c.Remote, configuredOwn); err != nil {
-		return connect.Task{}, fmt.Errorf("connection.url: %w", err)
+	own := &connector{service: s, name: c.Name, settings: read, configuresOwn: s.fromFile && s.own != nil && !c.Remote && c.Name == s.Name}
+	if err := own.locate(c.Remote); err != nil {
+		return connect.Task{}, settings.KeyError{Key: "connection.url", Err: fmt.Errorf("connection.url: %w", err)}
 	}
-	for _, topic := range settings.Topics {
-		if configuredOwn && topic == s.Summaries.Name {
-			task.isOwn = true
-		} else if err := task.addRoute(c.Name, settings, topic); err != nil {
-			return connect.Task{}, err
+	job := s.setAsideJob(c.Name, read.DeadLetterTopic)
+	job.KeySchemas, job.ValueSchemas, job.Retry = read.Key.Schemas, read.Value.Schemas, own.retrySetAside
+	own.setAsideTopic = setaside.New(s.Kafka, job)
+	task := connect.Task{
+		Run: own.run, Check: own.check, Warnings: own.warnings, Tuning: read.Tuning, Topics: own.topics, Offsets: own.offsets, SetOffsets: own.setOffsets,
+	}
+	named := read.Topics
+	if read.HasPattern() {
+		task.SetAside = append(task.SetAside, own.setAsideTopic)
+		named = slices.DeleteFunc([]string{s.Summaries.Name}, func(topic string) bool { return !own.isHistory(read, topic) })
+	}
+	routes, err := own.routesOf(named)
+	for _, r := range routes {
+		if !slices.Contains(task.SetAside, r.setAsideTopic) {
+			task.SetAside = append(task.SetAside, r.setAsideTopic)
 		}
 	}
-	var setAside []*setaside.Topic
-	for _, r := range task.routes {
-		setAside = append(setAside, r.setAsideTopic)
+	if own.isOwn.Load() {
+		task.Unstoppable = "this connector stands for the sink's own history of the summaries, which is written as long as the sink runs; stop the sink instead"
 	}
-	return connect.Task{Run: task.run, Check: task.check, Warnings: task.warnings, SetAside: setAside}, nil
+	return task, err
 }
 
-func (c *connector) locate(settings *jdbc.Settings, remote, configuredOwn bool) error {
-	named := settings.Database
+func (c *connector) locate(remote bool) error {
+	named := c.settings.Database
 	switch {
-	case c.DB != nil && (configuredOwn || named == nil || named.SameAs(c.DB.Location) && !named.NamesUser()):
+	case c.DB != nil && (c.configuresOwn || named == nil || named.SameAs(c.DB.Location) && !named.NamesUser()):
 		c.location, c.sharesDB = c.DB.Location, true
 	case named == nil:
 		return errors.New("it is missing, and the sink has no --db to use instead")
@@ -111,27 +129,48 @@ func (c *connector) locate(settings *jdbc.Settings, remote, configuredOwn bool) 
 	return nil
 }
 
-func (c *connector) addRoute(name string, settings *jdbc.Settings, topic string) error {
-	spec, err := settings.Spec(topic, c.location)
-	if err != nil {
-		return err
+// routesOf returns the routes that it can make, and why it cannot make the others. The sink's own history needs none.
+func (c *connector) routesOf(topics []string) (routes []route, err error) {
+	for _, topic := range topics {
+		r, wrong := c.routeOf(topic)
+		switch {
+		case wrong != nil:
+			err = errors.Join(err, wrong)
+		case r == nil:
+			c.isOwn.Store(true)
+		default:
+			routes = append(routes, *r)
+		}
 	}
-	isHistory, besideOwn := c.isHistory(settings, topic), c.DB != nil && c.location.SameAs(c.DB.Location)
+	return routes, err
+}
+
+func (c *connector) routeOf(topic string) (own *route, err error) {
+	if c.configuresOwn && topic == c.Summaries.Name {
+		return own, nil
+	}
+	spec, err := c.settings.Spec(topic, c.location)
+	if err != nil {
+		return nil, err
+	}
+	taken := func(what string) error {
+		return settings.KeyError{Key: "table.name.format", Err: fmt.Errorf("table.name.format: %s is %s; choose another table", spec.Name, what)}
+	}
+	isHistory, besideOwn := c.isHistory(c.settings, topic), c.DB != nil && c.location.SameAs(c.DB.Location)
 	isJobsTable := func(j *jobCopier) bool {
 		return cmp.Or(spec.Schema, "public") == "public" && strings.EqualFold(spec.Name, j.Job.Name)
 	}
 	if besideOwn && slices.ContainsFunc(c.jobs, isJobsTable) {
-		return fmt.Errorf("table.name.format: %s is the table of a summary, which the sink fills without a connector; choose another table", spec.Name)
+		return nil, taken("the table of a summary, which the sink fills without a connector")
 	}
 	if besideOwn && c.own != nil && c.isOwnTable(spec) {
 		if !isHistory || !strings.EqualFold(spec.Name, c.Table) {
-			return fmt.Errorf("table.name.format: %s is the history of the summaries; choose another table", spec.Name)
+			return nil, taken("the history of the summaries")
 		}
-		c.isOwn = true
-		return nil
+		return own, nil
 	}
-	row := settings.Row
-	spec.Owned = history.IsFlattenedKey(settings.UpsertsByValue())
+	row := c.settings.Rows(c.location)
+	spec.Owned = history.IsFlattenedKey(c.settings.UpsertsByValue())
 	if isHistory {
 		preset := history.Spec(spec.Name, c.View)
 		preset.Schema, preset.MustExist = spec.Schema, spec.MustExist
@@ -140,12 +179,13 @@ func (c *connector) addRoute(name string, settings *jdbc.Settings, topic string)
 		}
 		spec, row = preset, history.Row
 	}
-	source := table.Source{Connector: name, Topic: topic}
-	if slices.ContainsFunc(c.ownCopiers(), func(own *copier) bool { return own.source == source }) {
-		name += "-copy" // in one group, the two would share the partitions, and each miss the other's
+	r := c.newRoute(c.name, topic, spec, row)
+	r.setAsideTopic, r.strict = c.setAsideTopic, c.settings.Strict
+	if slices.ContainsFunc(c.ownCopiers(), func(own *copier) bool { return own.source == r.source }) {
+		r.source.Connector += "-copy" // in one group, the two would share the partitions, and each miss the other's
+		r.setAsideTopic = setaside.New(c.Kafka, c.setAsideJob(r.source.Connector, c.settings.DeadLetterTopic))
 	}
-	c.routes = append(c.routes, c.newRoute(name, topic, spec, row, settings.DeadLetterTopic))
-	return nil
+	return &r, nil
 }
 
 func (c *connector) isOwnTable(spec table.Spec) bool {
@@ -153,40 +193,33 @@ func (c *connector) isOwnTable(spec table.Spec) bool {
 		(strings.EqualFold(spec.Name, c.Table) || strings.EqualFold(spec.Name, c.View))
 }
 
-func (c *connector) run(ctx context.Context) (err error) {
-	db := c.DB
-	if !c.sharesDB {
-		if db, err = c.location.Open(); err != nil {
-			return err
-		}
-		defer db.Close()
+// withDB lends the connector's database.
+func (c *connector) withDB(use func(*database.DB) error) error {
+	if c.sharesDB {
+		return use(c.DB)
 	}
-	var copiers []*copier
-	for _, r := range c.routes {
-		copier := c.newCopier(r, db)
-		copiers = append(copiers, copier)
-		if r.spec.IsPreset() {
-			defer c.answerFrom(copier)()
-		}
+	db, err := c.location.Open()
+	if err != nil {
+		return err
 	}
-	c.copiers.Store(&copiers)
-	return runAll(ctx, copiers)
+	defer db.Close()
+	return use(db)
 }
 
 func (c *connector) check(ctx context.Context) error {
 	copiers := c.copiers.Load()
 	if copiers == nil {
-		return connect.ErrStarting
+		return cmp.Or(c.unrouted.Err(), connect.ErrStarting)
 	}
 	for _, copier := range *copiers {
 		if err := copier.check(ctx); err != nil {
 			return err
 		}
 	}
-	if c.isOwn {
-		return c.own.check(ctx)
+	if err := c.unrouted.Err(); err != nil || !c.isOwn.Load() {
+		return err
 	}
-	return nil
+	return c.own.check(ctx)
 }
 
 func (c *connector) warnings(ctx context.Context) (warnings []string) {

@@ -19,8 +19,8 @@ import (
 
 const flatten = "transforms=f transforms.f.type=org.apache.kafka.connect.transforms.Flatten$Value "
 
-// settings reads KEY=VALUE pairs.
-func settings(pairs string) connect.Config {
+// configOf reads KEY=VALUE pairs.
+func configOf(pairs string) connect.Config {
 	config := connect.Config{}
 	for pair := range strings.FieldsSeq(pairs) {
 		key, value, _ := strings.Cut(pair, "=")
@@ -47,7 +47,7 @@ func (f *connectorFixture) run(pairs string) {
 	f.Helper()
 	_, plugin := New(Config{Kafka: f.cluster.Cluster, DB: f.db, Summaries: kafka.TopicSpec{Name: "summaries"}, Log: testenv.Log(f)})
 	var err error
-	f.task, err = plugin.Prepare(connect.Connector{Name: f.name, Config: settings("table.name.format=t topics=" + f.topic.Name + " " + pairs)})
+	f.task, err = plugin.Prepare(connect.Connector{Name: f.name, Config: configOf("table.name.format=t topics=" + f.topic.Name + " " + pairs)})
 	testenv.Must(f, err)
 	stopped := make(chan error, 1)
 	go func() { stopped <- f.task.Run(f.Context()) }()
@@ -289,19 +289,22 @@ func TestSettingsAreRefusedByName(t *testing.T) {
 	defer db.Close()
 	_, plugin := New(Config{DB: db, Summaries: kafka.TopicSpec{Name: "summaries"}, View: "rangkuman", Log: testenv.Log(t)})
 	for pairs, want := range map[string]string{
-		"fields.whitelist=a":                 "fields.whitelist",
-		"topics= topics.regex=.*":            "topics.regex",
-		"insert.mode=update":                 "insert.mode",
-		"insert.mode=upsert":                 "pk.mode",
-		"delete.enabled=true":                "record_key",
-		"auto.create=yes":                    "auto.create",
-		"db.timezone=Asia/Jakarta":           "db.timezone",
-		"value.converter=AvroConverter":      "value.converter",
-		"transforms=x transforms.x.type=Y":   "transforms.x.type",
-		flatten + "transforms.f.predicate=p": "transforms.f.predicate",
-		"table.name.format=REKAP_offsets":    "reserved",
-		"table.name.format=Summaries":        "history of the summaries",
-		"table.name.format=rangkuman":        "history of the summaries",
+		"timestamp.fields.list=a":                          "TimestampConverter",
+		"topics= topics.regex=(?!a).*":                     "topics.regex",
+		"insert.mode=update":                               "insert.mode",
+		"insert.mode=upsert":                               "pk.mode",
+		"delete.enabled=true":                              "record_key",
+		"auto.create=yes":                                  "auto.create",
+		"db.timezone=Asia/Jakarta":                         "db.timezone",
+		"value.converter=AvroConverter":                    "value.converter.schema.registry.url",
+		"value.converter=Other":                            "value.converter",
+		"value.converter=StringConverter":                  "HoistField",
+		"transforms=r transforms.r.type=a.TimestampRouter": "a table for each period",
+		"transforms=x transforms.x.type=Y":                 "transforms.x.type",
+		flatten + "transforms.f.predicate=p":               "transforms.f.predicate",
+		"table.name.format=REKAP_offsets":                  "reserved",
+		"table.name.format=Summaries":                      "history of the summaries",
+		"table.name.format=rangkuman":                      "history of the summaries",
 
 		"errors.deadletterqueue.topic.name=in":                        "errors.deadletterqueue.topic.name",
 		"connection.url=jdbc:sqlite:" + t.TempDir() + "/other.db":     "cannot name a SQLite file",
@@ -312,7 +315,7 @@ func TestSettingsAreRefusedByName(t *testing.T) {
 		"connection.url=jdbc:postgresql://me:1/hunter2@db/x":          "cannot be read",
 		"connection.url=jdbc:postgresql://db/x?password=a&hunter2":    "cannot be read",
 	} {
-		_, err := plugin.Prepare(connect.Connector{Name: "c", Config: settings("topics=in " + pairs), Remote: true})
+		_, err := plugin.Prepare(connect.Connector{Name: "c", Config: configOf("topics=in " + pairs), Remote: true})
 		if message := fmt.Sprint(err); !strings.Contains(message, want) || slices.ContainsFunc([]string{"hunter2", "%!"},
 			func(part string) bool { return strings.Contains(message, part) }) {
 			t.Errorf("%s: got %v, want %q", pairs, err, want)

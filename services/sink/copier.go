@@ -26,6 +26,8 @@ type route struct {
 	// create is set if a missing topic is to be created. Another's topic is waited for, as only its writer knows what it needs.
 	create        *kafka.TopicSpec
 	setAsideTopic *setaside.Topic
+	// strict stops a partition at a record that cannot become a row, instead of setting it aside.
+	strict bool
 }
 
 // groupName is the one that Kafka Connect gives a connector.

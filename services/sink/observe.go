@@ -14,24 +14,25 @@ import (
 
 var (
 	writeDuration = telemetry.Seconds("rekap.sink.write.duration", "Time that this instance's SQL transactions took.")
-	writtenRows   = telemetry.Counter("rekap.sink.rows", "Rows that this instance gave the database, or set aside.")
+	writtenRows   = telemetry.Counter("rekap.sink.rows", "Rows that this instance gave the database, set aside, or dropped by a transform.")
 )
 
 // observeWrite starts to time and trace a batch's transaction. done takes its outcome, and returns the error to pass on.
-func (w *writer) observeWrite(ctx context.Context, batch *table.Batch) (_ context.Context, done func(rejected int, err error) error) {
+func (w *writer) observeWrite(ctx context.Context, batch *table.Batch) (_ context.Context, done func(records, rejected int, err error) error) {
 	system := semconv.DBSystemNameSQLite
 	if w.db.IsPostgres() {
 		system = semconv.DBSystemNamePostgreSQL
 	}
-	connector, records := attribute.String("connector", w.source.Connector), len(batch.Rows)+len(batch.Unreadable)
+	connector := attribute.String("connector", w.source.Connector)
 	ctx, work := w.traces.Start(ctx, "write "+w.spec.Name, func(int) int64 { return batch.To.Offset },
-		system, semconv.DBCollectionName(w.spec.Name), semconv.MessagingConsumerGroupName(w.groupName()), semconv.MessagingBatchMessageCount(records))
+		system, semconv.DBCollectionName(w.spec.Name), semconv.MessagingConsumerGroupName(w.groupName()), semconv.MessagingBatchMessageCount(len(batch.Rows)+len(batch.Unreadable)))
 	started := time.Now()
-	return ctx, func(rejected int, err error) error {
+	return ctx, func(records, rejected int, err error) error {
 		writeDuration.Record(ctx, time.Since(started).Seconds(), metric.WithAttributes(connector, attribute.Bool("failed", err != nil)))
 		if err == nil {
 			writtenRows.Add(ctx, int64(records-rejected), metric.WithAttributes(connector, attribute.String("outcome", "written")))
 			writtenRows.Add(ctx, int64(rejected), metric.WithAttributes(connector, attribute.String("outcome", "set_aside")))
+			writtenRows.Add(ctx, int64(w.dropped), metric.WithAttributes(connector, attribute.String("outcome", "filtered")))
 			if work.Traced() {
 				w.lease.Log.DebugContext(ctx, "wrote rows", "count", records-rejected)
 			}

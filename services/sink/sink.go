@@ -1,4 +1,4 @@
-// Package sink is the service that writes summaries, and any other JSON topic, to SQL, and
+// Package sink is the service that writes summaries, and any other topic, to SQL, and
 // answers for the summaries' history. It is for the rekap command; programs use pkg/client.
 package sink
 
@@ -25,6 +25,7 @@ import (
 	"github.com/rekap/rekap/services/sink/internal/history"
 	"github.com/rekap/rekap/services/sink/internal/jdbc"
 	"github.com/rekap/rekap/services/sink/internal/table"
+	"github.com/rekap/rekap/services/sink/internal/transform"
 )
 
 // Config is the sink's settings.
@@ -53,8 +54,8 @@ type Config struct {
 	job *summary.Job
 
 	// The rest is set if TakeFile found a file.
-	fromFile, tableMustExist bool
-	schema, deadLetterTopic  string
+	fromFile, tableMustExist, strict bool
+	schema, deadLetterTopic          string
 }
 
 type service struct {
@@ -101,13 +102,18 @@ func New(config Config) (server.Service, connect.Plugin) {
 	} else {
 		shell.APIs = append(shell.APIs, server.API{Description: &rekapv1.HistoryService_ServiceDesc, Handler: s})
 	}
-	return shell, connect.Plugin{Type: connect.Sink, Classes: jdbc.Classes, Prepare: s.prepare}
+	return shell, connect.Plugin{
+		Type: connect.Sink, Classes: jdbc.Classes, Settings: jdbc.Keys, Prepare: s.prepare,
+		Parts: map[string][]string{"converter": jdbc.Converters(), "transformation": transform.Classes(), "predicate": transform.PredicateClasses()},
+	}
 }
 
 func (s *service) historyRoute() route {
 	spec := history.Spec(cmp.Or(s.Table, s.Summaries.Name), s.View)
 	spec.Schema, spec.MustExist = s.schema, s.tableMustExist
-	return s.newRoute(s.Name, s.Summaries.Name, spec, history.Row, s.deadLetterTopic)
+	r := s.newRoute(s.Name, s.Summaries.Name, spec, history.Row)
+	r.setAsideTopic, r.strict = setaside.New(s.Kafka, s.setAsideJob(s.Name, s.deadLetterTopic)), s.strict
+	return r
 }
 
 // SetAsideTopics implements setaside.Jobs. Those of the connectors are their tasks'.

@@ -12,8 +12,11 @@ import (
 	"github.com/rekap/rekap/internal/runtime/engine"
 	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/serde"
+	"github.com/rekap/rekap/internal/server/setaside"
 	"github.com/rekap/rekap/internal/telemetry"
 	"github.com/rekap/rekap/services/sink/internal/table"
+	"github.com/rekap/rekap/services/sink/internal/transform"
 )
 
 const (
@@ -46,8 +49,9 @@ type writer struct {
 	published int64
 	// producer is made when the first record is set aside.
 	producer *kafka.Producer
-	// traces are those of the batch being nextBatched.
-	traces telemetry.Traces
+	// traces are those of the batch under way, and dropped is how many of its records a transform has dropped.
+	traces  telemetry.Traces
+	dropped int
 }
 
 func (c *copier) write(ctx context.Context, topic kafka.Topic, lease engine.Lease, inherits bool) error {
@@ -68,9 +72,13 @@ func (c *copier) write(ctx context.Context, topic kafka.Topic, lease engine.Leas
 	}
 
 	for verifyAt := time.Now().Add(verifyInterval); feed.Err() == nil; {
-		if batch := w.nextBatch(feed); batch.To == w.stored {
+		batch, err := w.nextBatch(feed)
+		if err == nil && batch.To == w.stored {
 			feed.Wait(verifyAt)
-		} else if err := w.copy(ctx, batch); err != nil {
+		} else if err == nil {
+			err = w.copy(ctx, batch)
+		}
+		if err != nil {
 			w.failedBatch.noteFailure(batch)
 			return err
 		}
@@ -113,7 +121,9 @@ func (w *writer) resume(ctx context.Context, inherits bool) (err error) {
 	}
 	w.stored = progress[w.lease.Partition].Position
 	start := w.stored
-	if inherits && start == (stream.Position{}) {
+	if progress[w.lease.Partition].IsReset() {
+		start = stream.Position{}
+	} else if inherits && start == (stream.Position{}) {
 		if start, err = w.connectsPosition(ctx); err != nil {
 			return err
 		}
@@ -153,10 +163,12 @@ func (w *writer) connectsPosition(ctx context.Context) (stream.Position, error) 
 }
 
 func (w *writer) newBatch() *table.Batch {
-	return &table.Batch{Source: w.source, Partition: w.lease.Partition, From: w.stored, To: w.stored}
+	return &table.Batch{Source: w.source, Partition: w.lease.Partition, From: w.stored, To: w.stored, Strict: w.strict}
 }
 
-func (w *writer) nextBatch(feed *engine.Feed) *table.Batch {
+// nextBatch fails if a schema cannot be fetched now. A strict batch ends with the first record that cannot be read, and so does its writer.
+func (w *writer) nextBatch(feed *engine.Feed) (*table.Batch, error) {
+	w.dropped = 0
 	batch, maxRecords := w.newBatch(), maxUnevenRecords
 	if w.spec.IsPreset() {
 		maxRecords = maxBatchRecords
@@ -170,15 +182,23 @@ func (w *writer) nextBatch(feed *engine.Feed) *table.Batch {
 		for i := range read.Records {
 			record := &read.Records[i]
 			records, bytes = records+1, bytes+record.Size()
-			if row, err := w.row(record); err == nil {
+			batch.To.Offset = record.Offset + 1
+			switch row, err := w.row(record); {
+			case err == nil:
 				batch.Rows = append(batch.Rows, row)
-			} else {
-				batch.Unreadable = append(batch.Unreadable, table.Rejection{Record: record, Cause: err})
+			case errors.Is(err, transform.ErrDropped):
+				w.dropped++
+			case serde.AsOutage(err) != nil:
+				return batch, serde.AsOutage(err)
+			default:
+				if batch.Unreadable = append(batch.Unreadable, table.Rejection{Record: record, Cause: err}); w.strict {
+					return batch, nil
+				}
 			}
 		}
 		batch.To.Offset = read.Next
 	}
-	return batch
+	return batch, nil
 }
 
 // copy asks for the topic's owner only now that the batch is read, so that no record of a later job passes for an earlier one's.
@@ -210,17 +230,31 @@ func (w *writer) store(ctx context.Context, batch *table.Batch) error {
 	ctx, observed := w.observeWrite(ctx, batch)
 	rejected := 0
 	var notSetAside error
+	var stop *table.Rejection
 	err := w.target.Write(ctx, batch, func(rejections []table.Rejection) error {
+		if batch.Strict {
+			stop = &rejections[0]
+			return nil
+		}
 		rejected, notSetAside = len(rejections), w.setAside(ctx, rejections)
 		return notSetAside
 	})
-	switch err := observed(rejected, err); {
+	if stop != nil && err == nil {
+		batch.Unreadable = nil
+		batch.Rows = slices.DeleteFunc(batch.Rows, func(row table.Row) bool { return row.Record.Offset >= stop.Record.Offset })
+	}
+	switch err := observed(len(batch.Rows)+len(batch.Unreadable), rejected, err); {
 	case notSetAside != nil:
 		return fmt.Errorf("setting records of %s aside: %w", w.source.Topic, notSetAside)
 	case err != nil && ctx.Err() != nil:
 		return fmt.Errorf("%s did not finish a write within %s; check its load and its locks: %w", w.db.Name, writeTimeout, err)
 	case err != nil:
 		return w.db.Wrap("writing to", err)
+	case stop != nil:
+		w.stored.Offset, batch.To.Offset = stop.Record.Offset, stop.Record.Offset+1
+		w.publish()
+		return fmt.Errorf("stopped at offset %d of %s, as errors.tolerance is none: %.*s. It goes on by itself once the record can be written. "+
+			"To pass over it, set errors.tolerance to all, or stop the connector and PATCH its offset", stop.Record.Offset, w.source.Topic, maxCauseRunes, stop.Cause)
 	}
 	w.stored = batch.To
 	return nil
@@ -241,10 +275,7 @@ func (w *writer) setAside(ctx context.Context, rejections []table.Rejection) (er
 			return err
 		}
 	}
-	records := make([]stream.Record, len(rejections))
-	for i, r := range rejections {
-		records[i] = stream.SetAside(r.Record, r.Record.Origin(), topic.Name, stream.ReasonInvalid, fmt.Sprintf("%.*s", maxCauseRunes, r.Cause))
-	}
+	records := deadLettersOf(rejections, w.setAsideTopic, w.source.Connector)
 	w.lease.Log.WarnContext(ctx, "setting records aside", "topic", topic.Name, "count", len(records), "first_cause", fmt.Sprintf("%.*s", maxCauseRunes, rejections[0].Cause))
 	var refusal error
 	for i, receipt := range w.producer.Send(records).Receipts() {
@@ -258,6 +289,24 @@ func (w *writer) setAside(ctx context.Context, rejections []table.Rejection) (er
 		return nil
 	}
 	return w.kafka.ExplainRefusal(fmt.Errorf("writing to %s: %w", topic.Name, cmp.Or(refusal, err)), slices.Values(records))
+}
+
+// headerConnector is Kafka Connect's. It tells the records of connectors apart that share a dead letter queue.
+const headerConnector = "__connect.errors.connector.name"
+
+func deadLettersOf(rejections []table.Rejection, topic *setaside.Topic, connector string) []stream.Record {
+	records := make([]stream.Record, len(rejections))
+	for i, r := range rejections {
+		records[i] = stream.SetAside(r.Record, r.Record.Origin(), topic.Spec.Name, stream.ReasonInvalid, fmt.Sprintf("%.*s", maxCauseRunes, r.Cause))
+		records[i].Headers = slices.DeleteFunc(records[i].Headers, func(h stream.Header) bool { return h.Key == headerConnector })
+		if size, isCut := r.Record.Header(stream.HeaderTruncated); isCut {
+			records[i].Headers = append(records[i].Headers, stream.Header{Key: stream.HeaderTruncated, Value: size})
+		}
+		if topic.DeadLetterTopic != "" {
+			records[i].Headers = append(records[i].Headers, stream.Header{Key: headerConnector, Value: []byte(connector)})
+		}
+	}
+	return records
 }
 
 func (w *writer) verify(ctx context.Context) error {

@@ -52,10 +52,10 @@ func withJobs(t *testing.T, texts ...string) *jobs {
 	return j
 }
 
-func (j *jobs) send(topic string, values ...string) {
+func (j *jobs) send(values ...string) {
 	var records []stream.Record
 	for _, value := range values {
-		records = append(records, stream.Record{Topic: j.prefix + topic, Partition: stream.ByKey, Value: []byte(value)})
+		records = append(records, stream.Record{Topic: j.prefix + "sales", Partition: stream.ByKey, Value: []byte(value)})
 	}
 	j.kafka().Produce(records...)
 }
@@ -94,7 +94,7 @@ const hugeAmount = "123456789012345678.123456789"
 func TestTheRowsOfAJobThroughEveryCall(t *testing.T) {
 	j := withJobs(t, hourlySales)
 	ctx, c, name := t.Context(), j.client(), j.prefix+"hourly"
-	j.send("sales", sale(`"a"`, "08:10", "0.1"), sale(`"a"`, "08:20", `"0.2"`), sale(`"a"`, "09:00", "7"), sale(`""`, "08:00", "null"),
+	j.send(sale(`"a"`, "08:10", "0.1"), sale(`"a"`, "08:20", `"0.2"`), sale(`"a"`, "09:00", "7"), sale(`""`, "08:00", "null"),
 		sale("null", "08:00", hugeAmount), sale("7", "08:30", "-1"), sale(`"7"`, "08:40", "-2"), sale(`"a"`, "08:00", `"many"`))
 	j.expectRows("hourly", ",08:00,09:00,1,"+hugeAmount+"\n,08:00,09:00,1,\n7,08:00,09:00,2,-3\na,08:00,09:00,2,0.3\na,09:00,10:00,1,7\n")
 	j.expectRows("hourly", ",08:00,09:00,1,"+hugeAmount+"\na,08:00,09:00,2,0.3\n", "--where", "shop=a", "--null", "shop", "--to", "2020-01-01T09:00")
@@ -146,7 +146,7 @@ func TestTheRowsOfAJobThroughEveryCall(t *testing.T) {
 		})
 	}
 	awaitWatched("a,09:00,10:00,1,7\n")
-	j.send("sales", sale(`"b"`, "08:00", "1"), sale(`"a"`, "08:59", "1"))
+	j.send(sale(`"b"`, "08:00", "1"), sale(`"a"`, "08:59", "1"))
 	awaitWatched("a,09:00,10:00,1,7\na,08:00,09:00,3,1.3\n")
 
 	j.run("retract", "--name", name, "--where", "shop=a", "--to", "2020-01-01T09:00", "--apply")
@@ -164,7 +164,7 @@ func TestARowIsReadableInGrpcurl(t *testing.T) {
 	t.Parallel()
 	j := declare(newEmbedded(t), hourlySales)
 	j.start("up")
-	j.send("sales", sale(`"a"`, "08:00", hugeAmount))
+	j.send(sale(`"a"`, "08:00", hugeAmount))
 	j.expectRows("hourly", "a,08:00,09:00,1,"+hugeAmount+"\n")
 	expectContains(t, tool(t, "", "grpcurl", "-plaintext", "-d", `{"name":"`+j.prefix+`hourly"}`, j.addressOf("sink"), "rekap.v1.RowService/ListRows"),
 		`"total": "`+hugeAmount+`"`, `"window_start": "2020-01-01T08:00:00Z"`)
@@ -177,9 +177,9 @@ func TestSessionsAndTotalsSurviveARepairAndAMove(t *testing.T) {
 	j := withJobs(t,
 		"{name: visits, in: {topic: sales, time: at}, group_by: {shop: shop}, session: 30m, measures: {opening: first(amount), top: max(amount)}}",
 		"{name: all, in: {topic: sales}, group_by: {}, measures: {n: count(), shop: last(shop == nil ? nil : true), kinds: distinct(shop)}}")
-	j.send("sales", sale("null", "08:00", "1"), sale("null", "09:00", "2"), `{"shop":"b","at":"2020-01-01T08:00:00.250Z"}`)
+	j.send(sale("null", "08:00", "1"), sale("null", "09:00", "2"), `{"shop":"b","at":"2020-01-01T08:00:00.250Z"}`)
 	j.expectRows("visits", ",08:00,08:00,1,1\nb,08:00:00.25Z,08:00:00.25Z,,\n,09:00,09:00,2,2\n")
-	j.send("sales", sale("null", "08:30", "5"), sale(`"b"`, "07:50", "3"))
+	j.send(sale("null", "08:30", "5"), sale(`"b"`, "07:50", "3"))
 	const visits, totals = "b,07:50,08:00:00.25Z,3,3\n,08:00,09:00,1,5\n", "5,true,1\n"
 	j.expectRows("visits", visits)
 	j.expectRows("all", totals)
@@ -211,14 +211,14 @@ func TestAChangedFileIsTakenOrRefusedByName(t *testing.T) {
 	j.stop()
 	rewrite(strings.Replace(hourlySales, "time: at", `time: at, where: 'shops == "a"'`, 1)) // nothing has counted, so anything may change
 	j.start(j.roles...)
-	j.send("sales", sale(`"a"`, "08:00", "1"))
+	j.send(sale(`"a"`, "08:00", "1"))
 	j.expectRows("hourly", "")
 	expectContains(t, j.run("status"), "did you mean shop?", "in.where drops every record")
 
 	j.stop()
 	rewrite(hourlySales)
 	j.start(j.roles...)
-	j.send("sales", sale(`"a"`, "08:00", "2"))
+	j.send(sale(`"a"`, "08:00", "2"))
 	j.expectRows("hourly", "a,08:00,09:00,1,2\n")
 	j.stop()
 	rewrite(strings.Replace(hourlySales, "sum(amount)", "max(amount)", 1))
@@ -228,13 +228,13 @@ func TestAChangedFileIsTakenOrRefusedByName(t *testing.T) {
 func TestADailyJobWaitsForTheHourlyOneThatItReads(t *testing.T) {
 	final := strings.Replace(hourlySales, "window: 1h", "window: 1h, emit: final, grace: 2s", 1)
 	j := withJobs(t, "{name: daily, in: {topic: hourly, time: window_start}, group_by: {}, window: 1d, emit: final, grace: 0s, measures: {hours: count(), total: sum(total)}}", final)
-	j.send("sales", sale(`"a"`, "08:00", "1"), sale(`"a"`, "08:30", "2"), sale(`"b"`, "23:59", "4"))
+	j.send(sale(`"a"`, "08:00", "1"), sale(`"a"`, "08:30", "2"), sale(`"b"`, "23:59", "4"))
 	testenv.Eventually(t, func() error {
 		got := j.run("summaries", "--name", j.prefix+"daily", "--format", "csv")
 		return testenv.Unless(strings.Count(got, "\n") == 2, "the table is %q", got)
 	})
 	j.expectRows("daily", "00:00,2020-01-02T00:00,2,7\n")
-	j.send("sales", sale(`"a"`, "08:45", "8"))
+	j.send(sale(`"a"`, "08:45", "8"))
 	j.expectRows("hourly", "a,08:00,09:00,2,3\nb,23:00,2020-01-02T00:00,1,4\n")
 	expectContains(t, j.run("set-aside", "--name", j.prefix+"hourly"), "late")
 	j.inspect(0, "replay")

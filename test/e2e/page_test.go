@@ -53,7 +53,7 @@ func TestThePageOfDeclaredJobsShowsTheirBooks(t *testing.T) {
 	t.Parallel()
 	tab, j := openTab(t, "UTC"), declare(newEmbedded(t), hourlySales)
 	j.start("up")
-	j.send("sales", sale(`"a"`, "08:00", `"many"`))
+	j.send(sale(`"a"`, "08:00", `"many"`))
 	tab.do(chromedp.Navigate(j.processes["up"].url()))
 	tab.see("#books", `(?is)hourly.*filtered.*invalid\D*1`)
 	tab.see("#set-aside", "many")

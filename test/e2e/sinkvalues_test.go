@@ -125,11 +125,12 @@ const (
 	colourType    = `"type":"string","optional":true,"default":"grey"`
 )
 
-var unknownLogicalTypes = []valueCase{
-	{"", durationType + `|5000000`, setAside},
-	{"BIGINT", `"type":"int64","name":"io.debezium.time.MicroTimestamp"|1790000000123456`, setAside},
+const microTimestamp = `"type":"int64","name":"io.debezium.time.MicroTimestamp"|1790000000123456`
+
+var logicalTypes = []valueCase{
+	{"BIGINT", microTimestamp, "1790000000123456"}, // the column that Confluent's sink makes for it
 	{"TEXT", `"type":"string","name":"com.example.Secret"|"x"`, setAside},
-	{"", `"type":"array","items":{` + durationType + `}|[5000000]`, setAside},
+	{"", `"type":"array","items":{"type":"int64","name":"com.example.Ticks"}|[5000000]`, setAside},
 	{"", `"type":"struct","name":"io.debezium.data.VariableScaleDecimal","fields":[{"field":"scale","type":"int32"}]|{"scale":1}`, setAside},
 	{"", `"type":"bytes","name":"org.apache.kafka.connect.data.Decimal"|"BOI="`, setAside},
 	{"BIGINT", durationType + `|null`, "NULL"},
@@ -153,6 +154,9 @@ func TestAValueArrivesUnchangedInSQLiteOrIsSetAside(t *testing.T) {
 		{"", `"type":"struct","name":"Shop","fields":[{"field":"at",` + timestampType + `}]|{"at":1500}`, `'{"at":"1970-01-01T00:00:01.5Z"}'`},
 		{"", `"type":"int64"|"007"`, setAside},
 		{"", `"type":"bytes"|""`, `X''`},
+		{"", durationType + `|5000000`, `'PT5S'`},
+		{"", `"type":"array","items":{` + durationType + `}|[-3661500000]`, `'["PT-1H-1M-1.5S"]'`},
+		{"", microTimestamp, `'2026-09-21T14:13:20.123456Z'`},
 		{"", `"type":"string","name":"io.debezium.data.Enum"|"red"`, `'red'`},
 		{"NUMERIC", `18000000000000000001`, setAside},
 		{"NUMERIC", `12345678901234567.89`, setAside},
@@ -173,7 +177,7 @@ func TestAValueArrivesUnchangedInSQLiteOrIsSetAside(t *testing.T) {
 		{"TEXT", `true`, `'true'`},
 		{"BLOB", `"7"`, `'7'`},
 		{"AS (id + 1)", `1`, setAside},
-	}, unknownLogicalTypes...))
+	}, logicalTypes...))
 	s.expectValues(" STRICT", []valueCase{{"ANY", `"007"`, `'007'`}, {"INT", `"007"`, setAside}, {"INT", `1.5`, setAside}})
 }
 
@@ -223,7 +227,11 @@ func TestAValueArrivesUnchangedInPostgresOrIsSetAside(t *testing.T) {
 		{"uuid", `"type":"string","name":"io.debezium.data.Uuid"|"00000000-0000-0000-0000-000000000001"`, `00000000-0000-0000-0000-000000000001`},
 		{"uuid", `"none"`, setAside},
 		{"mood", `"wild"`, setAside},
-		{"interval", durationType + `|5000000`, setAside},
+		{"interval", durationType + `|5000000`, `00:00:05`},
+		{"interval[]", `"type":"array","items":{` + durationType + `}|[-3661500000]`, `{-01:01:01.5}`},
+		{"timestamp", microTimestamp, `2026-09-21 14:13:20.123456`},
+		{"bytea[]", `"type":"array","items":{"type":"bytes"}|["aGk="]`, `{"\\x6869"}`},
+		{"jsonb", `"type":"string","name":"io.debezium.data.Json"|"7"`, `7`},
 		{"interval", `5000`, setAside},
 		{"interval", `"5000"`, setAside},
 		{"interval", `"PT5.5S"`, `00:00:05.5`},
@@ -249,7 +257,7 @@ func TestAValueArrivesUnchangedInPostgresOrIsSetAside(t *testing.T) {
 		{"code[]", `["abc"]`, setAside},
 		{"text[]", `["a\"\\","NULL",""]`, `{"a\"\\","NULL",""}`},
 		{"int GENERATED ALWAYS AS (id + 1) STORED", `1`, setAside},
-	}, unknownLogicalTypes...))
+	}, logicalTypes...))
 }
 
 func TestKeysThatDifferStayApart(t *testing.T) {

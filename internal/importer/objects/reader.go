@@ -113,7 +113,7 @@ func (r *Reader) checkNames() error {
 	if strings.Contains(keyColumn, ".") {
 		paths = append(paths, strings.Split(keyColumn, "."))
 	}
-	r.key = serde.NewPicker(paths)
+	r.key = serde.NewPicker(nil, paths)
 	return nil
 }
 

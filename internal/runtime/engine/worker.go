@@ -47,7 +47,8 @@ type worker[T any] struct {
 	sample  *sample
 }
 
-func runTask[T any](ctx context.Context, config *Config, job Job[T], journal task.Journal, lease Lease, sampler *sampler) error {
+func runTask[T any](ctx context.Context, config *Config, job Job[T], journal task.Journal, lease Lease, sampler *sampler) (err error) {
+	defer stream.Recover(&err) // for Offer
 	traced := &tracedJournal{Journal: journal, group: config.Group, partition: lease.Partition, log: lease.Log}
 	t, err := openTask(ctx, config, job, job.NewLogic(lease.Partition), traced, lease)
 	if err != nil {

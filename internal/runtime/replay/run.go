@@ -41,7 +41,8 @@ func Offsets(sources []task.Source) (total int64) {
 }
 
 // Do reads the sources to their ends, merged by time as the live task does.
-func (r Run[T]) Do(ctx context.Context) error {
+func (r Run[T]) Do(ctx context.Context) (err error) {
+	defer stream.Recover(&err) // for Offer
 	t, err := task.Open(ctx, task.Config{
 		Journal: journal(r.Outputs), Store: r.State.store, CacheBytes: r.CacheBytes,
 		Sources: func(context.Context) ([]task.Source, error) { return r.Sources, nil },

@@ -21,7 +21,8 @@ type Logic[T any] interface {
 
 	// Decode reads a record into v, and returns the time by which inputs are
 	// merged. It runs ahead of Step, so it must not depend on state. A record
-	// that cannot be read is still stepped: Step sets it aside and counts it.
+	// that cannot be read is still stepped: Step sets it aside and counts it. Decode aborts if
+	// the record's schema cannot be fetched now.
 	Decode(input int, r *Record, now time.Time, v *T) (timeMs int64)
 
 	// Prefetch peeks at the state that Step will want for v, so that one round trip serves

@@ -10,7 +10,10 @@ import (
 )
 
 // A Fixed that stands for one value has up to WholeDigits before the point, and Decimals after it.
-const WholeDigits, Decimals = 18, 9
+const (
+	WholeDigits = 18
+	Decimals    = 9
+)
 
 // Means and deviations are rounded to this many decimals.
 const statisticDecimals = 6
@@ -72,7 +75,7 @@ func (f *Fixed) Hash() uint64 { return f.units[0] ^ f.units[1]*0x9e3779b97f4a7c1
 // String is the shortest decimal text.
 func (f *Fixed) String() string {
 	negative, size := f.split()
-	return string(appendScaled(nil, negative, size.Dec(), Decimals))
+	return formatScaled(negative, size.Dec(), Decimals)
 }
 
 // Mean divides a sum by its count, and rounds half away from zero.
@@ -81,7 +84,7 @@ func Mean(sum *Fixed, count int64) string {
 	unit := uint256.NewInt(uint64(powersOfTen[Decimals-statisticDecimals]))
 	// Half a unit is a whole number of billionths, so the remainder of the first division cannot change the rounding.
 	size.Div(&size, uint256.NewInt(uint64(count))).AddUint64(&size, unit.Uint64()/2).Div(&size, unit)
-	return string(appendScaled(nil, negative, size.Dec(), statisticDecimals))
+	return formatScaled(negative, size.Dec(), statisticDecimals)
 }
 
 // Deviation is the sample standard deviation of at least two values, rounded half away from zero.
@@ -93,7 +96,7 @@ func Deviation(sum, squares *Fixed, count int64) string {
 	// The root of the truncated variance is the truncated root, in billionths.
 	unit := powersOfTen[Decimals-statisticDecimals]
 	root := new(big.Int).Sqrt(variance.Abs(variance))
-	return string(appendScaled(nil, false, root.Quo(root.Add(root, big.NewInt(unit/2)), big.NewInt(unit)).String(), statisticDecimals))
+	return formatScaled(false, root.Quo(root.Add(root, big.NewInt(unit/2)), big.NewInt(unit)).String(), statisticDecimals)
 }
 
 // Pack appends the number of words that the size takes, with the sign, and then those words.

@@ -179,7 +179,7 @@ func (n Number) Round(decimals int) Number {
 // String is the shortest decimal text. A quotient whose decimals never end gets 18.
 func (n Number) String() string {
 	if n.large == nil {
-		return string(appendScaled(nil, n.coefficient < 0, strconv.FormatUint(magnitude(n.coefficient), 10), n.scale))
+		return formatScaled(n.coefficient < 0, strconv.FormatUint(magnitude(n.coefficient), 10), n.scale)
 	}
 	decimals, isExact := n.large.FloatPrec()
 	if !isExact {
@@ -188,23 +188,24 @@ func (n Number) String() string {
 	return n.large.FloatString(decimals)
 }
 
-// appendScaled appends digits / 10^scale in its shortest form.
-func appendScaled(buf []byte, negative bool, digits string, scale int) []byte {
+// formatScaled writes digits / 10^scale in its shortest form.
+func formatScaled(negative bool, digits string, scale int) string {
 	if digits == "0" {
-		return append(buf, '0')
+		return digits
 	}
+	sign := ""
 	if negative {
-		buf = append(buf, '-')
+		sign = "-"
 	}
 	for ; scale > 0 && digits[len(digits)-1] == '0'; scale-- {
 		digits = digits[:len(digits)-1]
 	}
 	switch point := len(digits) - scale; {
 	case scale == 0:
-		return append(buf, digits...)
+		return sign + digits
 	case point > 0:
-		return append(append(append(buf, digits[:point]...), '.'), digits[point:]...)
+		return sign + digits[:point] + "." + digits[point:]
 	default:
-		return append(append(append(buf, "0."...), strings.Repeat("0", -point)...), digits...)
+		return sign + "0." + strings.Repeat("0", -point) + digits
 	}
 }

@@ -16,7 +16,7 @@ func evaluate(source string) string {
 		return "refused: " + err.Error()
 	}
 	env := Env{Fields: make([]serde.Field, len(schema.Paths)), Key: TextValue("k"), TakesNA: true}
-	if err := serde.NewPicker(schema.Paths).Pick(record, env.Fields); err != nil {
+	if err := serde.NewPicker(nil, schema.Paths).Pick(record, env.Fields); err != nil {
 		return err.Error()
 	}
 	if v := e.Eval(&env); env.Err == nil {

@@ -25,9 +25,6 @@ const (
 	MaxFields = 128
 )
 
-// RecordKey is the name under which an expression finds the record's key.
-const RecordKey = "$key"
-
 // Schema lists the fields that a job's expressions read. An Env has their values in this order.
 type Schema struct {
 	Paths   []serde.FieldPath
@@ -202,11 +199,9 @@ func (c *compiler) name(node ast.Node) operand {
 	switch path := c.pathOf(node); {
 	case c.err != nil, len(path) == 1 && path[0] == "null":
 		return null
-	case len(path) == 1 && path[0] == RecordKey:
+	case len(path) == 1 && path[0] == serde.RecordKey:
 		c.schema.UsesKey = true
-		return operand{eval: func(env *Env) Value { return env.Key }, typ: Text, text: RecordKey}
-	case path[0] == RecordKey:
-		return c.fail("has a member of %s, which is text", RecordKey)
+		return operand{eval: func(env *Env) Value { return env.Key }, typ: Text, text: serde.RecordKey}
 	case len(path) > 1 && (path[0] == "$env" || path[0] == "$"):
 		return c.field(path[1:])
 	default:

@@ -54,6 +54,11 @@ func FieldValue(f *serde.Field) Value {
 		return Value{Type: Number, text: f.Text}
 	case f.Kind == serde.Boolean:
 		return Value{Type: Boolean, text: f.Text}
+	case f.Kind == serde.Duration:
+		if seconds, ok := serde.Seconds(f.Text); ok {
+			return Value{Type: Number, text: seconds}
+		}
+		return text(f.Text)
 	case f.Kind == serde.JSON:
 		return Value{Type: Nested, text: f.Text}
 	default:

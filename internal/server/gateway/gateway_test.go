@@ -46,7 +46,7 @@ func TestEveryQueryHasARouteAndNoChangeHasOne(t *testing.T) {
 	})
 	changes := []string{
 		rekapv1.SetAsideService_ClearSetAside_FullMethodName, rekapv1.SetAsideService_MarkRetried_FullMethodName, rekapv1.SummaryService_Retract_FullMethodName,
-		rekapv1.JobService_RetractRows_FullMethodName, rekapv1.ImportService_ImportRows_FullMethodName,
+		rekapv1.SetAsideService_RetrySetAside_FullMethodName, rekapv1.JobService_RetractRows_FullMethodName, rekapv1.ImportService_ImportRows_FullMethodName,
 	}
 	queries = slices.DeleteFunc(queries, func(method string) bool { return slices.Contains(changes, method) })
 	slices.Sort(queries)

@@ -106,7 +106,7 @@ func (t *Topic) Held(ctx context.Context) Held {
 }
 
 func (t *Topic) count(ctx context.Context) error {
-	extents, err := t.extents(ctx)
+	extents, err := t.Extents(ctx)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/serde"
 	"github.com/rekap/rekap/internal/server/api"
 	"github.com/rekap/rekap/pkg/event"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -35,6 +36,8 @@ type page struct {
 
 	records        []*rekapv1.SetAsideRecord
 	scanned, bytes int
+	// lacksRegistry means that the Schema Registry did not answer, so the page does without.
+	lacksRegistry bool
 }
 
 // ListSetAside implements the API.
@@ -64,7 +67,7 @@ func (s *Service) ListSetAside(ctx context.Context, request *rekapv1.ListSetAsid
 }
 
 func (t *Topic) list(ctx context.Context, p *page) (*rekapv1.ListSetAsideResponse, error) {
-	extents, err := t.extents(ctx)
+	extents, err := t.Extents(ctx)
 	if err != nil {
 		return nil, api.Unavailable(err)
 	}
@@ -118,7 +121,7 @@ func (t *Topic) fill(ctx context.Context, p *page, extent stream.Extent) (next i
 			if len(p.records) == p.Size || p.bytes >= maxPageBytes || p.scanned == maxPageScanned {
 				return errPageFull
 			}
-			p.add(message(&batch.Records[i]))
+			p.add(t, &batch.Records[i])
 			next = batch.Records[i].Offset + 1
 		}
 		return nil
@@ -126,11 +129,22 @@ func (t *Topic) fill(ctx context.Context, p *page, extent stream.Extent) (next i
 	return next, err
 }
 
-func (p *page) add(record *rekapv1.SetAsideRecord) {
+func (p *page) add(t *Topic, r *stream.Record) {
 	p.scanned++
+	record := message(r)
 	if (p.reason == "" || p.reason == record.GetReason()) && (len(p.devices) == 0 || slices.Contains(p.devices, record.GetDeviceId())) {
+		record.DecodedKey, record.DecodedValue = p.decode(t.KeySchemas, r.KeyText(), maxTextBytes), p.decode(t.ValueSchemas, r.Text(), event.MaxBytes)
 		p.records, p.bytes = append(p.records, record), p.bytes+proto.Size(record)
 	}
+}
+
+func (p *page) decode(schemas serde.Schemas, text string, maxBytes int) string {
+	if p.lacksRegistry || !serde.IsFramed(text) {
+		return ""
+	}
+	decoded, err := serde.AsJSON(schemas, []byte(text))
+	p.lacksRegistry = serde.AsOutage(err) != nil
+	return strings.ToValidUTF8(string(decoded[:min(len(decoded), maxBytes)]), "")
 }
 
 func message(r *stream.Record) *rekapv1.SetAsideRecord {

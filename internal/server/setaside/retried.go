@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/grpc/codes"
+
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -24,8 +26,27 @@ func (s *Service) MarkRetried(ctx context.Context, request *rekapv1.MarkRetriedR
 	return new(rekapv1.MarkRetriedResponse), s.inTurn(ctx, func() error { return t.markRetried(ctx, request.GetRetryToken()) })
 }
 
+// RetrySetAside implements the API.
+func (s *Service) RetrySetAside(ctx context.Context, request *rekapv1.RetrySetAsideRequest) (response *rekapv1.RetrySetAsideResponse, err error) {
+	t, err := s.find(request.GetName())
+	if err != nil {
+		return nil, err
+	}
+	if t.Retry == nil {
+		return nil, api.Error(codes.FailedPrecondition, "NOT_RETRIABLE", t.Group+" is no connector that can write its records again; "+
+			"for a summary, its table or a join, correct the cause and run `rekap replay`")
+	}
+	err = s.inTurn(ctx, func() (err error) {
+		if response, err = t.Retry(ctx); err != nil {
+			return api.Unavailable(err)
+		}
+		return nil
+	})
+	return response, err
+}
+
 func (t *Topic) markRetried(ctx context.Context, token string) error {
-	extents, err := t.extents(ctx)
+	extents, err := t.Extents(ctx)
 	if err != nil {
 		return api.Unavailable(err)
 	}

@@ -95,7 +95,7 @@ func (s *Service) ClearSetAside(ctx context.Context, request *rekapv1.ClearSetAs
 }
 
 func (t *Topic) clear(ctx context.Context, token string) error {
-	extents, err := t.extents(ctx)
+	extents, err := t.Extents(ctx)
 	if err != nil {
 		return api.Unavailable(err)
 	}

@@ -2,12 +2,15 @@
 package setaside
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/serde"
+	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
 // Job is a summary, a join or a connector.
@@ -22,6 +25,10 @@ type Job struct {
 	Retention time.Duration
 	// DeadLetterTopic is a topic of the user's that takes the place of the job's own. It is listed, but never changed or cleared.
 	DeadLetterTopic string
+	// KeySchemas and ValueSchemas, if set, take the place of the cluster's registry.
+	KeySchemas, ValueSchemas serde.Schemas
+	// Retry, if set, has the job process its records again.
+	Retry func(context.Context) (*rekapv1.RetrySetAsideResponse, error)
 	// NewExceptions, if set, lets the job describe some records itself.
 	NewExceptions func() Exceptions
 }
@@ -46,6 +53,7 @@ func New(cluster *kafka.Cluster, job Job) *Topic {
 	if job.DeadLetterTopic != "" {
 		t.Spec.Name = job.DeadLetterTopic
 	}
+	t.KeySchemas, t.ValueSchemas = cmp.Or(job.KeySchemas, cluster.Schemas()), cmp.Or(job.ValueSchemas, cluster.Schemas())
 	t.census.turn = make(chan struct{}, 1)
 	return t
 }
@@ -72,14 +80,18 @@ func (t *Topic) Command(arguments string) string {
 
 // Advice says how to see the records, and how to end a warning about them.
 func (t *Topic) Advice() string {
-	if t.DeadLetterTopic != "" {
-		return fmt.Sprintf("They are on %s; %s shows each with its cause", t.Spec.Name, t.Command("--records"))
+	advice := fmt.Sprintf("They are on %s; %s shows each with its cause", t.Spec.Name, t.Command("--records"))
+	if t.Retry != nil {
+		advice += ", " + t.Command("retry") + " writes them once that is repaired"
 	}
-	return fmt.Sprintf("They are on %s; %s shows each with its cause, and %s removes them", t.Spec.Name, t.Command("--records"), t.Command("clear"))
+	if t.DeadLetterTopic == "" {
+		advice += ", and " + t.Command("clear") + " removes them"
+	}
+	return advice
 }
 
-// extents returns what is not cleared, up to the high watermarks. A topic that is not created yet has none.
-func (t *Topic) extents(ctx context.Context) ([]stream.Extent, error) {
+// Extents returns what is not cleared, up to the high watermarks. A topic that is not created yet has none.
+func (t *Topic) Extents(ctx context.Context) ([]stream.Extent, error) {
 	topic, err := t.kafka.Describe(ctx, t.Spec.Name)
 	if kafka.IsMissingTopic(err) {
 		return nil, nil

@@ -21,7 +21,8 @@ const (
 	MaxGroups   = 16
 	MaxMeasures = 64
 	// MaxKeyBytes bounds the group values of one event together, and MaxTextBytes a value of first or last.
-	MaxKeyBytes, MaxTextBytes = 1 << 10, 4 << 10
+	MaxKeyBytes  = 1 << 10
+	MaxTextBytes = 4 << 10
 	// MaxWindowsPerEvent bounds window / advance, and that times the number of sketches.
 	MaxWindowsPerEvent = 1440
 )

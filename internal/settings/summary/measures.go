@@ -95,9 +95,10 @@ var quotedText = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'`)
 func isBalanced(argument string) bool {
 	depth := 0
 	for _, c := range quotedText.ReplaceAllString(argument, "") {
-		if c == '(' {
+		switch c {
+		case '(':
 			depth++
-		} else if c == ')' {
+		case ')':
 			depth--
 		}
 		if depth < 0 {

@@ -63,9 +63,9 @@ func (j *Job) readInput(in *settings.Section) {
 
 // readPath takes the forms that an expression has for a name too.
 func (j *Job) readPath(s *settings.Section, key string) *expression.Expression {
-	if text := s.Text(key); !s.Has(key) || text == expression.RecordKey || strings.HasPrefix(text, "$env[") {
+	if text := s.Text(key); !s.Has(key) || text == serde.RecordKey || strings.HasPrefix(text, "$env[") {
 		e := j.readExpression(s, key, expression.Any)
-		s.Forbid(key, e != nil && len(e.Slots) != 1 && text != expression.RecordKey, "must name one field")
+		s.Forbid(key, e != nil && len(e.Slots) != 1 && text != serde.RecordKey, "must name one field")
 		return e
 	}
 	e, err := j.Fields.Field(strings.Split(s.Path(key), "."))
@@ -114,7 +114,7 @@ var hyphenatedName = regexp.MustCompile(`^[\pL_][\pL\pN_.]*(-[\pL\pN_.]+)+$`)
 
 func (j *Job) readGroups(top *settings.Section, columns columnNames) {
 	if !top.Has("group_by") {
-		key, _ := j.Fields.Compile(expression.RecordKey, expression.Any)
+		key, _ := j.Fields.Compile(serde.RecordKey, expression.Any)
 		j.Groups, columns["key"] = []Group{{Name: "key", Value: key}}, "the record's key, by which the job groups without group_by"
 		return
 	}

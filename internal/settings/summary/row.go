@@ -122,7 +122,7 @@ func (j *Job) RowReader() func(*stream.Record) (Row, error) {
 	for _, column := range j.Columns() {
 		paths = append(paths, serde.FieldPath{column.Name})
 	}
-	whole, keyOnly := serde.NewPicker(paths), serde.NewPicker(paths[:j.KeyColumns()])
+	whole, keyOnly := serde.NewPicker(nil, paths), serde.NewPicker(nil, paths[:j.KeyColumns()])
 	return func(r *stream.Record) (row Row, err error) {
 		header, _ := r.Header(stream.HeaderEvents)
 		events, err := strconv.ParseInt(string(header), 10, 64)

@@ -292,7 +292,10 @@ type SetAsideRecord struct {
 	Value          []byte `protobuf:"bytes,8,opt,name=value,proto3" json:"value,omitempty"`
 	ValueTruncated bool   `protobuf:"varint,9,opt,name=value_truncated,json=valueTruncated,proto3" json:"value_truncated,omitempty"`
 	// The record's key, or its first 4,096 bytes.
-	Key           []byte `protobuf:"bytes,10,opt,name=key,proto3" json:"key,omitempty"`
+	Key []byte `protobuf:"bytes,10,opt,name=key,proto3" json:"key,omitempty"`
+	// The value and the key as JSON, if they have Schema Registry's framing and can be decoded. They are cut as those are.
+	DecodedValue  string `protobuf:"bytes,11,opt,name=decoded_value,json=decodedValue,proto3" json:"decoded_value,omitempty"`
+	DecodedKey    string `protobuf:"bytes,12,opt,name=decoded_key,json=decodedKey,proto3" json:"decoded_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -397,6 +400,20 @@ func (x *SetAsideRecord) GetKey() []byte {
 	return nil
 }
 
+func (x *SetAsideRecord) GetDecodedValue() string {
+	if x != nil {
+		return x.DecodedValue
+	}
+	return ""
+}
+
+func (x *SetAsideRecord) GetDecodedKey() string {
+	if x != nil {
+		return x.DecodedKey
+	}
+	return ""
+}
+
 type MarkRetriedRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in ListSetAsideRequest.
@@ -487,6 +504,131 @@ func (*MarkRetriedResponse) Descriptor() ([]byte, []int) {
 	return file_rekap_v1_set_aside_proto_rawDescGZIP(), []int{6}
 }
 
+type RetrySetAsideRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A connector, by its name or its consumer group.
+	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetrySetAsideRequest) Reset() {
+	*x = RetrySetAsideRequest{}
+	mi := &file_rekap_v1_set_aside_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetrySetAsideRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetrySetAsideRequest) ProtoMessage() {}
+
+func (x *RetrySetAsideRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rekap_v1_set_aside_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetrySetAsideRequest.ProtoReflect.Descriptor instead.
+func (*RetrySetAsideRequest) Descriptor() ([]byte, []int) {
+	return file_rekap_v1_set_aside_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RetrySetAsideRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type RetrySetAsideResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Records that became rows, deleted theirs, or were dropped by a transform.
+	Written int64 `protobuf:"varint,1,opt,name=written,proto3" json:"written,omitempty"`
+	// Records whose key a later record has written or deleted.
+	Superseded int64 `protobuf:"varint,2,opt,name=superseded,proto3" json:"superseded,omitempty"`
+	// Records that are set aside again, and why the first of them is.
+	Refused    int64  `protobuf:"varint,3,opt,name=refused,proto3" json:"refused,omitempty"`
+	FirstCause string `protobuf:"bytes,4,opt,name=first_cause,json=firstCause,proto3" json:"first_cause,omitempty"`
+	// Offsets of the list that this call did not come to.
+	Remaining     int64 `protobuf:"varint,5,opt,name=remaining,proto3" json:"remaining,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetrySetAsideResponse) Reset() {
+	*x = RetrySetAsideResponse{}
+	mi := &file_rekap_v1_set_aside_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetrySetAsideResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetrySetAsideResponse) ProtoMessage() {}
+
+func (x *RetrySetAsideResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rekap_v1_set_aside_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetrySetAsideResponse.ProtoReflect.Descriptor instead.
+func (*RetrySetAsideResponse) Descriptor() ([]byte, []int) {
+	return file_rekap_v1_set_aside_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RetrySetAsideResponse) GetWritten() int64 {
+	if x != nil {
+		return x.Written
+	}
+	return 0
+}
+
+func (x *RetrySetAsideResponse) GetSuperseded() int64 {
+	if x != nil {
+		return x.Superseded
+	}
+	return 0
+}
+
+func (x *RetrySetAsideResponse) GetRefused() int64 {
+	if x != nil {
+		return x.Refused
+	}
+	return 0
+}
+
+func (x *RetrySetAsideResponse) GetFirstCause() string {
+	if x != nil {
+		return x.FirstCause
+	}
+	return ""
+}
+
+func (x *RetrySetAsideResponse) GetRemaining() int64 {
+	if x != nil {
+		return x.Remaining
+	}
+	return 0
+}
+
 var File_rekap_v1_set_aside_proto protoreflect.FileDescriptor
 
 const file_rekap_v1_set_aside_proto_rawDesc = "" +
@@ -512,7 +654,7 @@ const file_rekap_v1_set_aside_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1f\n" +
 	"\vclear_token\x18\x02 \x01(\tR\n" +
 	"clearToken\"\x17\n" +
-	"\x15ClearSetAsideResponse\"\xe3\x02\n" +
+	"\x15ClearSetAsideResponse\"\xa9\x03\n" +
 	"\x0eSetAsideRecord\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x12\x1b\n" +
@@ -524,16 +666,31 @@ const file_rekap_v1_set_aside_proto_rawDesc = "" +
 	"\x05value\x18\b \x01(\fR\x05value\x12'\n" +
 	"\x0fvalue_truncated\x18\t \x01(\bR\x0evalueTruncated\x12\x10\n" +
 	"\x03key\x18\n" +
-	" \x01(\fR\x03key\"I\n" +
+	" \x01(\fR\x03key\x12#\n" +
+	"\rdecoded_value\x18\v \x01(\tR\fdecodedValue\x12\x1f\n" +
+	"\vdecoded_key\x18\f \x01(\tR\n" +
+	"decodedKey\"I\n" +
 	"\x12MarkRetriedRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1f\n" +
 	"\vretry_token\x18\x02 \x01(\tR\n" +
 	"retryToken\"\x15\n" +
-	"\x13MarkRetriedResponse2\xfe\x01\n" +
+	"\x13MarkRetriedResponse\"*\n" +
+	"\x14RetrySetAsideRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xaa\x01\n" +
+	"\x15RetrySetAsideResponse\x12\x18\n" +
+	"\awritten\x18\x01 \x01(\x03R\awritten\x12\x1e\n" +
+	"\n" +
+	"superseded\x18\x02 \x01(\x03R\n" +
+	"superseded\x12\x18\n" +
+	"\arefused\x18\x03 \x01(\x03R\arefused\x12\x1f\n" +
+	"\vfirst_cause\x18\x04 \x01(\tR\n" +
+	"firstCause\x12\x1c\n" +
+	"\tremaining\x18\x05 \x01(\x03R\tremaining2\xd0\x02\n" +
 	"\x0fSetAsideService\x12M\n" +
 	"\fListSetAside\x12\x1d.rekap.v1.ListSetAsideRequest\x1a\x1e.rekap.v1.ListSetAsideResponse\x12P\n" +
 	"\rClearSetAside\x12\x1e.rekap.v1.ClearSetAsideRequest\x1a\x1f.rekap.v1.ClearSetAsideResponse\x12J\n" +
-	"\vMarkRetried\x12\x1c.rekap.v1.MarkRetriedRequest\x1a\x1d.rekap.v1.MarkRetriedResponseB7Z5github.com/rekap/rekap/proto/rekap/v1;rekapv1b\x06proto3"
+	"\vMarkRetried\x12\x1c.rekap.v1.MarkRetriedRequest\x1a\x1d.rekap.v1.MarkRetriedResponse\x12P\n" +
+	"\rRetrySetAside\x12\x1e.rekap.v1.RetrySetAsideRequest\x1a\x1f.rekap.v1.RetrySetAsideResponseB7Z5github.com/rekap/rekap/proto/rekap/v1;rekapv1b\x06proto3"
 
 var (
 	file_rekap_v1_set_aside_proto_rawDescOnce sync.Once
@@ -547,7 +704,7 @@ func file_rekap_v1_set_aside_proto_rawDescGZIP() []byte {
 	return file_rekap_v1_set_aside_proto_rawDescData
 }
 
-var file_rekap_v1_set_aside_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_rekap_v1_set_aside_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_rekap_v1_set_aside_proto_goTypes = []any{
 	(*ListSetAsideRequest)(nil),   // 0: rekap.v1.ListSetAsideRequest
 	(*ListSetAsideResponse)(nil),  // 1: rekap.v1.ListSetAsideResponse
@@ -556,19 +713,23 @@ var file_rekap_v1_set_aside_proto_goTypes = []any{
 	(*SetAsideRecord)(nil),        // 4: rekap.v1.SetAsideRecord
 	(*MarkRetriedRequest)(nil),    // 5: rekap.v1.MarkRetriedRequest
 	(*MarkRetriedResponse)(nil),   // 6: rekap.v1.MarkRetriedResponse
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(*RetrySetAsideRequest)(nil),  // 7: rekap.v1.RetrySetAsideRequest
+	(*RetrySetAsideResponse)(nil), // 8: rekap.v1.RetrySetAsideResponse
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
 }
 var file_rekap_v1_set_aside_proto_depIdxs = []int32{
 	4, // 0: rekap.v1.ListSetAsideResponse.records:type_name -> rekap.v1.SetAsideRecord
-	7, // 1: rekap.v1.SetAsideRecord.set_aside_time:type_name -> google.protobuf.Timestamp
+	9, // 1: rekap.v1.SetAsideRecord.set_aside_time:type_name -> google.protobuf.Timestamp
 	0, // 2: rekap.v1.SetAsideService.ListSetAside:input_type -> rekap.v1.ListSetAsideRequest
 	2, // 3: rekap.v1.SetAsideService.ClearSetAside:input_type -> rekap.v1.ClearSetAsideRequest
 	5, // 4: rekap.v1.SetAsideService.MarkRetried:input_type -> rekap.v1.MarkRetriedRequest
-	1, // 5: rekap.v1.SetAsideService.ListSetAside:output_type -> rekap.v1.ListSetAsideResponse
-	3, // 6: rekap.v1.SetAsideService.ClearSetAside:output_type -> rekap.v1.ClearSetAsideResponse
-	6, // 7: rekap.v1.SetAsideService.MarkRetried:output_type -> rekap.v1.MarkRetriedResponse
-	5, // [5:8] is the sub-list for method output_type
-	2, // [2:5] is the sub-list for method input_type
+	7, // 5: rekap.v1.SetAsideService.RetrySetAside:input_type -> rekap.v1.RetrySetAsideRequest
+	1, // 6: rekap.v1.SetAsideService.ListSetAside:output_type -> rekap.v1.ListSetAsideResponse
+	3, // 7: rekap.v1.SetAsideService.ClearSetAside:output_type -> rekap.v1.ClearSetAsideResponse
+	6, // 8: rekap.v1.SetAsideService.MarkRetried:output_type -> rekap.v1.MarkRetriedResponse
+	8, // 9: rekap.v1.SetAsideService.RetrySetAside:output_type -> rekap.v1.RetrySetAsideResponse
+	6, // [6:10] is the sub-list for method output_type
+	2, // [2:6] is the sub-list for method input_type
 	2, // [2:2] is the sub-list for extension type_name
 	2, // [2:2] is the sub-list for extension extendee
 	0, // [0:2] is the sub-list for field type_name
@@ -585,7 +746,7 @@ func file_rekap_v1_set_aside_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rekap_v1_set_aside_proto_rawDesc), len(file_rekap_v1_set_aside_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

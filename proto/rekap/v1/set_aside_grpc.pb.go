@@ -22,6 +22,7 @@ const (
 	SetAsideService_ListSetAside_FullMethodName  = "/rekap.v1.SetAsideService/ListSetAside"
 	SetAsideService_ClearSetAside_FullMethodName = "/rekap.v1.SetAsideService/ClearSetAside"
 	SetAsideService_MarkRetried_FullMethodName   = "/rekap.v1.SetAsideService/MarkRetried"
+	SetAsideService_RetrySetAside_FullMethodName = "/rekap.v1.SetAsideService/RetrySetAside"
 )
 
 // SetAsideServiceClient is the client API for SetAsideService service.
@@ -39,6 +40,9 @@ type SetAsideServiceClient interface {
 	ClearSetAside(ctx context.Context, in *ClearSetAsideRequest, opts ...grpc.CallOption) (*ClearSetAsideResponse, error)
 	// Ends the warning about the records of one list, once they have all been sent again. They stay on the topic.
 	MarkRetried(ctx context.Context, in *MarkRetriedRequest, opts ...grpc.CallOption) (*MarkRetriedResponse, error)
+	// Has a sink connector write its oldest records again, up to 50,000 or 64 MiB. No row is replaced by an older record.
+	// Records that still fail go to the end of the list. It needs admin rights.
+	RetrySetAside(ctx context.Context, in *RetrySetAsideRequest, opts ...grpc.CallOption) (*RetrySetAsideResponse, error)
 }
 
 type setAsideServiceClient struct {
@@ -79,6 +83,16 @@ func (c *setAsideServiceClient) MarkRetried(ctx context.Context, in *MarkRetried
 	return out, nil
 }
 
+func (c *setAsideServiceClient) RetrySetAside(ctx context.Context, in *RetrySetAsideRequest, opts ...grpc.CallOption) (*RetrySetAsideResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RetrySetAsideResponse)
+	err := c.cc.Invoke(ctx, SetAsideService_RetrySetAside_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // SetAsideServiceServer is the server API for SetAsideService service.
 // All implementations must embed UnimplementedSetAsideServiceServer
 // for forward compatibility.
@@ -94,6 +108,9 @@ type SetAsideServiceServer interface {
 	ClearSetAside(context.Context, *ClearSetAsideRequest) (*ClearSetAsideResponse, error)
 	// Ends the warning about the records of one list, once they have all been sent again. They stay on the topic.
 	MarkRetried(context.Context, *MarkRetriedRequest) (*MarkRetriedResponse, error)
+	// Has a sink connector write its oldest records again, up to 50,000 or 64 MiB. No row is replaced by an older record.
+	// Records that still fail go to the end of the list. It needs admin rights.
+	RetrySetAside(context.Context, *RetrySetAsideRequest) (*RetrySetAsideResponse, error)
 	mustEmbedUnimplementedSetAsideServiceServer()
 }
 
@@ -112,6 +129,9 @@ func (UnimplementedSetAsideServiceServer) ClearSetAside(context.Context, *ClearS
 }
 func (UnimplementedSetAsideServiceServer) MarkRetried(context.Context, *MarkRetriedRequest) (*MarkRetriedResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method MarkRetried not implemented")
+}
+func (UnimplementedSetAsideServiceServer) RetrySetAside(context.Context, *RetrySetAsideRequest) (*RetrySetAsideResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RetrySetAside not implemented")
 }
 func (UnimplementedSetAsideServiceServer) mustEmbedUnimplementedSetAsideServiceServer() {}
 func (UnimplementedSetAsideServiceServer) testEmbeddedByValue()                         {}
@@ -188,6 +208,24 @@ func _SetAsideService_MarkRetried_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SetAsideService_RetrySetAside_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RetrySetAsideRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SetAsideServiceServer).RetrySetAside(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SetAsideService_RetrySetAside_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SetAsideServiceServer).RetrySetAside(ctx, req.(*RetrySetAsideRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // SetAsideService_ServiceDesc is the grpc.ServiceDesc for SetAsideService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -206,6 +244,10 @@ var SetAsideService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "MarkRetried",
 			Handler:    _SetAsideService_MarkRetried_Handler,
+		},
+		{
+			MethodName: "RetrySetAside",
+			Handler:    _SetAsideService_RetrySetAside_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

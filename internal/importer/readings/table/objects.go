@@ -8,8 +8,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
-
-	"github.com/rekap/rekap/internal/serde"
 )
 
 // An object that is deeper is one cell, and a member with a longer name is left out.
@@ -58,11 +56,18 @@ func (t *Table) Flatten(record *Record) {
 		}
 	}
 	record.Cells = make([]string, len(t.Names))
-	// The walk cannot fail, as the text is an object and the depth is bounded.
-	_ = serde.Flattener{Delimiter: ".", Depth: maxDepth}.Walk(serde.Plain(text), func(path string, member serde.Value) error {
-		t.setMember(record, path, cellOf(member.JSON()))
-		return nil
-	})
+	t.setMembers(record, gjson.Parse(text), "", 1)
+}
+
+// setMembers is not serde's Flatten, since a logger may write a member twice, or text that is no Unicode.
+func (t *Table) setMembers(record *Record, object gjson.Result, prefix string, depth int) {
+	for name, member := range object.ForEach {
+		if member.IsObject() && depth < maxDepth {
+			t.setMembers(record, member, prefix+name.Str+".", depth+1)
+		} else {
+			t.setMember(record, prefix+name.Str, cellOf(member))
+		}
+	}
 }
 
 func cellOf(member gjson.Result) string {

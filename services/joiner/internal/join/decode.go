@@ -2,12 +2,10 @@ package join
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/serde"
@@ -60,29 +58,45 @@ func (e *Entry) fromFuture() bool { return e.clockMs < e.TimeMs }
 
 // Decoder finds the keys and times of a join's records.
 type Decoder struct {
-	join                *spec.Join
-	keyPaths, timePaths [2]string
-	times               [2]serde.TimeReader
+	join    *spec.Join
+	schemas serde.Schemas
+	// A side's picker finds its key field first, and its time field last. It is nil if the side names neither.
+	pickers [2]*serde.Picker
+	fields  [2][]serde.Field
+	times   [2]serde.TimeReader
 }
 
-// NewDecoder prepares the join's paths.
-func NewDecoder(j *spec.Join) *Decoder {
-	d := &Decoder{join: j}
+// NewDecoder prepares the join's paths. Schemas may be nil.
+func NewDecoder(j *spec.Join, schemas serde.Schemas) *Decoder {
+	d := &Decoder{join: j, schemas: schemas}
 	for _, side := range spec.Sides {
 		in := j.Inputs[side]
-		d.keyPaths[side], d.timePaths[side] = serde.Path(in.KeyField), serde.Path(in.TimeField)
+		var paths []serde.FieldPath
+		for _, dotted := range slices.Compact([]string{in.KeyField, in.TimeField}) {
+			if dotted != "" {
+				paths = append(paths, strings.Split(dotted, "."))
+			}
+		}
+		if len(paths) > 0 {
+			d.pickers[side], d.fields[side] = serde.NewPicker(schemas, paths), make([]serde.Field, len(paths))
+		}
 		d.times[side] = serde.NewTimeReader(side.String(), in.TimeFormat, in.TimeZone)
 	}
 	return d
 }
 
-// Decode never fails; see Entry.Fault.
+// Decode aborts if a schema cannot be fetched now. For any other failure, see Entry.Fault.
 func (d *Decoder) Decode(side spec.Side, r *stream.Record, now time.Time) Entry {
-	e, in := Entry{Side: side, Record: r, Key: r.Key, TimeMs: beforeAll}, &d.join.Inputs[side]
+	e, in := Entry{Side: side, TimeMs: beforeAll}, &d.join.Inputs[side]
+	if !r.Forwarded { // its sender has
+		r, e.Fault = d.open(side, r)
+	}
+	e.Record, e.Key = r, r.Key
 	if d.join.IsKeyedTable(side) {
 		e.Key = nil // the record's key names the row, and is no join key
 	}
 	switch {
+	case e.Fault != nil:
 	case len(r.Value) > maxValueBytes:
 		e.Fault = fmt.Errorf("the value has %d bytes; a join's limit is %d", len(r.Value), maxValueBytes)
 	case d.join.Repartition && r.Size()+headerOverhead*len(r.Headers) > stream.MaxForwardBytes:
@@ -91,11 +105,10 @@ func (d *Decoder) Decode(side spec.Side, r *stream.Record, now time.Time) Entry 
 		if in.TimeField == "" {
 			_ = d.readTimestamp(&e) // it deletes its row even without a time
 		}
-	case (in.TimeField != "" || in.KeyField != "") && !r.Forwarded && !json.Valid(r.Value): // its sender has checked
-		e.Fault = errors.New("the value is not JSON, so its fields cannot be read")
 	default:
-		e.Fault = cmp.Or(d.readKey(&e), d.readTime(&e))
+		e.Fault = d.readFields(&e)
 	}
+	stream.Abort(serde.AsOutage(e.Fault))
 	if e.Fault == nil && len(e.Key) > serde.MaxKeyBytes {
 		e.Fault = fmt.Errorf("the key has %d bytes; a join's limit is %d", len(e.Key), serde.MaxKeyBytes)
 	}
@@ -127,12 +140,21 @@ func (d *Decoder) judgeTime(e *Entry, nowMs int64) {
 	}
 }
 
+func (d *Decoder) readFields(e *Entry) error {
+	if picker := d.pickers[e.Side]; picker != nil {
+		if err := picker.Pick(e.Record.Text(), d.fields[e.Side]); err != nil && !serde.HasNoFields(err) {
+			return fmt.Errorf("the value %w, so its fields cannot be read", err)
+		}
+	}
+	return cmp.Or(d.readKey(e), d.readTime(e))
+}
+
 func (d *Decoder) readKey(e *Entry) (err error) {
 	name := d.join.Inputs[e.Side].KeyField
 	if name == "" {
 		return nil
 	}
-	e.Key, err = serde.Key(gjson.Get(e.Record.Text(), d.keyPaths[e.Side]))
+	e.Key, err = serde.Key(d.fields[e.Side][0])
 	if err != nil {
 		return fmt.Errorf("the key field %s %w", name, err)
 	}
@@ -144,7 +166,8 @@ func (d *Decoder) readTime(e *Entry) error {
 	if name == "" {
 		return d.readTimestamp(e)
 	}
-	at, local, err := d.times[e.Side].Read(serde.JSONField(gjson.Get(e.Record.Text(), d.timePaths[e.Side])))
+	fields := d.fields[e.Side]
+	at, local, err := d.times[e.Side].Read(fields[len(fields)-1])
 	if err != nil {
 		return fmt.Errorf("the time field %s %w", name, err)
 	}

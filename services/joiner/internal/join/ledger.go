@@ -7,6 +7,7 @@ import (
 
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/timed"
+	"github.com/rekap/rekap/internal/serde"
 	"github.com/rekap/rekap/services/joiner/internal/diagnose"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
@@ -16,6 +17,8 @@ const beforeAll, afterAll = stream.BeforeAll, stream.AfterAll
 // Settings are the same for every task.
 type Settings struct {
 	*spec.Join
+	// Schemas may be nil.
+	Schemas       serde.Schemas
 	SetAsideTopic string
 	// Partitions is the inputs' number, if the join is copartitioned.
 	Partitions int32
@@ -118,7 +121,9 @@ func (p *progress) isOf(e *Entry) bool {
 	return p.Side == e.Side && p.Partition == e.Record.Partition && p.Offset == e.Record.Offset
 }
 
-var shapeKeys = []string{"kind", "repartition", "left.key", "left.time", "left.versioned", "right.key", "right.time", "right.versioned"}
+var shapeKeys = []string{
+	"kind", "left.debezium", "right.debezium", "repartition", "left.key", "left.time", "left.versioned", "right.key", "right.time", "right.versioned",
+}
 
 func (s *Settings) shape() map[string]string {
 	shape := map[string]string{"kind": string(s.Kind), "repartition": fmt.Sprint(s.Repartition)}
@@ -126,6 +131,9 @@ func (s *Settings) shape() map[string]string {
 		in := s.Inputs[side]
 		shape[side.String()+".key"], shape[side.String()+".time"] = in.KeyField, in.TimeField
 		shape[side.String()+".versioned"] = fmt.Sprint(in.Versioned > 0)
+		if in.Debezium {
+			shape[side.String()+".debezium"] = "true"
+		}
 	}
 	return shape
 }

@@ -25,7 +25,7 @@ type Logic struct {
 
 // New returns the logic of one task.
 func New(settings *Settings) *Logic {
-	return &Logic{Settings: settings, decoder: NewDecoder(settings.Join)}
+	return &Logic{Settings: settings, decoder: NewDecoder(settings.Join, settings.Schemas)}
 }
 
 // Format is that of a join's state.

@@ -62,7 +62,7 @@ func (l *Logic) Migration() *Migration {
 	for _, side := range spec.Sides {
 		asStored.Inputs[side].TimeZone = cmp.Or(l.Inputs[side].TimeZone, time.UTC)
 	}
-	return &Migration{logic: l, progress: l.ledger.Migration, decoder: NewDecoder(&asStored)}
+	return &Migration{logic: l, progress: l.ledger.Migration, decoder: NewDecoder(&asStored, nil)}
 }
 
 // Start deletes the tables' timers, which name join keys where they now name rows.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/timed"
+	"github.com/rekap/rekap/internal/serde"
 	"github.com/rekap/rekap/services/joiner/internal/diagnose"
 	"github.com/rekap/rekap/services/joiner/internal/spec"
 )
@@ -36,6 +37,18 @@ func UnpackPair(data []byte) Pair {
 func (p Pair) Pipe() []byte {
 	result := make([]byte, 0, len(p[spec.Left])+len(p[spec.Right])+9)
 	return appendPlain(append(appendPlain(result, p[spec.Left]), '|'), p[spec.Right])
+}
+
+// Decoded turns values with Schema Registry's framing into JSON. If that fails, it names the side.
+func (p Pair) Decoded(schemas serde.Schemas) (Pair, spec.Side, error) {
+	for _, side := range spec.Sides {
+		decoded, err := serde.AsJSON(schemas, p[side])
+		if stream.Abort(serde.AsOutage(err)); err != nil {
+			return p, side, err
+		}
+		p[side] = decoded
+	}
+	return p, spec.Left, nil
 }
 
 // JSON returns the result as an object. It alters a value that is not UTF-8.
@@ -75,14 +88,19 @@ func (s *Settings) Result(key []byte, pair Pair, isHeldBack bool) (stream.Record
 		r.Value = pair.Pipe()
 		return r, s.refusal(&r)
 	}
+	decoded, side, err := pair.Decoded(s.Schemas)
+	if err != nil {
+		r.Value = pair.Pipe()
+		return r, Refusal{stream.ReasonNotUTF8, fmt.Sprintf("a value on %s %v; out.format: pipe passes any bytes through", s.Inputs[side].Topic, err)}
+	}
 	for _, side := range spec.Sides {
-		if !utf8.Valid(pair[side]) {
+		if !utf8.Valid(decoded[side]) {
 			r.Value = pair.Pipe()
 			return r, Refusal{stream.ReasonNotUTF8, fmt.Sprintf("a value on %s is not UTF-8, so JSON cannot hold it; "+
 				"out.format: pipe passes any bytes through", s.Inputs[side].Topic)}
 		}
 	}
-	r.Value = pair.JSON()
+	r.Value = decoded.JSON()
 	return r, s.refusal(&r)
 }
 

@@ -49,11 +49,11 @@ func readJoin(top *settings.Section) *Join {
 	}
 	var inputs [2]*settings.Section
 	for _, side := range Sides {
-		in := top.Section(side.String(), "topic", "time", "time_format", "time_zone", "key", "versioned")
+		in := top.Section(side.String(), "topic", "time", "time_format", "time_zone", "key", "versioned", "debezium")
 		in.Need("topic")
 		j.Inputs[side] = Input{
 			Topic: in.Name("topic"), TimeField: in.Path("time"), KeyField: in.Path("key"), Versioned: in.Duration("versioned"),
-			TimeZone: in.Zone("time_zone"),
+			TimeZone: in.Zone("time_zone"), Debezium: in.Flag("debezium"),
 		}
 		j.Inputs[side].TimeFormat = in.Text("time_format")
 		checkInput(j, side, top, in)
@@ -77,6 +77,10 @@ func checkInput(j *Join, side Side, top, in *settings.Section) {
 	if in.Has("key") && !global {
 		// A key from a field says nothing about the record's partition.
 		top.Forbid("repartition", !j.Repartition, "cannot be false when %s.key comes from a field", side)
+		j.Repartition = true
+	}
+	if j.Inputs[side].Debezium && !global {
+		top.Forbid("repartition", !j.Repartition, "cannot be false with %s.debezium, since Debezium partitions by the whole key and not by its value", side)
 		j.Repartition = true
 	}
 }

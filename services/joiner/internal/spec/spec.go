@@ -81,6 +81,8 @@ type Input struct {
 	TimeZone *time.Location
 	// Versioned, if set, is how much of a table's history is kept.
 	Versioned time.Duration
+	// Debezium means that each record is a change event, which stands for the row in its after.
+	Debezium bool
 }
 
 // DefaultGrace is that of a stream-stream join.

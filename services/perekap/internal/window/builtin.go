@@ -1,11 +1,13 @@
 package window
 
 import (
+	"errors"
 	"fmt"
 	"math/bits"
 	"time"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/serde"
 	"github.com/rekap/rekap/internal/settings/summary"
 	"github.com/rekap/rekap/pkg/event"
 	"github.com/rekap/rekap/services/perekap/internal/measure"
@@ -20,6 +22,9 @@ func (b builtIn) read(r *stream.Record, now time.Time, v *Event) {
 	reading, err := event.Parse(r.Text())
 	v.key, v.at, v.name, v.temperature = reading.Device, reading.OccurredAt, reading.ID, reading.Temperature
 	v.id, v.heldBack, v.fault = idOf(&reading), v.heldBack || len(r.Key) == 0, err
+	if err != nil && serde.IsFramed(r.Text()) {
+		v.fault = errFramed
+	}
 	if err != nil {
 		return
 	}
@@ -28,6 +33,9 @@ func (b builtIn) read(r *stream.Record, now time.Time, v *Event) {
 	}
 	v.hasWindow = v.fault == nil || event.ValidateDevice(v.key) == nil
 }
+
+var errFramed = errors.New("the event has Schema Registry's framing, and the built-in job reads plain JSON; write that, " +
+	"or summarize the topic with a file of your own (--summary) and --schema-registry")
 
 func idOf(e *event.Event) eventID {
 	return eventID{digestOf(e.ID), fingerprintOf(hashOfTime(e.OccurredAt) + uint64(e.Temperature))}

@@ -16,17 +16,33 @@ import (
 // declared is the definition of a job in a file.
 type declared struct {
 	*summary.Job
-	plan   *measure.Plan
-	picker *serde.Picker
+	plan    *measure.Plan
+	schemas serde.Schemas
+	picker  *serde.Picker
+	// keyPicker finds the fields of the record's key, which belong in keySlots.
+	keyPicker *serde.Picker
+	keySlots  []int
 	// hash changes with anything in the file that decides what becomes of a record.
 	hash string
 }
 
-func newDeclared(job *summary.Job) *declared {
-	return &declared{
-		Job: job, plan: measure.NewPlan(job.Measures), picker: serde.NewPicker(job.Fields.Paths),
+func newDeclared(job *summary.Job, schemas serde.Schemas) *declared {
+	d := &declared{
+		Job: job, plan: measure.NewPlan(job.Measures), schemas: schemas, picker: serde.NewPicker(schemas, job.Fields.Paths),
 		hash: strconv.FormatUint(xxh3.HashString(fmt.Sprint(job.Shape(), job.Rules(), job.Fields.Paths)), 36),
 	}
+	var inKey []serde.FieldPath
+	for slot, path := range job.Fields.Paths {
+		if len(path) > 1 && path[0] == serde.RecordKey {
+			inKey, d.keySlots = append(inKey, path[1:]), append(d.keySlots, slot)
+		}
+	}
+	d.keyPicker = serde.NewPicker(schemas, inKey)
+	return d
+}
+
+func (d *declared) needsRegistry(r *stream.Record) bool {
+	return serde.IsFramed(r.Text()) || (d.Fields.UsesKey || len(d.keySlots) > 0) && serde.IsFramed(r.KeyText())
 }
 
 func (d *declared) newReader() func(*stream.Record, time.Time, *Event) { return newEventReader(d).read }

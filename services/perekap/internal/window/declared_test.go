@@ -34,7 +34,7 @@ func newDeclaredFleet(t failer, yaml string, partitions int32) *fleet {
 
 // declare restarts the tasks with a file.
 func (f *fleet) declare(yaml string) {
-	f.settings.Declare(parseJob(f.t, yaml))
+	f.settings.Declare(parseJob(f.t, yaml), nil)
 	for _, rig := range f.rigs {
 		rig.Task = nil
 		rig.Config.Shuffle.Heartbeat, rig.Config.Shuffle.Senders, rig.Config.Shuffle.Owners = f.settings.Heartbeat(), int32(len(f.rigs)), f.settings.Owners

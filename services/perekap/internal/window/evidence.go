@@ -81,7 +81,8 @@ func (e *Evidence) noteLate(byMs int64) {
 func (e *Evidence) examine(d *declared, v *Event) {
 	var paths []serde.FieldPath
 	values := map[string]serde.Field{}
-	_ = serde.Leaves(v.record.Text(), func(path serde.FieldPath, field serde.Field) { // the fields before a fault serve as well
+	value, _ := serde.Decode(d.schemas, v.record.Text())             // one that cannot be decoded whole shows no fields
+	_ = value.Leaves(func(path serde.FieldPath, field serde.Field) { // the fields before a fault serve as well
 		if len(paths) < maxFieldsSearched && len(path.String()) <= maxPathBytes {
 			paths, values[path.String()] = append(paths, path), field
 		}

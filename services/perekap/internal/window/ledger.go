@@ -34,6 +34,8 @@ type Ledger struct {
 	Owners   int32 `json:"owners"`
 	// Shape is that of a declared job.
 	Shape map[string]string `json:"shape,omitempty"`
+	// UsesRegistry means that the job has decoded a record by a Schema Registry.
+	UsesRegistry bool `json:"uses_registry,omitempty"`
 	// TimeMs is the task's highest believable record timestamp.
 	TimeMs int64 `json:"time_ms"`
 	Books  Books `json:"books"`
@@ -90,11 +92,21 @@ func (s *Settings) checkLedger(ledger *Ledger) error {
 	case ledger.Owners != s.Owners:
 		return stream.Fatalf("the state divides its keys among %d owners, but %s has %d partitions; "+
 			"create that topic again with %[1]d, or use a new --group or name", ledger.Owners, s.RepartitionTopic, s.Owners)
-	case s.declared != nil && ledger.Books.Counted > 0:
-		return s.declared.checkShape(ledger.Shape)
-	default:
+	case s.declared == nil:
 		return nil
+	case ledger.Books.Counted > 0:
+		return cmp.Or(s.declared.checkRegistry(ledger), s.declared.checkShape(ledger.Shape))
+	default:
+		return s.declared.checkRegistry(ledger)
 	}
+}
+
+// checkRegistry keeps a forgotten flag from setting every record aside, or from making a repair remove every row.
+func (d *declared) checkRegistry(ledger *Ledger) error {
+	if ledger.UsesRegistry && d.schemas == nil {
+		return stream.Fatalf("job %s reads records with Schema Registry's framing; name the registry with --schema-registry", d.Name)
+	}
+	return nil
 }
 
 // CheckShape refuses a saved ledger whose events a declared job's present file would count otherwise.

@@ -89,6 +89,7 @@ func (l *Logic) Step(v *Event, tx stream.Tx) {
 	}
 	if l.declared != nil && !v.record.Forwarded {
 		l.ledger.Evidence.note(l.declared, v)
+		l.ledger.UsesRegistry = l.ledger.UsesRegistry || v.isObject && l.declared.needsRegistry(v.record)
 	}
 	switch {
 	case v.fault != nil:

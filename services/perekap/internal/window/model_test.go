@@ -118,7 +118,7 @@ func TestDeclaredSimulation(t *testing.T) {
 		}
 		job := parseJob(panicker{}, salesJob(windowing+", horizon: 3h", in))
 		settings := &Settings{Owners: 1 + random.Int32N(3), RepartitionTopic: "repartition", SetAsideTopic: "set-aside"}
-		settings.Declare(job)
+		settings.Declare(job, nil)
 		tasks := settings.Owners + random.Int32N(2)
 		backlog, records := random.IntN(2) == 0, randomSales(random, 20+random.IntN(200), tasks, 15*time.Minute)
 		outcome, err := simulation.Run(random, simulation.Job[Event]{

@@ -25,6 +25,7 @@ func (l *Logic) Inherit(tx stream.Tx, saved [][]byte) {
 		var earlier Ledger
 		stream.Abort(json.Unmarshal(data, &earlier))
 		l.ledger.TimeMs, l.ledger.FirstSeenMs = max(l.ledger.TimeMs, earlier.TimeMs), max(l.ledger.FirstSeenMs, earlier.FirstSeenMs)
+		l.ledger.UsesRegistry = l.ledger.UsesRegistry || earlier.UsesRegistry
 		if l.partition == 0 {
 			l.ledger.Books.Add(earlier.Books)
 		}

@@ -28,16 +28,17 @@ var errUpdate = errors.New("the record replaces an earlier result (it has the he
 // eventReader reads the records of a declared job, for one task.
 type eventReader struct {
 	*declared
-	times  serde.TimeReader
-	env    expression.Env
-	groups []serde.Field
-	slab   []measure.Value
+	times             serde.TimeReader
+	env               expression.Env
+	groups, keyFields []serde.Field
+	slab              []measure.Value
 }
 
 func newEventReader(d *declared) *eventReader {
 	return &eventReader{
 		declared: d, times: serde.NewTimeReader("in", d.In.TimeFormat, d.In.TimeZone),
 		env: expression.Env{Fields: make([]serde.Field, len(d.Fields.Paths))}, groups: make([]serde.Field, len(d.Groups)),
+		keyFields: make([]serde.Field, len(d.keySlots)),
 	}
 }
 
@@ -46,6 +47,7 @@ func (e *eventReader) read(r *stream.Record, _ time.Time, v *Event) {
 	case errors.Is(err, serde.ErrNullValue):
 		v.filtered = true
 	case err != nil:
+		stream.Abort(serde.AsOutage(err))
 		v.fault = err
 	case e.In.Where != nil && !e.In.Where.Holds(&e.env):
 		v.filtered, v.fault = e.env.Err == nil, e.env.Err
@@ -69,21 +71,41 @@ func (e *eventReader) pick(r *stream.Record, v *Event) error {
 	if err := e.picker.Pick(r.Text(), e.env.Fields); err != nil {
 		return fmt.Errorf("the value %w", err)
 	}
+	if err := e.pickKey(r); err != nil {
+		return err
+	}
 	v.isObject = true
 	for slot := range e.env.Fields {
 		if !e.env.Fields[slot].Null {
 			v.found.add(slot)
 		}
 	}
-	if !e.Fields.UsesKey || r.Key == nil {
-		e.env.Key = expression.Value{}
+	return nil
+}
+
+func (e *eventReader) pickKey(r *stream.Record) error {
+	if e.env.Key = (expression.Value{}); r.Key == nil {
 		return nil
 	}
-	key := serde.KeyText(r.KeyText())
-	if !utf8.ValidString(key) || strings.Contains(key, "\x00") {
-		return errors.New("the record's key is not text; name fields of the value in group_by")
+	if len(e.keySlots) > 0 {
+		if err := e.keyPicker.Pick(r.KeyText(), e.keyFields); err != nil && !errors.Is(err, serde.ErrNullValue) {
+			return fmt.Errorf("the key %w", err)
+		}
+		for i, slot := range e.keySlots {
+			e.env.Fields[slot] = e.keyFields[i]
+		}
 	}
-	e.env.Key = expression.TextValue(key)
+	if !e.Fields.UsesKey {
+		return nil
+	}
+	switch key, err := serde.KeyField(e.schemas, r.KeyText()); {
+	case err != nil:
+		return fmt.Errorf("the key %w; if it is binary, name fields of the value in group_by", err)
+	case !utf8.ValidString(key.Text) || strings.Contains(key.Text, "\x00"):
+		return errors.New("the record's key is not text; name fields of the value in group_by")
+	case !key.Null:
+		e.env.Key = expression.TextValue(key.Text)
+	}
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/runtime/stream"
+	"github.com/rekap/rekap/internal/serde"
 	"github.com/rekap/rekap/internal/serde/timespan"
 	"github.com/rekap/rekap/internal/settings/summary"
 	"github.com/rekap/rekap/pkg/event"
@@ -61,9 +62,9 @@ func (s *Settings) definition() definition {
 	return builtIn{s}
 }
 
-// Declare makes the settings those of a file.
-func (s *Settings) Declare(job *summary.Job) {
-	s.declared, s.SummaryTopic = newDeclared(job), job.OutTopic
+// Declare makes the settings those of a file. Schemas may be nil.
+func (s *Settings) Declare(job *summary.Job, schemas serde.Schemas) {
+	s.declared, s.SummaryTopic = newDeclared(job, schemas), job.OutTopic
 	s.Window, s.Grace, s.Horizon, s.AmendLate = job.Window, job.Grace, job.Horizon, !job.SetsLateAside
 	s.windowing = windowing{gapMs: job.Session.Milliseconds(), totals: !job.IsWindowed(), final: job.Final}
 	if s.totals {
@@ -124,11 +125,12 @@ func (s *Settings) rules() *Rules {
 
 // Adopt takes what a saved ledger says of the built-in job's settings. A declared job keeps those of its file.
 func (s *Settings) Adopt(saved []byte) error {
-	if s.declared != nil {
-		return nil
-	}
 	var ledger Ledger
-	if err := json.Unmarshal(saved, &ledger); err != nil || ledger.WindowMs == 0 || ledger.Shape != nil {
+	err := json.Unmarshal(saved, &ledger)
+	if s.declared != nil {
+		return s.declared.checkRegistry(&ledger)
+	}
+	if err != nil || ledger.WindowMs == 0 || ledger.Shape != nil {
 		return stream.Fatalf("this group's state is not that of the built-in job; use another --group, or name the job's file with --summary")
 	}
 	s.Window = time.Duration(ledger.WindowMs) * time.Millisecond

@@ -92,9 +92,10 @@ func ParseSummary(text string) (event.Summary, error) {
 	if err == nil {
 		return s, nil
 	}
-	value, _ := serde.Parse(text, false) // err already says why the text is no summary
-	fields, flattenErr := serde.Flattener{Delimiter: "."}.Fields(value)
-	if !value.IsWrapped() || flattenErr != nil {
+	value, _ := serde.Decode(nil, text) // err already says why the text is no summary
+	value, flattenErr := value.Flatten(".")
+	fields, fieldsErr := value.Fields()
+	if !serde.IsWrapped(text) || flattenErr != nil || fieldsErr != nil {
 		return s, err
 	}
 	flat := map[string]any{}

@@ -10,51 +10,132 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/serde"
+	"github.com/rekap/rekap/internal/serde/debezium"
 	"github.com/rekap/rekap/services/sink/internal/history"
 	"github.com/rekap/rekap/services/sink/internal/table"
+	"github.com/rekap/rekap/services/sink/internal/transform"
 )
 
-// Row reads a record, or says why it cannot become a row.
-func (s *Settings) Row(r *stream.Record) (table.Row, error) {
-	row := table.Row{Record: r, Delete: true}
-	var values []serde.Field
-	if r.Value != nil {
-		value, err := serde.Parse(r.Text(), s.plainValue)
+// Rows returns the function that reads a record, or says why it cannot become a row. Its error may be transform.ErrDropped or a serde.Outage.
+func (s *Settings) Rows(in database.Location) func(*stream.Record) (table.Row, error) {
+	return func(r *stream.Record) (table.Row, error) {
+		row := table.Row{Record: r}
+		record, err := s.transform(r)
+		if err == nil {
+			err = s.fill(&row, record)
+		}
 		if err != nil {
-			return row, fmt.Errorf("the value %w", err)
+			return row, err
 		}
-		row.Delete = value.IsNull()
-		if !row.Delete {
-			if values, err = (serde.Flattener{Delimiter: s.delimiter, DefaultsReplaceNull: s.valueDefaults}).Fields(value); err != nil {
-				return row, fmt.Errorf("the value %w", err)
+		row.Rising, row.Replaces = s.risingField(r, row), record.Flattened
+		row.Plain = func(column string) (serde.Field, bool) { return s.plainField(record, column, in) }
+		if s.unquoted {
+			row.Rising = s.columnName(row.Rising, in)
+			for i := range row.Fields {
+				row.Fields[i].Name = s.columnName(row.Fields[i].Name, in)
 			}
-			row.Replaces = s.replacedPrefixes(value)
+			for i := range row.Replaces {
+				row.Replaces[i] = s.columnName(row.Replaces[i], in)
+			}
+		}
+		return row, nil
+	}
+}
+
+func (s *Settings) transform(r *stream.Record) (record *transform.Record, err error) {
+	record = &transform.Record{Source: r, Topic: r.Topic}
+	if record.Value, err = s.Value.decode(r.Value, r.Text()); err != nil {
+		return nil, fmt.Errorf("the value %w", err)
+	}
+	if s.keyMode == keyRecordKey || s.transforms.ReadsKey {
+		if record.Key, err = s.decodeKey(r); err != nil {
+			return nil, err
 		}
 	}
-	if row.Delete && !s.deletes {
-		return row, errors.New("it is a tombstone; set delete.enabled to true if it should delete its row")
+	if err := s.transforms.Apply(record); err != nil || !s.isDebezium {
+		return record, err
 	}
-	key, err := s.key(r, values)
+	if err = transform.Unwrap(record); err == nil && record.Value.IsNull() && !s.deletes {
+		err = transform.ErrDropped // as that class does
+	}
+	return record, err
+}
+
+// decodeKey takes a key without a converter for a string, unless it is a JSON object or has a schema.
+func (s *Settings) decodeKey(r *stream.Record) (serde.Value, error) {
+	key, err := s.Key.decode(r.Key, r.KeyText())
+	switch isStructured := err == nil && (key.Shape == serde.ObjectShape || key.Type != nil); {
+	case r.Key != nil && !s.Key.isNamed && !isStructured && !serde.IsFramed(r.KeyText()):
+		return serde.Value{Shape: serde.StringShape, Text: r.KeyText()}, nil
+	case err != nil && s.Key.single == nil && !serde.IsFramed(r.KeyText()):
+		return key, fmt.Errorf("the key %w; if it is a string, set key.converter to %s", err, stringConverter)
+	case err != nil:
+		return key, fmt.Errorf("the key %w", err)
+	default:
+		return key, nil
+	}
+}
+
+func (s *Settings) fill(row *table.Row, record *transform.Record) (err error) {
+	var values []serde.Field
+	if row.Delete = record.Value.IsNull(); row.Delete && !s.deletes {
+		return errors.New("it is a tombstone; set delete.enabled to true if it should delete its row")
+	} else if !row.Delete {
+		record.Value = s.withoutUnwanted(record)
+		if values, err = record.Value.Fields(); err != nil {
+			return fmt.Errorf("the value %w", err)
+		}
+	}
+	key, err := s.key(record, values)
 	if err != nil {
-		return row, err
+		return err
 	}
 	if i := slices.IndexFunc(key, func(f serde.Field) bool { return f.Null }); i >= 0 {
-		return row, fmt.Errorf("its key field %.100q is null", key[i].Name)
+		return fmt.Errorf("its key field %.100q is null", key[i].Name)
 	}
 	if len(key) == 0 && s.keyMode != keyNone {
-		return row, errors.New("its key has no fields")
+		return errors.New("its key has no fields")
 	}
 	// As in Kafka Connect, the key has the column if the value has a field of the same name.
-	row.Fields, row.Keys = key, len(key)
+	row.Fields, row.Keys = append(make([]serde.Field, 0, len(key)+len(values)), key...), len(key)
 	for _, field := range values {
 		if serde.IndexOf(key, field.Name) < 0 {
 			row.Fields = append(row.Fields, field)
 		}
 	}
-	row.Rising = s.risingField(r, row)
-	return row, nil
+	return nil
+}
+
+// withoutUnwanted also leaves out what Debezium could not read since it did not change, so that the column keeps its value.
+func (s *Settings) withoutUnwanted(record *transform.Record) serde.Value {
+	isIn := func(list []string, name string) bool {
+		return slices.Contains(list, name) || s.isDebezium && len(list) > 0 && slices.Contains(list, record.Topic+":"+name)
+	}
+	isUnwanted := func(member serde.Value) bool {
+		isKey := s.keyMode == keyRecordValue && (len(s.keyFields) == 0 || slices.Contains(s.keyFields, member.Name))
+		isLeftOut := len(s.included) > 0 && !isIn(s.included, member.Name) || isIn(s.excluded, member.Name)
+		return !isKey && (isLeftOut || s.upsert && debezium.IsUnavailable(&member))
+	}
+	if value := &record.Value; value.Shape == serde.ObjectShape && slices.ContainsFunc(value.Items, isUnwanted) {
+		return value.WithItems(slices.DeleteFunc(slices.Clone(value.Items), isUnwanted))
+	}
+	return record.Value
+}
+
+// plainField returns the number or the bytes that Kafka Connect's sink stores for a logical type that it does not know.
+func (s *Settings) plainField(record *transform.Record, column string, in database.Location) (serde.Field, bool) {
+	for _, member := range slices.Concat(record.Key.Items, record.Value.Items) {
+		isPlain := member.Shape == serde.NumberShape || member.Shape == serde.BytesShape
+		if s.columnName(member.Name, in) == column && isPlain && member.Type != nil && !member.Type.IsKnownToConnect() {
+			member.Type = &serde.Type{Plain: member.Type.Plain}
+			field, err := member.Field(column)
+			return field, err == nil
+		}
+	}
+	return serde.Field{}, false
 }
 
 // risingField finds the number of events in a summary's result. It must not fall if the connector has a row for each
@@ -65,7 +146,7 @@ func (s *Settings) risingField(r *stream.Record, row table.Row) string {
 		return ""
 	}
 	if history.IsFlattenedKey(s.UpsertsByValue()) {
-		return strings.ReplaceAll(string(path), ".", s.delimiter)
+		return strings.ReplaceAll(string(path), ".", s.transforms.Delimiter)
 	}
 	identity := gjson.ParseBytes(r.Key)
 	if !identity.IsObject() {
@@ -79,30 +160,16 @@ func (s *Settings) risingField(r *stream.Record, row table.Row) string {
 	return string(path)
 }
 
-// replacedPrefixes makes each member stand for all the columns that are flattened from it. Without
-// a schema to list them, a join's side that has become null would keep its old values.
-func (s *Settings) replacedPrefixes(value serde.Value) (prefixes []string) {
-	if s.delimiter == "" || value.HasStructSchema() {
-		return nil
-	}
-	for name, member := range value.JSON().ForEach {
-		if member.Type == gjson.Null || member.IsObject() {
-			prefixes = append(prefixes, name.Str+s.delimiter)
-		}
-	}
-	return prefixes
-}
-
-func (s *Settings) key(r *stream.Record, values []serde.Field) ([]serde.Field, error) {
+func (s *Settings) key(record *transform.Record, values []serde.Field) ([]serde.Field, error) {
 	switch s.keyMode {
 	case keyKafka:
 		return []serde.Field{
-			{Name: s.keyFields[0], Kind: serde.Text, Text: r.Topic},
-			{Name: s.keyFields[1], Kind: serde.Int32, Text: strconv.Itoa(int(r.Partition))},
-			{Name: s.keyFields[2], Kind: serde.Integer, Text: strconv.FormatInt(r.Offset, 10)},
+			{Name: s.keyFields[0], Kind: serde.Text, Text: record.Topic},
+			{Name: s.keyFields[1], Kind: serde.Int32, Text: strconv.Itoa(int(record.Source.Partition))},
+			{Name: s.keyFields[2], Kind: serde.Integer, Text: strconv.FormatInt(record.Source.Offset, 10)},
 		}, nil
 	case keyRecordKey:
-		return s.recordKey(r.Key)
+		return s.recordKey(record)
 	case keyRecordValue:
 		return s.pick(values)
 	default:
@@ -110,43 +177,25 @@ func (s *Settings) key(r *stream.Record, values []serde.Field) ([]serde.Field, e
 	}
 }
 
-// recordKey takes a key as a string unless the converter says JSON or, with none named, it is a JSON object that has the key fields.
-func (s *Settings) recordKey(key []byte) ([]serde.Field, error) {
-	if key == nil {
-		return nil, errors.New("it has no key, which pk.mode record_key needs")
+func (s *Settings) recordKey(record *transform.Record) ([]serde.Field, error) {
+	key := record.Key
+	// Without a converter, an object that lacks the one key field is a string after all.
+	if !s.Key.isNamed && key.Shape == serde.ObjectShape && key.Text != "" && len(s.keyFields) == 1 && key.Index(s.keyFields[0]) < 0 {
+		key = serde.Value{Shape: serde.StringShape, Text: record.Source.KeyText()}
 	}
-	if s.keyConverter != stringConverter {
-		parsed, err := serde.Parse(string(key), s.plainKey)
-		if s.keyConverter == jsonConverter && err != nil {
-			return nil, fmt.Errorf("the key %w; if it is a string, set key.converter to %s", err, stringConverter)
-		}
-		if declared := s.keyConverter == jsonConverter || parsed.HasSchema(); err == nil && (declared || parsed.JSON().IsObject()) {
-			if fields, err := s.jsonKey(parsed); err == nil || declared || len(s.keyFields) != 1 {
-				return fields, err
-			}
-		}
-	}
-	if len(s.keyFields) != 1 {
-		return nil, errors.New("its key is a string, so pk.fields must name one column")
-	}
-	if !utf8.Valid(key) {
+	switch {
+	case key.IsNull():
+		return nil, fmt.Errorf("it has no key, which %s record_key needs", s.keyModeSetting)
+	case key.Shape >= serde.ArrayShape:
+	case len(s.keyFields) != 1:
+		return nil, fmt.Errorf("its key is a string or a single value, so %s must name one column", s.keyFieldsSetting)
+	case key.Shape == serde.StringShape && !utf8.ValidString(key.Text):
 		return nil, errors.New("its key is not UTF-8")
+	default:
+		key.Name = s.keyFields[0]
+		key = serde.Value{Shape: serde.ObjectShape, Items: []serde.Value{key}}
 	}
-	return []serde.Field{{Name: s.keyFields[0], Kind: serde.Text, Text: string(key)}}, nil
-}
-
-func (s *Settings) jsonKey(key serde.Value) ([]serde.Field, error) {
-	if key.JSON().Type != gjson.JSON {
-		if len(s.keyFields) != 1 {
-			return nil, errors.New("its key is a single value, so pk.fields must name one column")
-		}
-		field, err := key.Field(s.keyFields[0])
-		if err != nil {
-			return nil, fmt.Errorf("the key %w", err)
-		}
-		return []serde.Field{field}, nil
-	}
-	fields, err := serde.Flattener{DefaultsReplaceNull: s.keyDefaults}.Fields(key)
+	fields, err := key.Fields()
 	if err != nil {
 		return nil, fmt.Errorf("the key %w", err)
 	}
@@ -161,7 +210,7 @@ func (s *Settings) pick(fields []serde.Field) (key []serde.Field, err error) {
 	for _, name := range s.keyFields {
 		i := serde.IndexOf(fields, name)
 		if i < 0 {
-			return nil, fmt.Errorf("it lacks the key field %q of pk.fields", name)
+			return nil, fmt.Errorf("it lacks the key field %q of %s", name, s.keyFieldsSetting)
 		}
 		key = append(key, fields[i])
 	}

@@ -16,6 +16,8 @@ type dialect interface {
 	cast(expression string, column columnType) string
 	// value returns what the database is given for a field that is not null, or why the column would change it.
 	value(f serde.Field, column columnType, inKey bool) (any, error)
+	// isPlain reports whether a column is for whole numbers or bytes, as Kafka Connect makes them for logical types that it does not know.
+	isPlain(column columnType) bool
 	// typeToHold names a column type that keeps the field as it is.
 	typeToHold(f serde.Field) string
 
@@ -54,6 +56,8 @@ type dialect interface {
 	execute(ctx context.Context, tx *sql.Tx, statement string, rows []Row) error
 	// writesAtOnce reports whether one statement takes all rows, and so must not meet a key twice.
 	writesAtOnce() bool
+	// constraintColumns returns those of a constraint or a unique index, if the database can tell.
+	constraintColumns(ctx context.Context, tx *sql.Tx, spec *Spec, name string) ([]string, error)
 	// refusedColumn returns the column whose value the database refused, or "" if that is not known.
 	refusedColumn(ctx context.Context, tx *sql.Tx, l layout, row Row, refusal error) (string, error)
 }

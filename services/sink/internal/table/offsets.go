@@ -1,10 +1,13 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/rekap/rekap/internal/database"
@@ -56,6 +59,27 @@ func (t *Table) Progress(ctx context.Context, source Source) (map[int32]Progress
 	}))
 }
 
+// resetID stands for a topic's id in the offset of a partition that is to be read from its start, whatever Kafka Connect has read.
+const resetID = "reset"
+
+// IsReset reports whether SetOffsets has made the writer start over.
+func (p Progress) IsReset() bool { return p.TopicID == resetID }
+
+// SetOffsets moves some partitions' offsets. A zero position is a reset. A writer that still runs meets ErrMoved.
+func (t *Table) SetOffsets(ctx context.Context, source Source, positions map[int32]stream.Position) error {
+	const upsert = `INSERT INTO rekap_offsets VALUES ($1, $2, $3, $4, $5, $6, 0, '')
+		ON CONFLICT (connector, table_name, topic, partition) DO UPDATE SET topic_id = $5, next_offset = $6`
+	return t.db.Wrap("writing to", t.db.Update(ctx, func(tx *sql.Tx) error {
+		for _, partition := range slices.Sorted(maps.Keys(positions)) {
+			to := positions[partition]
+			if _, err := tx.ExecContext(ctx, upsert, source.Connector, t.offsetsName(), source.Topic, partition, cmp.Or(to.TopicID, resetID), to.Offset); err != nil {
+				return err
+			}
+		}
+		return nil
+	}))
+}
+
 // RefillStatement is the SQL that makes the writers read their topics again from the start, for advice.
 func (t *Table) RefillStatement() string {
 	return fmt.Sprintf("DELETE FROM rekap_offsets WHERE table_name = '%s'", strings.ReplaceAll(t.offsetsName(), "'", "''"))
@@ -82,7 +106,7 @@ func (t *Table) advance(ctx context.Context, tx *sql.Tx, b *Batch) error {
 }
 
 func (t *Table) countSetAside(ctx context.Context, tx *sql.Tx, b *Batch, count int) error {
-	const statement = `UPDATE rekap_offsets SET set_aside = set_aside + $5
+	const statement = `UPDATE rekap_offsets SET set_aside = CASE WHEN set_aside + $5 < 0 THEN 0 ELSE set_aside + $5 END
 		WHERE connector = $1 AND table_name = $2 AND topic = $3 AND partition = $4`
 	_, err := tx.ExecContext(ctx, statement, b.Connector, t.offsetsName(), b.Topic, b.Partition, count)
 	return err

@@ -42,6 +42,21 @@ func (postgres) value(f serde.Field, column columnType, inKey bool) (any, error)
 	return postgresValue(f, column, inKey)
 }
 
+func (postgres) isPlain(column columnType) bool {
+	return !column.isArray && (numberBits[column.base] > 0 || column.base == "numeric" || column.base == "bytea")
+}
+
+func (postgres) constraintColumns(ctx context.Context, tx *sql.Tx, spec *Spec, name string) (columns []string, err error) {
+	const query = `SELECT attname FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum IN (
+		SELECT unnest(conkey) FROM pg_constraint WHERE conrelid = attrelid AND conname = $2
+		UNION SELECT unnest(indkey) FROM pg_index JOIN pg_class ON oid = indexrelid WHERE indrelid = attrelid AND relname = $2) ORDER BY attnum`
+	err = database.Each(ctx, tx, query, []any{spec.Identifier(), name}, func(rows *sql.Rows) error {
+		columns = append(columns, "")
+		return rows.Scan(&columns[len(columns)-1])
+	})
+	return columns, err
+}
+
 func (postgres) typeToHold(f serde.Field) string {
 	switch {
 	case f.Kind.IsNumber():

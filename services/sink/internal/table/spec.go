@@ -28,6 +28,14 @@ var columnTypes = map[serde.Kind]struct{ postgres, sqlite string }{
 	serde.Timestamp: {"TIMESTAMP", "TEXT"},
 	serde.Date:      {"DATE", "TEXT"},
 	serde.TimeOfDay: {"TIME", "TEXT"},
+
+	serde.ZonedTimestamp: {"TIMESTAMPTZ", "TEXT"},
+	serde.LocalTimestamp: {"TIMESTAMP", "TEXT"},
+	serde.ZonedTime:      {"TIMETZ", "TEXT"},
+	serde.Duration:       {"INTERVAL", "TEXT"},
+	serde.UUID:           {"UUID", "TEXT"},
+	serde.Bits:           {"VARBIT", "TEXT"},
+	serde.Point:          {"POINT", "TEXT"},
 }
 
 // Column is a column to be created.
@@ -102,7 +110,11 @@ type Row struct {
 	Span *stream.Span
 	// Replaces are prefixes. A column that starts with one becomes null unless the row names it.
 	Replaces []string
-	Record   *stream.Record
+	// MustBeNew refuses the row if its key is taken.
+	MustBeNew bool
+	// Plain, if set, may have a field as the number or the bytes that it was written as, for a column that was made for those.
+	Plain  func(column string) (serde.Field, bool)
+	Record *stream.Record
 
 	// stored has what the database is given for each field. The table sets it.
 	stored []any

@@ -17,8 +17,10 @@ const (
 	sqliteStrict  = `SELECT EXISTS (SELECT 1 FROM pragma_table_list($1) WHERE strict)`
 )
 
-// SQLite ignores the case of ASCII letters only.
-func (sqlite) fold(name string) string {
+func (sqlite) fold(name string) string { return LowerASCII(name) }
+
+// LowerASCII is how SQLite compares names, and what PostgreSQL makes of one without quotes.
+func LowerASCII(name string) string {
 	return strings.Map(func(r rune) rune {
 		if 'A' <= r && r <= 'Z' {
 			return r - 'A' + 'a'
@@ -32,6 +34,15 @@ func (sqlite) cast(expression string, _ columnType) string { return expression }
 
 func (sqlite) value(f serde.Field, column columnType, inKey bool) (any, error) {
 	return sqliteValue(f, column, inKey)
+}
+
+func (sqlite) isPlain(column columnType) bool {
+	declared := strings.ToUpper(column.declared)
+	return declared == "BLOB" || strings.HasSuffix(declared, "INT") && declared != "POINT" || declared == "INTEGER"
+}
+
+func (sqlite) constraintColumns(context.Context, *sql.Tx, *Spec, string) ([]string, error) {
+	return nil, nil
 }
 
 func (sqlite) typeToHold(serde.Field) string { return "text" }

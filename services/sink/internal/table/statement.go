@@ -52,7 +52,7 @@ func (t *Table) statement(shape Row) string {
 	}
 	insert := fmt.Sprintf("INSERT INTO %s AS stored (%s) %s", t.Name(), strings.Join(names, ", "), source)
 	switch {
-	case t.spec.InsertOnly:
+	case t.spec.InsertOnly || shape.MustBeNew:
 		return insert
 	case len(updates) == 0:
 		return fmt.Sprintf("%s ON CONFLICT (%s) DO NOTHING", insert, key)

@@ -39,10 +39,19 @@ func (t *Table) convert(row Row) (stored []any, err error) {
 		if field.Null {
 			continue
 		}
+		if field.Kind > serde.Instant && row.Plain != nil && t.dialect.isPlain(column) {
+			if plain, ok := row.Plain(field.Name); ok {
+				field = plain
+			}
+		}
 		stored[i], err = t.dialect.value(field, column, inKey)
 		if err != nil {
-			return nil, misfitf("the column %q (%s) cannot hold %s, which %w; give the column the type %s, or change the field",
-				field.Name, column.declared, describeValue(field), err, t.dialect.typeToHold(field))
+			change := "change the field"
+			if errors.Is(err, errRoundedTime) {
+				change += ", as the transform TimestampConverter does"
+			}
+			return nil, misfitf("the column %q (%s) cannot hold %s, which %w; give the column the type %s, or %s",
+				field.Name, column.declared, describeValue(field), err, t.dialect.typeToHold(field), change)
 		}
 	}
 	return stored, nil

@@ -1,6 +1,8 @@
 package table
 
 import (
+	"cmp"
+	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -58,6 +60,13 @@ func postgresValue(f serde.Field, column columnType, inKey bool) (string, error)
 		return postgresTimestamp(f, column)
 	case "time", "timetz":
 		return f.Text, checkTimeOfDay(f, column)
+	case "bit", "varbit":
+		if f.Kind == serde.Boolean { // as Debezium writes a single bit
+			return map[string]string{"true": "1", "false": "0"}[f.Text], nil
+		}
+		return f.Text, nil
+	case "hstore":
+		return postgresHstore(f), nil
 	case "interval":
 		return f.Text, checkInterval(f, column)
 	default: // such as uuid, inet or an enum, which take their own notation or fail
@@ -131,7 +140,7 @@ func scaleOf(column columnType) (scale int, ok bool) {
 func postgresJSON(f serde.Field) (string, error) {
 	text := jsontext.Value(f.Text)
 	isDocument := text.Kind() == '{' || text.Kind() == '['
-	if (isDocument || f.Kind.IsNumber() || f.Kind == serde.Boolean) && text.IsValid() {
+	if (isDocument || f.Kind.IsNumber() || f.Kind == serde.Boolean) && text.IsValid() || f.Kind == serde.JSON {
 		return f.Text, nil
 	}
 	quoted, err := jsontext.AppendQuote(nil, f.Text)
@@ -139,6 +148,21 @@ func postgresJSON(f serde.Field) (string, error) {
 }
 
 var arrayEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+
+func postgresHstore(f serde.Field) string {
+	if f.Kind != serde.JSON {
+		return f.Text
+	}
+	var pairs []string
+	for key, value := range gjson.Parse(f.Text).ForEach {
+		text := "NULL"
+		if item := serde.JSONField(value); !item.Null {
+			text = `"` + arrayEscapes.Replace(item.Text) + `"`
+		}
+		pairs = append(pairs, `"`+arrayEscapes.Replace(key.String())+`"=>`+text)
+	}
+	return strings.Join(pairs, ",")
+}
 
 // postgresArray is for the column that Kafka Connect makes for a JSON array.
 func postgresArray(f serde.Field, column columnType, inKey bool) (string, error) {
@@ -154,8 +178,15 @@ func postgresArray(f serde.Field, column columnType, inKey bool) (string, error)
 			items = append(items, "NULL")
 			continue
 		}
+		if f.Items == serde.Bytes {
+			bytes, _ := base64.StdEncoding.DecodeString(item.Text) // serde has written it
+			item.Text = hex.EncodeToString(bytes)
+		} else if f.Items == serde.JSON {
+			item.Text = element.Raw
+		}
+		item.Kind = cmp.Or(f.Items, item.Kind)
 		text, err := postgresValue(item, column, inKey)
-		if column.base == "bytea" {
+		if column.base == "bytea" && f.Items != serde.Bytes {
 			err = errors.New("may be text or base64")
 		}
 		if err != nil {

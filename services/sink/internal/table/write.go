@@ -1,9 +1,11 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,10 +35,12 @@ type Batch struct {
 	Unreadable []Rejection
 	// Loss, if set, says why the batch does not start at From.
 	Loss string
+	// Strict ends the batch before the first record that cannot become a row. No row may follow an unreadable one.
+	Strict bool
 }
 
 // Write stores a batch's rows and its offset in one transaction. Rows that the
-// database refuses go to setAside, with the unreadable ones, before it commits.
+// database refuses go to setAside, with the unreadable ones, before it commits. Of a strict batch, that is the one before which it ends.
 // It fails with ErrChanged until SetRecord has recorded the owner and any loss of rows.
 func (t *Table) Write(ctx context.Context, b *Batch, setAside func([]Rejection) error) error {
 	return t.db.Update(ctx, func(tx *sql.Tx) error {
@@ -51,12 +55,17 @@ func (t *Table) Write(ctx context.Context, b *Batch, setAside func([]Rejection) 
 			if err := t.dialect.beginWrite(ctx, tx); err != nil {
 				return err
 			}
-			refused, err = t.applyOrSplit(ctx, tx, b.Rows)
+			refused, err = t.applyOrSplit(ctx, tx, b.Rows, b.Strict)
 			return err
 		})
 		rejections := slices.Concat(b.Unreadable, refused)
 		if err != nil || len(rejections) == 0 {
 			return err
+		}
+		if b.Strict {
+			first, back := rejections[len(rejections)-1:], Batch{Source: b.Source, Partition: b.Partition, From: b.To, To: b.To}
+			back.To.Offset = first[0].Record.Offset
+			return cmp.Or(setAside(first), t.advance(ctx, tx, &back))
 		}
 		if err := setAside(rejections); err != nil {
 			return err
@@ -73,8 +82,8 @@ func (t *Table) Put(ctx context.Context, owner kafka.Owner, rows []Row) error {
 }
 
 // applyOrSplit halves a batch that fails for its data, until the bad rows
-// stand alone. The columns that such a row added go with it.
-func (t *Table) applyOrSplit(ctx context.Context, tx *sql.Tx, rows []Row) ([]Rejection, error) {
+// stand alone. The columns that such a row added go with it. If strict, it ends at the first.
+func (t *Table) applyOrSplit(ctx context.Context, tx *sql.Tx, rows []Row, strict bool) ([]Rejection, error) {
 	if len(rows) == 0 {
 		return nil, nil
 	}
@@ -103,13 +112,13 @@ func (t *Table) applyOrSplit(ctx context.Context, tx *sql.Tx, rows []Row) ([]Rej
 		if database.IsDataError(cause) {
 			cause, err = t.explainRefusal(ctx, tx, rows[0], cause)
 		}
-		return []Rejection{{rows[0].Record, cause}}, err
+		return []Rejection{{rows[0].Record, fmt.Errorf("table %s: %w", t.Name(), cause)}}, err
 	}
-	first, err := t.applyOrSplit(ctx, tx, rows[:len(rows)/2])
-	if err != nil {
-		return nil, err
+	first, err := t.applyOrSplit(ctx, tx, rows[:len(rows)/2], strict)
+	if err != nil || strict && len(first) > 0 {
+		return first, err
 	}
-	second, err := t.applyOrSplit(ctx, tx, rows[len(rows)/2:])
+	second, err := t.applyOrSplit(ctx, tx, rows[len(rows)/2:], strict)
 	return append(first, second...), err
 }
 
@@ -146,7 +155,7 @@ func sameSpan(a, b Row) bool {
 }
 
 func sameShape(a, b Row) bool {
-	return a.Delete == b.Delete && a.Keys == b.Keys && a.Rising == b.Rising && IsCorrection(a.Record) == IsCorrection(b.Record) &&
+	return a.Delete == b.Delete && a.MustBeNew == b.MustBeNew && a.Keys == b.Keys && a.Rising == b.Rising && IsCorrection(a.Record) == IsCorrection(b.Record) &&
 		slices.EqualFunc(a.Fields, b.Fields, func(a, b serde.Field) bool { return a.Name == b.Name })
 }
 
@@ -155,7 +164,7 @@ func sameShape(a, b Row) bool {
 // writers lock rows in the same order.
 func (t *Table) winners(run []Row) []Row {
 	// SQLite takes one row at a time, and it alone knows which keys are equal: 1 and 1.0 may be, and 1 and "1" may not.
-	if t.spec.InsertOnly || len(run) == 0 || !t.dialect.writesAtOnce() && !t.spec.IsPreset() {
+	if t.spec.InsertOnly || len(run) == 0 || run[0].MustBeNew || !t.dialect.writesAtOnce() && !t.spec.IsPreset() {
 		return run
 	}
 	compareKeys := func(a, b Row) int {
