@@ -52,6 +52,32 @@ groups:
           summary: "perekam refuses events, so their devices look silent"
           description: "`rekap status` lists them by device and reason."
 
+  # Every instance reports the lag and the books of the whole job, hence max.
+  - name: rekap-jobs
+    rules:
+      - alert: RekapJobDown
+        expr: min by (rekap_job, kind) (rekap_job_up) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.kind }} {{ $labels.rekap_job }} does not run"
+          description: "`rekap status --name {{ $labels.rekap_job }}` gives the cause."
+
+      - alert: RekapJobBehind
+        expr: max by (rekap_job, kind) (rekap_lag_seconds) > 10 * 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.kind }} {{ $labels.rekap_job }} is over 10 minutes behind"
+          description: "`rekap status --name {{ $labels.rekap_job }}` shows in which input. If nothing is wrong, add instances."
+
+      - alert: RekapJobSetsAside
+        expr: max by (rekap_job, kind) (increase(rekap_job_set_aside_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.kind }} {{ $labels.rekap_job }} sets records aside"
+          description: "`rekap status --name {{ $labels.rekap_job }}` gives each reason with its next step."
+
   # Every instance of a joiner reports the whole join, hence max.
   - name: rekap-joins
     rules:

@@ -9,7 +9,7 @@ tests:
       - {series: 'rekap_check_timestamp_seconds{check="backlog"}', values: 0+300x6 1800x400}
       - {series: 'rekap_check_timestamp_seconds{check="replay"}', values: 0x400}
     promql_expr_test:
-      - {eval_time: 9m, expr: &firing 'count by (alertname, check, join, side) (ALERTS{alertstate="firing"})'}
+      - {eval_time: 9m, expr: &firing 'count by (alertname, check, join, side, rekap_job) (ALERTS{alertstate="firing"})'}
       - {eval_time: 19m, expr: *firing}
       - eval_time: 45m
         expr: *firing
@@ -67,3 +67,22 @@ tests:
           - {labels: '{alertname="RekapJoinNearMisses", join="now"}', value: 1}
           - {labels: '{alertname="RekapJoinUnmatched", join="now"}', value: 1}
           - {labels: '{alertname="RekapJoinLate", join="now", side="right"}', value: 1}
+
+  - name: of four jobs one is down, one behind and one loses records, and one did all that briefly or long ago
+    interval: 1m
+    input_series:
+      - {series: 'rekap_check_timestamp_seconds{check="replay"}', values: 0x30}
+      - {series: 'rekap_job_up{rekap_job="down", instance="a"}', values: 1x30}
+      - {series: 'rekap_job_up{rekap_job="down", instance="b"}', values: 0x30}
+      - {series: 'rekap_lag_seconds{rekap_job="slow", partition="0"}', values: 0+60x30}
+      - {series: 'rekap_job_set_aside_total{rekap_job="lossy"}', values: 0x25 1x4}
+      - {series: 'rekap_job_up{rekap_job="well"}', values: 1x27 0x2}
+      - {series: 'rekap_lag_seconds{rekap_job="well", partition="0"}', values: 0x27 9000x2}
+      - {series: 'rekap_job_set_aside_total{rekap_job="well"}', values: 0x5 9x24}
+    promql_expr_test:
+      - eval_time: 30m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="RekapJobDown", rekap_job="down"}', value: 1}
+          - {labels: '{alertname="RekapJobBehind", rekap_job="slow"}', value: 1}
+          - {labels: '{alertname="RekapJobSetsAside", rekap_job="lossy"}', value: 1}

@@ -10,7 +10,10 @@ x-settings: &settings
   REKAP_INSECURE: "true"
   # Without tokens, HTTP answers only to these names, to localhost and to IP addresses.
   REKAP_ALLOW_HOST: perekam,perekap,sink,joiner,check,web
+  # The built-in job runs beside those of the folder, unless this is false.
+  REKAP_SENSORS: ${REKAP_SENSORS:-true}
   # Those without a value come from the shell or from deploy/.env, if they are set there.
+  REKAP_SCHEMA_REGISTRY:
   REKAP_READ_TOKEN:
   REKAP_WRITE_TOKEN:
   REKAP_ADMIN_TOKEN:
@@ -29,6 +32,9 @@ x-database: &database
 # Only the containers that mount this reach PostgreSQL's socket, so they need no password.
 x-socket: &socket "postgres-socket:/var/run/postgresql"
 
+# Each service takes the jobs of this folder that are its own.
+x-jobs: &jobs "${JOBS_DIR:-../examples/join}:/jobs:ro"
+
 x-healthy: &healthy
   condition: service_healthy
 
@@ -39,9 +45,8 @@ x-container: &container
 
 x-rekap: &rekap
   <<: *container
-  build:
-    context: ..
-    dockerfile: deploy/Dockerfile
+  image: rekap:compose
+  pull_policy: never # perekam builds it for all
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   stop_grace_period: 15s # longer than --stop-timeout
@@ -55,46 +60,50 @@ x-rekap: &rekap
 services:
   perekam:
     <<: *rekap
-    command: [perekam, --spool, /data/spool]
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+    command: [perekam, --jobs, /jobs, --spool, /data/spool]
     environment:
       <<: [*settings, *kafka]
-    volumes: ["spool:/data"]
+    volumes: ["spool:/data", *jobs]
     ports: ["127.0.0.1:7071:7070", "127.0.0.1:7081:7080"]
     depends_on: {kafka: *healthy}
 
   perekap:
     <<: *rekap
-    command: [perekap]
+    command: [perekap, --jobs, /jobs]
     environment:
       <<: [*settings, *kafka, *redis]
+    volumes: [*jobs]
     # Docker picks the host's ports, so that --scale works.
     ports: ["127.0.0.1::7070", "127.0.0.1::7080"]
     depends_on: {kafka: *healthy, redis: *healthy}
 
   sink:
     <<: *rekap
-    command: [sink]
+    command: [sink, --jobs, /jobs]
     environment:
       <<: [*settings, *kafka, *database]
-    volumes: [*socket]
+    volumes: [*socket, *jobs]
     ports: ["127.0.0.1:7073:7070", "127.0.0.1:7083:7080"]
     depends_on: {kafka: *healthy, postgres: *healthy}
 
   joiner:
     <<: *rekap
-    command: [joiner, --join, /joins/orders.yaml]
+    command: [joiner, --jobs, /jobs]
     environment:
       <<: [*settings, *kafka, *redis]
-    volumes: ["../examples/join:/joins:ro"]
+    volumes: [*jobs]
     ports: ["127.0.0.1:7074:7070", "127.0.0.1:7084:7080"]
     depends_on: {kafka: *healthy, redis: *healthy}
 
   check:
     <<: *rekap
-    command: [check, --every, 5m]
+    command: [check, --jobs, /jobs, --every, 5m]
     environment:
       <<: [*settings, *kafka, *database]
-    volumes: [*socket]
+    volumes: [*socket, *jobs]
     ports: ["127.0.0.1:7075:7070", "127.0.0.1:7085:7080"]
     # So that its first round does not judge services that are still starting.
     depends_on: {perekam: *healthy, perekap: *healthy, sink: *healthy}
@@ -178,7 +187,51 @@ services:
       retries: 3
       start_period: 1m
 
+  prometheus:
+    <<: *container
+    profiles: [monitoring]
+    image: prom/prometheus:v3.5.0
+    # Its configuration can take a token from a file, but not from a variable.
+    entrypoint: [sh, -c]
+    command:
+      - |
+        printf %s "$${REKAP_READ_TOKEN:-$$REKAP_ADMIN_TOKEN}" > /tmp/token
+        exec prometheus --config.file=/rekap/prometheus.yml --storage.tsdb.path=/prometheus
+    environment:
+      REKAP_READ_TOKEN:
+      REKAP_ADMIN_TOKEN:
+    volumes: ["prometheus:/prometheus", "./prometheus.yml:/rekap/prometheus.yml:ro", "./alerts.yml:/rekap/alerts.yml:ro"]
+    # It has no login, so it is not published.
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:9090/-/ready"]
+      interval: 10s
+      start_period: 1m
+
+  grafana:
+    <<: *container
+    profiles: [monitoring]
+    image: grafana/grafana:12.1.0
+    # Without a password of yours, it would admit admin with the password admin.
+    entrypoint: [sh, -c]
+    command: [': "$${GF_SECURITY_ADMIN_PASSWORD:?set GRAFANA_PASSWORD in deploy/.env}"; exec /run.sh']
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:-}
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /rekap/dashboard.json
+    volumes:
+      - "grafana:/var/lib/grafana"
+      - "./grafana/dashboard.json:/rekap/dashboard.json:ro"
+      - "./grafana/datasource.yml:/etc/grafana/provisioning/datasources/rekap.yml:ro"
+    ports: ["127.0.0.1:3000:3000"]
+    depends_on: {prometheus: *healthy}
+    healthcheck:
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:3000/api/health"]
+      interval: 10s
+      start_period: 1m
+
 volumes:
+  grafana:
+  prometheus:
   kafka:
   redis:
   postgres:

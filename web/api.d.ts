@@ -15,6 +15,7 @@ declare namespace Api {
     min_c: number;
     max_c: number;
     last_event_time?: string;
+    last_c?: number;
   }
 
   interface Books {
@@ -25,6 +26,57 @@ declare namespace Api {
     set_aside: Record<string, string>;
   }
 
+  interface Input {
+    topic: string;
+    position: string;
+    end_offset: string;
+    oldest_record_time?: string;
+  }
+
+  interface JobStatus {
+    name: string;
+    title: string;
+    kind: "summary" | "join" | "table" | "connector" | "file";
+    group: string;
+    input_topics: string[];
+    output_topics: string[];
+    input_topic_id: string;
+    inputs: Input[];
+    books?: Books;
+    join?: Join;
+    warnings: string[];
+    problem: string;
+    failed: boolean;
+    set_aside_count: string;
+    file_name: string;
+    file_text: string;
+  }
+
+  interface Field {
+    name: string;
+    role: "FIELD_ROLE_GROUP" | "FIELD_ROLE_WINDOW" | "FIELD_ROLE_MEASURE";
+    type: string;
+    expression: string;
+  }
+
+  interface Job {
+    name: string;
+    fields: Field[];
+    advance?: string;
+  }
+
+  interface Row {
+    values: Record<string, string | null>;
+  }
+
+  interface Reading {
+    event_id: string;
+    occur_time: string;
+    temperature_c: number;
+    outcome: string;
+    reason: string;
+  }
+
   interface Service {
     name: string;
     address: string;
@@ -32,9 +84,8 @@ declare namespace Api {
     serving: boolean;
     dependencies: { name: string; problem: string }[];
     owned_partitions: number[];
-    inputs: { topic: string; position: string; end_offset: string; oldest_record_time?: string }[];
-    books?: Books;
-    jobs: { name: string; books?: Books }[];
+    inputs: Input[];
+    jobs: JobStatus[];
     warnings: string[];
     spool?: { size_bytes: string; limit_bytes: string };
     window?: string;
@@ -69,6 +120,7 @@ declare namespace Api {
     origin_offset: string;
     value: string;
     value_truncated: boolean;
+    decoded_value: string;
   }
 
   type JoinFigure = "read" | "matched" | "waiting" | "expired" | "applied" | "skipped" | "set_aside" | "late";
@@ -102,7 +154,12 @@ declare namespace Api {
     summaries: { summaries: Summary[] };
     devices: { devices: { device_id: string; last_window_start: string }[] };
     "devices/silent": { devices: { device_id: string; last_heard_time: string }[]; silent_for: string };
-    joins: { joins: Join[] };
+    "devices/worst": { devices: { summary: Summary; time_out_of_range?: string }[] };
+    "summaries/latest": { summaries: Summary[] };
+    readings: { readings: Reading[]; missing_count: string };
+    jobs: { jobs: Job[] };
+    rows: { rows: Row[] };
+    "rows/rank": { rows: Row[] };
     "set-aside": { records: SetAsideRecord[] };
   }
 

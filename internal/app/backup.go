@@ -10,7 +10,6 @@ import (
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/backup"
 	"github.com/rekap/rekap/internal/runtime/stream"
-	"github.com/rekap/rekap/internal/settings/summary"
 	"github.com/rekap/rekap/services/joiner"
 	"github.com/rekap/rekap/services/perekap"
 	"github.com/rekap/rekap/services/sink"
@@ -20,8 +19,6 @@ import (
 type Backup struct {
 	Stores Stores
 	Path   string
-	// Summaries are the files of those in Stores.
-	Summaries []summary.File
 	// Prefix starts the names of the environment's jobs.
 	Prefix   string
 	Progress Progress
@@ -107,10 +104,7 @@ func (b *Backup) save(ctx context.Context, w *backup.Writer, system *check.Syste
 func (b *Backup) saveSummary(ctx context.Context, w *backup.Writer, system *check.System) (saved SavedSummary, err error) {
 	var definition []byte
 	if job := system.Perekap.Job; job != nil {
-		saved.Name = job.Name
-		if definition, _, err = b.Summaries[slices.Index(system.Jobs, job)].ReadText(); err != nil {
-			return saved, err
-		}
+		saved.Name, definition = job.Name, b.Stores.Jobs.named(job.Name).text
 	}
 	saved.Events, err = perekap.Backup(ctx, w, system.Perekap.Config, definition, func(add func(*stream.Record) error) error {
 		history, err := sink.OpenHistory(ctx, system.Sink)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/server/api"
 	"github.com/rekap/rekap/internal/settings"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
@@ -18,11 +19,12 @@ func (p *process) readConnectors() error {
 		}
 		p.connectors = append(p.connectors, connector)
 	}
+	p.connectors = append(p.connectors, p.options.FolderConnectors...)
 	return nil
 }
 
 // withPlugin makes the process run connectors of a service's kind, and returns
-// the service with their warnings added to its status.
+// the service with their reports added to its status.
 func (a *assembly) withPlugin(service server.Service, plugin connect.Plugin) server.Service {
 	if a.worker == nil {
 		a.worker = connect.NewWorker(a.runtime.Kafka, a.Pipeline.Events.Name+"-rekap-connectors", a.log)
@@ -37,19 +39,26 @@ func (a *assembly) withPlugin(service server.Service, plugin connect.Plugin) ser
 		if report != nil {
 			report(ctx, status)
 		}
-		status.Warnings = append(status.Warnings, a.worker.Warnings(ctx, plugin)...)
+		for _, connector := range a.worker.Reports(ctx, plugin) {
+			api.AddJob(status, connector)
+		}
 	}
 	return service
 }
 
-// hostConnectors gives each file to the plugin of its class, now that all plugins are known.
+// hostConnectors gives each file to the plugin of its class, now that all plugins are known. Of a folder's, it takes those that have one.
 func (p *process) hostConnectors(shell *server.Server) error {
 	if p.worker == nil {
-		return settings.Require(len(p.connectors) == 0, "--connector: this service runs no connectors; give the file to another")
+		return settings.Require(len(p.options.ConnectorFiles) == 0, "--connector: this service runs no connectors; give the file to another")
 	}
-	for i, connector := range p.connectors {
-		if err := p.worker.AddFile(connector); err != nil {
-			return settings.Usagef("--connector: %s: %w", p.options.ConnectorFiles[i], err)
+	for _, connector := range p.connectors {
+		if connector.Isolated && !p.worker.Handles(connector) {
+			continue
+		}
+		if err := p.worker.AddFile(connector); err != nil && connector.Isolated {
+			p.leaveOut(WrongFile{connector.Path, err})
+		} else if err != nil {
+			return settings.Usagef("--connector: %s: %w", connector.Path, err)
 		}
 	}
 	shell.Add(server.Companion{Routes: p.worker.Routes, Run: p.worker.Run})

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rekap/rekap/internal/connect"
+	"github.com/rekap/rekap/internal/settings"
 	"github.com/rekap/rekap/internal/settings/summary"
 	"github.com/rekap/rekap/services/joiner"
 )
@@ -13,6 +15,8 @@ import (
 type JobFiles struct {
 	Summaries []summary.File
 	Joins     []joiner.File
+	// Folder has more files of any kind, for the environment of Prefix. One of those that is wrong is left out.
+	Folder, Prefix string
 	// Sensors asks for the built-in job beside the summaries.
 	Sensors bool
 }
@@ -22,8 +26,11 @@ type Jobs struct {
 	Summaries      []*summary.Job
 	Joins          []joiner.File
 	WithoutSensors bool
+	// Connectors and Wrong are of the folder.
+	Connectors []connect.Connector
+	Wrong      []WrongFile
 
-	links []link
+	links []*link
 }
 
 // link is a job as the others see it.
@@ -33,77 +40,142 @@ type link struct {
 	// unfit says why no summary can read its first output.
 	unfit     string
 	isBuiltIn bool
+	path      string
+	text      []byte
+	summary   *summary.Job
+	// isolated means that its file is one of the folder.
+	isolated bool
+}
+
+// conflict is an error that leaving out one of the links would cure, the likeliest first.
+type conflict struct {
+	error
+	culprits []*link
 }
 
 // BuiltIn has the built-in job's names.
 type BuiltIn struct{ Group, Events, Summaries string }
 
 // Read refuses jobs that share a name or an output, that form a cycle, or whose results a summary cannot count.
-func (f JobFiles) Read(builtIn BuiltIn) (Jobs, error) {
-	jobs := Jobs{Joins: f.Joins}
+func (f JobFiles) Read(builtIn BuiltIn) (jobs Jobs, err error) {
 	for _, file := range f.Summaries {
-		job, err := file.Read()
-		if err != nil {
+		if err := jobs.addSummary(file, false); err != nil {
 			return jobs, err
 		}
-		own := link{name: job.Name, inputs: []string{job.In.Topic}, outputs: []string{job.OutTopic}}
-		if !job.Final {
-			own.unfit = "replace one another, and each revision would count; give that job a window and emit: final, or read its input instead"
-		}
-		jobs.Summaries, jobs.links = append(jobs.Summaries, job), append(jobs.links, own)
 	}
 	for _, file := range f.Joins {
-		join, err := file.Read()
-		if err != nil {
+		if err := jobs.addJoin(file, false); err != nil {
 			return jobs, err
 		}
-		own := link{name: join.Name, inputs: join.InputTopics(), outputs: join.OutputTopics()}
-		if join.WritesUpdates() {
-			own.unfit = "replace one another, and each revision would count; summarize a join that has a stream on its left"
-		} else if !join.JSON {
-			own.unfit = "are left|right and have no fields; give that join out.format: json"
-		}
-		jobs.links = append(jobs.links, own)
 	}
-	jobs.WithoutSensors = len(f.Summaries) > 0 && !f.Sensors && !jobs.reads(builtIn.Events) && !jobs.reads(builtIn.Summaries)
-	if len(f.Summaries) > 0 && !jobs.WithoutSensors {
-		jobs.links = append(jobs.links, link{
+	isDeclared := len(f.Summaries) > 0 || f.Folder != ""
+	if f.Folder != "" {
+		if err := jobs.addFolder(f); err != nil {
+			return jobs, settings.Usagef("--jobs: %w", err)
+		}
+	}
+	jobs.WithoutSensors = isDeclared && !f.Sensors && !jobs.reads(builtIn.Events) && !jobs.reads(builtIn.Summaries)
+	if isDeclared && !jobs.WithoutSensors {
+		jobs.links = slices.Insert(jobs.links, 0, &link{
 			isBuiltIn: true, name: builtIn.Group, inputs: []string{builtIn.Events}, outputs: []string{builtIn.Summaries},
 			unfit: "replace one another, and each revision would count; summarize " + builtIn.Events + " instead",
 		})
 	}
-	return jobs, jobs.check()
+	for found := jobs.check(); found != nil; found = jobs.check() {
+		i := slices.IndexFunc(found.culprits, func(l *link) bool { return l.isolated })
+		if i < 0 {
+			return jobs, found.error
+		}
+		jobs.Wrong = append(jobs.Wrong, jobs.remove(found.culprits[i], found.error))
+	}
+	return jobs, nil
 }
 
-func (j *Jobs) reads(topic string) bool {
-	return slices.ContainsFunc(j.links, func(l link) bool { return slices.Contains(l.inputs, topic) })
+func (j *Jobs) addSummary(file summary.File, isolated bool) error {
+	text, job, err := file.ReadText()
+	if err != nil {
+		return err
+	}
+	own := &link{name: job.Name, inputs: []string{job.In.Topic}, outputs: []string{job.OutTopic}, path: file.Path, text: text, isolated: isolated, summary: job}
+	if !job.Final {
+		own.unfit = "replace one another, and each revision would count; give that job a window and emit: final, or read its input instead"
+	}
+	j.Summaries, j.links = append(j.Summaries, job), append(j.links, own)
+	return nil
 }
 
-// writerOf returns nil for a topic that no job writes.
-func (j *Jobs) writerOf(topic string) *link {
-	if i := slices.IndexFunc(j.links, func(l link) bool { return slices.Contains(l.outputs, topic) }); i >= 0 {
-		return &j.links[i]
+func (j *Jobs) addJoin(file joiner.File, isolated bool) error {
+	text, join, err := file.ReadText()
+	if err != nil {
+		return err
+	}
+	own := &link{name: join.Name, inputs: join.InputTopics(), outputs: join.OutputTopics(), path: file.Path, text: text, isolated: isolated}
+	if join.WritesUpdates() {
+		own.unfit = "replace one another, and each revision would count; summarize a join that has a stream on its left"
+	} else if !join.JSON {
+		own.unfit = "are left|right and have no fields; give that join out.format: json"
+	}
+	j.Joins, j.links = append(j.Joins, file), append(j.links, own)
+	return nil
+}
+
+func (j *Jobs) remove(wrong *link, cause error) WrongFile {
+	j.links = slices.DeleteFunc(j.links, func(l *link) bool { return l == wrong })
+	j.Summaries = slices.DeleteFunc(slices.Clone(j.Summaries), func(job *summary.Job) bool { return job == wrong.summary })
+	j.Joins = slices.DeleteFunc(j.Joins, func(file joiner.File) bool { return file.Path == wrong.path })
+	return WrongFile{wrong.path, cause}
+}
+
+// named returns nil for a name that no declared job has.
+func (j *Jobs) named(name string) *link {
+	if i := slices.IndexFunc(j.links, func(l *link) bool { return l.name == name && !l.isBuiltIn }); i >= 0 {
+		return j.links[i]
 	}
 	return nil
 }
 
-func (j *Jobs) check() error {
+// isolated names the jobs of the folder.
+func (j *Jobs) isolated() (names []string) {
+	for _, l := range j.links {
+		if l.isolated {
+			names = append(names, l.name)
+		}
+	}
+	return names
+}
+
+func (j *Jobs) reads(topic string) bool {
+	return slices.ContainsFunc(j.links, func(l *link) bool { return slices.Contains(l.inputs, topic) })
+}
+
+// writerOf returns nil for a topic that no job writes.
+func (j *Jobs) writerOf(topic string) *link {
+	if i := slices.IndexFunc(j.links, func(l *link) bool { return slices.Contains(l.outputs, topic) }); i >= 0 {
+		return j.links[i]
+	}
+	return nil
+}
+
+func (j *Jobs) check() *conflict {
 	for i, own := range j.links {
 		for _, earlier := range j.links[:i] {
 			if earlier.name == own.name {
-				return fmt.Errorf("two jobs are named %s; each needs a name of its own", own.name)
+				return &conflict{fmt.Errorf("two jobs are named %s; each needs a name of its own", own.name), []*link{own, earlier}}
 			}
 			if earlier.outputs[0] == own.outputs[0] {
-				return fmt.Errorf("jobs %s and %s both write %s; give each an out.topic of its own", earlier.name, own.name, own.outputs[0])
+				err := fmt.Errorf("jobs %s and %s both write %s; give each an out.topic of its own", earlier.name, own.name, own.outputs[0])
+				return &conflict{err, []*link{own, earlier}}
 			}
 		}
 	}
 	if cycle := j.findCycle(); cycle != nil {
-		return fmt.Errorf("the jobs form a cycle, in which a result would come back as an input: %s", strings.Join(cycle, " reads from "))
+		err := fmt.Errorf("the jobs form a cycle, in which a result would come back as an input: %s", strings.Join(cycle, " reads from "))
+		return &conflict{err, slices.DeleteFunc(slices.Clone(j.links), func(l *link) bool { return !slices.Contains(cycle, l.name) })}
 	}
 	for _, job := range j.Summaries {
 		if writer := j.writerOf(job.In.Topic); writer != nil && writer.outputs[0] == job.In.Topic && writer.unfit != "" {
-			return fmt.Errorf("job %s cannot summarize %s: the results of job %s %s", job.Name, job.In.Topic, writer.name, writer.unfit)
+			err := fmt.Errorf("job %s cannot summarize %s: the results of job %s %s", job.Name, job.In.Topic, writer.name, writer.unfit)
+			return &conflict{err, []*link{j.named(job.Name)}}
 		}
 	}
 	return nil
@@ -129,7 +201,7 @@ func (j *Jobs) findCycle() []string {
 		return nil
 	}
 	for i := range j.links {
-		if cycle := follow(nil, &j.links[i]); cycle != nil {
+		if cycle := follow(nil, j.links[i]); cycle != nil {
 			return cycle
 		}
 	}

@@ -30,6 +30,8 @@ type Options struct {
 	// Listen and HTTP are addresses, or empty for the defaults.
 	Listen, HTTP   string
 	ConnectorFiles []string
+	// FolderConnectors are those of --jobs.
+	FolderConnectors []connect.Connector
 	// ConfigDir and ConfigEnv are what config providers may read for a connector that is registered over REST.
 	ConfigDir   string
 	ConfigEnv   *regexp.Regexp
@@ -54,6 +56,8 @@ type process struct {
 	// connectors are those of --connector. worker is set once a service has brought a plugin.
 	connectors []connect.Connector
 	worker     *connect.Worker
+	// wrongFiles are those of --jobs that are left out.
+	wrongFiles []WrongFile
 	// companions and observer are given to the server.
 	companions []server.Companion
 	observer   server.Observer
@@ -119,6 +123,7 @@ func (p *process) connect(config kafka.Config) (*kafka.Cluster, error) {
 // serve runs services until ctx ends or one fails, and calls ready when they are first healthy.
 func (p *process) serve(ctx context.Context, ready func(context.Context) error, services ...server.Service) error {
 	setAside := p.hostSetAside(services)
+	services[len(services)-1] = p.withWrongFiles(services[len(services)-1])
 	shell := server.New(p.log, services...)
 	shell.Describe(p.about(services))
 	shell.Observe(p.observer)

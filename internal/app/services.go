@@ -27,6 +27,7 @@ func Serve(ctx context.Context, options *Options, services *Services) error {
 			return err
 		}
 		a := &assembly{process: p, Services: services}
+		p.leaveOut(a.Jobs.Wrong...)
 		if err := a.connectStores(services.Pipeline.Kafka, engine.Changelog{}, state.NewMemory()); err != nil {
 			return err
 		}
@@ -49,7 +50,7 @@ type assembly struct {
 	runtime engine.Config
 	// data is the data folder, if the process has one.
 	data string
-	// history is set once the sink is built.
+	// history is set by prepareSink.
 	history sink.Config
 }
 
@@ -85,10 +86,18 @@ func (a *assembly) only() (server.Service, error) {
 	switch {
 	case a.Perekam != nil:
 		return a.perekam()
+	case a.Perekap != nil && a.Jobs.WithoutSensors && len(a.Jobs.Summaries) == 0:
+		return a.withoutJobs("perekap"), nil
 	case a.Perekap != nil:
 		return a.perekap(), nil
 	case a.Sink != nil:
-		return a.sink()
+		err := a.prepareSink()
+		if err != nil {
+			return server.Service{}, err
+		}
+		return a.sink(), nil
+	case len(a.Jobs.Joins) == 0:
+		return a.withoutJobs("joiner"), nil
 	default:
 		return a.joiner()
 	}
@@ -121,9 +130,10 @@ func (a *assembly) perekap() server.Service {
 	for _, job := range a.Jobs.Summaries {
 		config := a.perekapConfig().For(job)
 		config.AwaitsInput = a.Jobs.writerOf(job.In.Topic) != nil || job.In.Topic == a.Pipeline.Events.Name
+		config.Isolated = a.Jobs.named(job.Name).isolated
 		configs = append(configs, config)
 	}
-	return check.WithLagTimes(perekap.New(configs...), a.runtime.Kafka)
+	return check.WithLagTimes(a.Jobs.withFiles(perekap.New(configs...)), a.runtime.Kafka)
 }
 
 func (a *assembly) hostImport() {
@@ -141,23 +151,34 @@ func (a *assembly) perekapConfig() perekap.Config {
 	}
 }
 
-func (a *assembly) sink() (server.Service, error) {
+// prepareSink opens the database, and refuses the jobs that cannot have a table there.
+func (a *assembly) prepareSink() error {
 	a.history = sink.Config{
 		Kafka: a.runtime.Kafka, Summaries: a.Pipeline.Summaries, Window: a.Sink.Window, TakeOver: a.Pipeline.TakeOver,
 		SessionTimeout: a.Pipeline.Kafka.SessionTimeout, SetAsideRetention: a.Pipeline.SetAsideRetention, Log: a.log.With("service", "sink"),
-		Jobs: a.Jobs.Summaries, WithoutSensors: a.Jobs.WithoutSensors,
+		WithoutSensors: a.Jobs.WithoutSensors, Isolated: a.Jobs.isolated(),
 	}
 	if err := a.openHistory(&a.history, a.Sink, a.data); err != nil {
-		return server.Service{}, err
+		return err
 	}
-	if err := a.history.CheckJobs(); err != nil {
-		return server.Service{}, settings.Usagef("--summary: %w", err)
+	for _, job := range a.Jobs.Summaries {
+		err := a.history.AddJob(job)
+		if a.history.DB != nil {
+			err = a.refuse(job.Name, err)
+		}
+		if err != nil {
+			return settings.Usagef("--summary: %w", err)
+		}
 	}
-	if a.history.DB == nil {
+	return nil
+}
+
+func (a *assembly) sink() server.Service {
+	if a.history.DB == nil && !a.Jobs.WithoutSensors {
 		a.history.Log.Warn("without --db, summaries are written only once a connector for them is registered")
 	}
 	service, plugin := sink.New(a.history)
-	return a.withPlugin(check.WithLagTimes(service, a.runtime.Kafka), plugin), nil
+	return check.WithLagTimes(a.withPlugin(service, plugin), a.runtime.Kafka)
 }
 
 // openHistory names the history and opens its database: that of --db, of a connector's file, or in a data folder, if there is one.
@@ -188,8 +209,9 @@ func (a *assembly) joiner() (server.Service, error) {
 	runtime := a.runtime
 	runtime.Log = a.log.With("service", "joiner")
 	service, err := joiner.New(joiner.Config{
-		Files: a.Jobs.Joins, Awaited: a.Jobs.inputs(true), Engine: runtime, SetAsideRetention: a.Pipeline.SetAsideRetention,
+		Files: a.Jobs.Joins, Awaited: a.Jobs.inputs(true), Isolated: a.Jobs.isolated(),
+		Engine: runtime, SetAsideRetention: a.Pipeline.SetAsideRetention,
 		Topics: kafka.TopicSpec{Partitions: a.Pipeline.Events.Partitions, Retention: a.Pipeline.Events.Retention},
 	})
-	return check.WithLagTimes(service, runtime.Kafka), err
+	return check.WithLagTimes(a.Jobs.withFiles(service), runtime.Kafka), err
 }

@@ -8,13 +8,16 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/check"
+	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/embedded"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/engine"
 	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server"
+	"github.com/rekap/rekap/internal/settings/summary"
 	"github.com/rekap/rekap/pkg/client"
+	"github.com/rekap/rekap/services/perekam"
 	"github.com/rekap/rekap/services/perekap"
 	"github.com/rekap/rekap/services/sink"
 )
@@ -39,6 +42,7 @@ func (u *Up) Run(ctx context.Context, options *Options) error {
 	return runProcess(ctx, options, func(ctx context.Context, p *process) error {
 		p.private = u.Private
 		a := &assembly{process: p, Services: &u.Services}
+		p.leaveOut(a.Jobs.Wrong...)
 		retention, err := u.open(ctx, a)
 		if err != nil {
 			return err
@@ -85,6 +89,9 @@ type Running struct {
 	assembly *assembly
 }
 
+// Summaries are those that run.
+func (r *Running) Summaries() []*summary.Job { return r.assembly.Jobs.Summaries }
+
 // CloseWindows has a summary with emit: final write every window that has ended. It reports whether the name is that of one.
 func (r *Running) CloseWindows(ctx context.Context, name string) (bool, error) {
 	for _, job := range r.assembly.Jobs.Summaries {
@@ -109,13 +116,12 @@ func (u *Up) open(ctx context.Context, a *assembly) (*embedded.Retention, error)
 	return u.connectStores(ctx, a)
 }
 
-// services come in the order in which status lists them. The sink is built first, as its table may be refused.
+// services come in the order in which status lists them. The sink is prepared first, as its table may be refused.
 func (u *Up) services(ctx context.Context, a *assembly) ([]server.Service, error) {
 	if err := a.hostPage(); err != nil {
 		return nil, err
 	}
-	sink, err := a.sink()
-	if err != nil {
+	if err := a.prepareSink(); err != nil {
 		return nil, err
 	}
 	system := &check.System{
@@ -123,10 +129,11 @@ func (u *Up) services(ctx context.Context, a *assembly) ([]server.Service, error
 		Joins: u.Jobs.Joins, Jobs: u.Jobs.Summaries, WithoutSensors: u.Jobs.WithoutSensors,
 	}
 	for _, job := range system.Each() {
-		if err := admit(ctx, job); err != nil {
+		if err := a.refuse(job.Perekap.Engine.Group, admit(ctx, job)); err != nil {
 			return nil, err
 		}
 	}
+	system.Jobs, a.history.Jobs = u.Jobs.Summaries, u.Jobs.Summaries
 	if u.Pipeline.Kafka.Brokers == "" {
 		system.Data = u.Data
 	}
@@ -134,8 +141,12 @@ func (u *Up) services(ctx context.Context, a *assembly) ([]server.Service, error
 	a.companions = append(a.companions, check.OnDemand(u.Limits, system))
 
 	a.hostImport()
-	services := []server.Service{a.perekap(), sink}
-	if !u.Jobs.WithoutSensors {
+	services := []server.Service{a.sink()}
+	if !u.Jobs.WithoutSensors || len(u.Jobs.Summaries) > 0 {
+		services = slices.Insert(services, 0, a.perekap())
+	}
+	isSource := func(c connect.Connector) bool { return slices.Contains(perekam.Classes(), c.Class()) }
+	if !u.Jobs.WithoutSensors || slices.ContainsFunc(a.connectors, isSource) {
 		perekam, err := a.perekam()
 		if err != nil {
 			return nil, err

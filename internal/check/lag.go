@@ -22,13 +22,17 @@ const (
 	lagTimeReaders = 4
 )
 
-// WithLagTimes adds to a service's status how old the oldest record is that waits in each of its inputs,
+// WithLagTimes adds to a service's status how old the oldest record is that waits in each input of its jobs,
 // and the open transactions that hold any back.
 func WithLagTimes(service server.Service, cluster *kafka.Cluster) server.Service {
 	times, report := &lagTimes{kafka: cluster, group: service.Group}, service.Report
 	service.Report = func(ctx context.Context, status *rekapv1.ServiceStatus) {
 		report(ctx, status)
-		status.Warnings = append(status.Warnings, times.fill(ctx, status.GetInputs())...)
+		var inputs []*rekapv1.InputProgress
+		for _, job := range status.GetJobs() {
+			inputs = append(inputs, job.GetInputs()...)
+		}
+		status.Warnings = append(status.Warnings, times.fill(ctx, inputs)...)
 	}
 	return service
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -24,6 +25,7 @@ type backupCommand struct {
 	File    string          `arg:"" help:"The file to write. An earlier backup there is replaced once the new one is whole."`
 	Join    []string        `placeholder:"FILE" help:"A join to save too, as its YAML file; may be repeated."`
 	Summary []string        `placeholder:"FILE" help:"A summary to save too, as its YAML file; may be repeated."`
+	Folder  folderFlag      `embed:""`
 	Stores  inspectFlags    `embed:"" group:"Stores and names"`
 	History historyFileFlag `embed:""`
 }
@@ -36,13 +38,12 @@ func (cmd *backupCommand) Help() string {
 }
 
 func (cmd *backupCommand) Run(ctx context.Context, c *console) error {
-	summaries := summaryFlags{Summary: cmd.Summary}
-	stores, err := cmd.Stores.settings(summaries, cmd.Join)
-	if err != nil {
+	stores, err := cmd.Stores.settings(summaryFlags{Summary: cmd.Summary}, cmd.Join, cmd.Folder)
+	if err := errors.Join(err, stores.Jobs.WrongFiles()); err != nil { // a backup that lacks a job must not pass for whole
 		return err
 	}
 	prefix := cmd.Stores.Broker.Environment.Prefix
-	backup := &app.Backup{Stores: stores, Path: cmd.File, Summaries: summaries.files(prefix), Prefix: string(prefix), Progress: newStepProgress(c, true)}
+	backup := &app.Backup{Stores: stores, Path: cmd.File, Prefix: string(prefix), Progress: newStepProgress(c, true)}
 	saved, err := backup.Run(ctx, cmd.History.options(c))
 	if err != nil {
 		return err
@@ -90,7 +91,7 @@ func (cmd *restoreCommand) Validate() error {
 }
 
 func (cmd *restoreCommand) Run(ctx context.Context, c *console) error {
-	stores, err := cmd.Stores.settings(summaryFlags{}, nil)
+	stores, err := cmd.Stores.settings(summaryFlags{}, nil, folderFlag{})
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -8,9 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rekap/rekap/internal/remote"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/stream"
-	"github.com/rekap/rekap/pkg/client"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -23,11 +23,6 @@ type books struct {
 	SetAside map[string]int64 `json:"set_aside"`
 }
 
-type summaryReport struct {
-	Name  string `json:"name"`
-	Books *books `json:"books"`
-}
-
 func newBooks(message *rekapv1.Books, isDeclared bool) *books {
 	b := &books{Read: message.GetRead(), Counted: message.GetCounted(), Duplicate: message.GetDuplicate(), SetAside: message.GetSetAside()}
 	if isDeclared {
@@ -36,31 +31,38 @@ func newBooks(message *rekapv1.Books, isDeclared bool) *books {
 	return b
 }
 
-func (r *report) addSummaries(processes []client.Process) {
-	sum, runsSensors := &rekapv1.Books{SetAside: map[string]int64{}}, false
-	for _, job := range remote.JobsOf(processes) {
-		b := job.GetBooks()
-		if runsSensors = runsSensors || job.GetName() == ""; b == nil || job.GetName() == "" {
+func (r *report) summaries() []jobReport {
+	return slices.DeleteFunc(slices.Clone(r.Jobs), func(job jobReport) bool { return job.Books == nil })
+}
+
+// sumBooks adds up those of the built-in jobs or, if there is none, of the declared ones.
+func (r *report) sumBooks() {
+	hasSensors := slices.ContainsFunc(r.Jobs, func(job jobReport) bool { return job.isBuiltIn && job.Kind == jobstatus.Summary })
+	for _, job := range r.summaries() {
+		if job.isBuiltIn != hasSensors {
 			continue
 		}
-		r.Summaries = append(r.Summaries, summaryReport{job.GetName(), newBooks(b, true)})
-		sum.Read, sum.Counted, sum.Duplicate = sum.GetRead()+b.GetRead(), sum.GetCounted()+b.GetCounted(), sum.GetDuplicate()+b.GetDuplicate()
-		sum.Filtered += b.GetFiltered()
-		for reason, count := range b.GetSetAside() {
+		if r.Books == nil {
+			r.Books = newBooks(&rekapv1.Books{SetAside: map[string]int64{}}, !hasSensors)
+		}
+		sum, b := r.Books, job.Books
+		if sum.Read, sum.Counted, sum.Duplicate = sum.Read+b.Read, sum.Counted+b.Counted, sum.Duplicate+b.Duplicate; !hasSensors {
+			*sum.Filtered += *b.Filtered
+		}
+		for reason, count := range b.SetAside {
 			sum.SetAside[reason] += count
 		}
-	}
-	if !runsSensors && len(r.Summaries) > 0 {
-		r.Books = newBooks(sum, true)
 	}
 }
 
 func (r *report) describeBooks() (lines []string) {
-	if r.hasSensors {
-		lines = append(lines, "books: "+r.Books.String())
-	}
-	for _, job := range r.Summaries {
-		lines = append(lines, fmt.Sprintf("books of %s: %s", job.Name, job.Books))
+	summaries := r.summaries()
+	for _, job := range summaries {
+		if job.isBuiltIn && !slices.ContainsFunc(summaries, func(other jobReport) bool { return other.isBuiltIn && other.label != job.label }) {
+			lines = append(lines, "books: "+job.Books.String())
+		} else {
+			lines = append(lines, fmt.Sprintf("books of %s: %s", job.label, job.Books))
+		}
 	}
 	return lines
 }
@@ -84,22 +86,28 @@ func (b *books) String() string {
 	return text
 }
 
+// writeBooksCSV gives each summary a row. Scripts read columns by position, so those that only some pipelines have come last.
 func (r *report) writeBooksCSV(out io.Writer) error {
-	if r.Books == nil {
+	summaries := r.summaries()
+	if len(summaries) == 0 {
 		return errors.New("the books are not known; add perekap's address, or see why with --format table")
 	}
-	names, row := []string{"read", "counted", "duplicate"}, []string{fmt.Sprint(r.Books.Read), fmt.Sprint(r.Books.Counted), fmt.Sprint(r.Books.Duplicate)}
-	reasons := []string{stream.ReasonInvalid, stream.ReasonLate, stream.ReasonRetired} // scripts read columns by position, so further reasons follow these
-	for _, reason := range slices.Sorted(maps.Keys(r.Books.SetAside)) {
-		if !slices.Contains(reasons, reason) {
-			reasons = append(reasons, reason)
+	names := []string{"read", "counted", "duplicate", stream.ReasonInvalid, stream.ReasonLate, stream.ReasonRetired, stream.ReasonConflict}
+	if slices.ContainsFunc(summaries, func(job jobReport) bool { return !job.isBuiltIn }) {
+		names = append(names, "filtered")
+	}
+	columns := numericColumns(names...)
+	if len(summaries) > 1 {
+		columns = append(columns, column{name: "job"})
+	}
+	rows := make([][]string, len(summaries))
+	for i, job := range summaries {
+		counts := map[string]int64{"read": job.Books.Read, "counted": job.Books.Counted, "duplicate": job.Books.Duplicate, "filtered": *cmp.Or(job.Books.Filtered, new(int64))}
+		maps.Copy(counts, job.Books.SetAside)
+		for _, name := range names {
+			rows[i] = append(rows[i], fmt.Sprint(counts[name]))
 		}
+		rows[i] = append(rows[i], job.label)[:len(columns)]
 	}
-	for _, reason := range reasons {
-		names, row = append(names, reason), append(row, fmt.Sprint(r.Books.SetAside[reason]))
-	}
-	if r.Books.Filtered != nil {
-		names, row = append(names, "filtered"), append(row, fmt.Sprint(*r.Books.Filtered))
-	}
-	return newRowWriter(out, "csv", numericColumns(names...)...).write([][]string{row})
+	return newRowWriter(out, "csv", columns...).write(rows)
 }

@@ -22,6 +22,7 @@ type checkCommand struct {
 	ReplayEvery duration     `default:"24h" help:"With --every, the time between replays."`
 	Join        []string     `placeholder:"FILE" help:"A join whose backlog counts too, as its YAML file; may be repeated."`
 	Jobs        summaryFlags `embed:""`
+	Folder      folderFlag   `embed:""`
 	Output      formatFlag   `embed:""`
 
 	Limits limitFlags       `embed:"" group:"Limits"`
@@ -66,9 +67,12 @@ func (f *limitFlags) limits() check.Limits {
 }
 
 func (cmd *checkCommand) Run(ctx context.Context, c *console) error {
-	stores, err := cmd.Stores.settings(cmd.Jobs, cmd.Join)
+	stores, err := cmd.Stores.settings(cmd.Jobs, cmd.Join, cmd.Folder)
 	if err != nil {
 		return err
+	}
+	for _, wrong := range stores.Jobs.Wrong {
+		c.say("warning: not checked: %s", wrong)
 	}
 	if stores.Jobs.WithoutSensors && slices.Contains(cmd.Only, "availability") {
 		return settings.Usagef("--only availability checks perekam, which --summary leaves out; add --sensors")

@@ -61,7 +61,7 @@ func (f *changedRuleFlags) changes() perekap.ChangedRules {
 	return changed
 }
 
-func (f *inspectFlags) settings(summaries summaryFlags, joins []string) (stores app.Stores, err error) {
+func (f *inspectFlags) settings(summaries summaryFlags, joins []string, folder folderFlag) (stores app.Stores, err error) {
 	var rules perekapFlags
 	if err := kong.ApplyDefaults(&rules); err != nil {
 		return stores, err
@@ -69,6 +69,6 @@ func (f *inspectFlags) settings(summaries summaryFlags, joins []string) (stores 
 	rules.Names, stores = f.Perekap, f.Broker.settings()
 	stores.EventsTopic, stores.SummariesTopic, stores.SinkTimeout = f.EventsTopic, f.SummariesTopic, f.SinkTimeout.Duration
 	stores.Perekap, stores.Sink = *rules.settings(), *f.Sink.settings(0)
-	stores.Jobs, err = summaries.read(f.Broker.Environment.Prefix, joins, app.BuiltIn{Group: f.Perekap.Group, Events: f.EventsTopic, Summaries: f.SummariesTopic})
+	stores.Jobs, err = summaries.files(f.Broker.Environment.Prefix, joins, folder).Read(app.BuiltIn{Group: f.Perekap.Group, Events: f.EventsTopic, Summaries: f.SummariesTopic})
 	return stores, err
 }

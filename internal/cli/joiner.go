@@ -16,11 +16,11 @@ type joinerCommand struct {
 }
 
 func (cmd *joinerCommand) Run(ctx context.Context, c *console) error {
-	jobs, err := cmd.Deployed.Pipeline.jobs(summaryFlags{}, slices.Concat(cmd.Joiner.Join, cmd.MoreFiles), "")
+	jobs, err := cmd.Deployed.Pipeline.jobs(summaryFlags{Sensors: true}, slices.Concat(cmd.Joiner.Join, cmd.MoreFiles), cmd.Deployed.Folder, "")
 	if err != nil {
 		return err
 	}
-	if len(jobs.Joins) == 0 {
+	if len(jobs.Joins) == 0 && cmd.Deployed.Folder.Jobs == "" {
 		return settings.Usagef("name a join with --join FILE; examples/join has one")
 	}
 	return cmd.Deployed.serve(ctx, c, app.Services{State: cmd.Runtime.settings(), Jobs: jobs})

@@ -19,7 +19,11 @@ func (cmd *perekamCommand) Run(ctx context.Context, c *console) error {
 	// perekam keeps so little that the collector would run after every few requests. This
 	// block makes it wait longer, and takes no memory, as it is never touched.
 	defer runtime.KeepAlive(make([]byte, 32<<20))
-	return cmd.Deployed.serve(ctx, c, app.Services{Perekam: cmd.Perekam.settings()})
+	jobs, err := cmd.Deployed.Pipeline.jobs(summaryFlags{Sensors: true}, nil, cmd.Deployed.Folder, "")
+	if err != nil {
+		return err
+	}
+	return cmd.Deployed.serve(ctx, c, app.Services{Perekam: cmd.Perekam.settings(), Jobs: jobs})
 }
 
 type perekamFlags struct {

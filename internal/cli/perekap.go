@@ -17,7 +17,7 @@ type perekapCommand struct {
 }
 
 func (cmd *perekapCommand) Run(ctx context.Context, c *console) error {
-	jobs, err := cmd.Deployed.Pipeline.jobs(cmd.Jobs, nil, cmd.Perekap.Names.Group)
+	jobs, err := cmd.Deployed.Pipeline.jobs(cmd.Jobs, nil, cmd.Deployed.Folder, cmd.Perekap.Names.Group)
 	if err != nil {
 		return err
 	}

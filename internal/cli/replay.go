@@ -40,7 +40,7 @@ func (cmd *replayCommand) Help() string {
 }
 
 func (cmd *replayCommand) Run(ctx context.Context, c *console) error {
-	stores, err := cmd.Stores.settings(cmd.Jobs, nil)
+	stores, err := cmd.Stores.settings(cmd.Jobs, nil, folderFlag{})
 	if err != nil {
 		return err
 	}

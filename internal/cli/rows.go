@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/rekap/rekap/internal/remote"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/server/api"
 	"github.com/rekap/rekap/internal/settings"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
@@ -40,7 +41,7 @@ func explainNoSensors(ctx context.Context, r *remote.Client, err error) error {
 	}
 	var names []string
 	for _, job := range remote.JobsOf(r.Status(ctx)) {
-		if job.Service != "joiner" && job.GetName() != "" && !slices.Contains(names, job.GetName()) {
+		if (job.GetKind() == jobstatus.Summary || job.GetKind() == jobstatus.Table) && job.GetName() != "" && !slices.Contains(names, job.GetName()) {
 			names = append(names, job.GetName())
 		}
 	}

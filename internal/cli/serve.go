@@ -10,6 +10,7 @@ import (
 
 // deployedFlags are those of a service that runs on its own.
 type deployedFlags struct {
+	Folder   folderFlag    `embed:""`
 	Kafka    string        `default:"127.0.0.1:9092" help:"Kafka brokers, as HOST:PORT,…"`
 	Server   serverFlags   `embed:"" group:"Serving"`
 	Pipeline pipelineFlags `embed:"" group:"Topics and events"`
@@ -17,7 +18,9 @@ type deployedFlags struct {
 
 func (f *deployedFlags) serve(ctx context.Context, c *console, services app.Services) error {
 	services.Pipeline = f.Pipeline.settings(f.Kafka)
-	return app.Serve(ctx, f.Server.options(c), &services)
+	options := f.Server.options(c)
+	options.FolderConnectors = services.Jobs.Connectors
+	return app.Serve(ctx, options, &services)
 }
 
 type serverFlags struct {

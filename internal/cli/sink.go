@@ -16,7 +16,7 @@ type sinkCommand struct {
 }
 
 func (cmd *sinkCommand) Run(ctx context.Context, c *console) error {
-	jobs, err := cmd.Deployed.Pipeline.jobs(cmd.Jobs, nil, "")
+	jobs, err := cmd.Deployed.Pipeline.jobs(cmd.Jobs, nil, cmd.Deployed.Folder, "")
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 )
 
 type statusCommand struct {
+	Name   string      `placeholder:"JOB" help:"Only this job, with its table."`
 	Client clientFlags `embed:""`
 	Output formatFlag  `embed:""`
 }
@@ -37,11 +37,11 @@ func (cmd *statusCommand) Run(ctx context.Context, c *console) error {
 			outcome = errReported
 		}
 	}
-	status := newReport(processes)
-	if err := status.addJoins(ctx, c, &cmd.Client); err != nil {
-		return err
+	status := newReport(processes, cmd.Name)
+	if cmd.Name != "" && len(status.Jobs) == 0 && outcome == nil {
+		return fmt.Errorf("no job is named %q; these are: %s", cmd.Name, strings.Join(newReport(processes, "").jobNames(), ", "))
 	}
-	if slices.ContainsFunc(status.Services, func(s serviceReport) bool { return !s.Serving }) {
+	if status.hasFailedJob() || slices.ContainsFunc(status.Services, func(s serviceReport) bool { return !s.Serving }) {
 		outcome = errReported
 	}
 	switch {
@@ -63,21 +63,17 @@ func (cmd *statusCommand) Run(ctx context.Context, c *console) error {
 
 // report is the answers of all processes in one. It is also the JSON output.
 type report struct {
-	Services  []serviceReport `json:"services"`
-	Inputs    []inputReport   `json:"inputs"`
-	Books     *books          `json:"books"`
-	Summaries []summaryReport `json:"summaries,omitempty"`
-	Joins     []joinReport    `json:"joins,omitempty"`
-	Warnings  []string        `json:"warnings"`
-	// Without the built-in job, Books is the sum of the Summaries'.
-	hasSensors bool
+	Services []serviceReport `json:"services"`
+	Inputs   []inputReport   `json:"inputs"`
+	Books    *books          `json:"books"`
+	Jobs     []jobReport     `json:"jobs"`
+	Joins    []joinReport    `json:"joins,omitempty"`
+	Warnings []string        `json:"warnings"`
 }
 
 type serviceReport struct {
-	Name    string `json:"name"`
-	Address string `json:"address"`
-	// reachedAt differs from Address behind `rekap web`.
-	reachedAt  string
+	Name       string          `json:"name"`
+	Address    string          `json:"address"`
 	Serving    bool            `json:"serving"`
 	Version    string          `json:"version"`
 	Partitions []int32         `json:"partitions"`
@@ -112,22 +108,14 @@ func (r *spoolReport) String() string {
 		humanize.IBytes(uint64(r.SizeBytes)), humanize.IBytes(uint64(r.LimitBytes)), time.Duration(r.AgeSeconds)*time.Second)
 }
 
-type inputReport struct {
-	Service string `json:"service"`
-	Topic   string `json:"topic"`
-	// Lag counts offsets, which transaction markers take up too.
-	Lag int64 `json:"lag"`
-	// LagSeconds is the age of the oldest record that waits.
-	LagSeconds int64 `json:"lag_seconds"`
-}
-
-// newReport takes what is common to a service's instances from the first that knows it.
-func newReport(processes []client.Process) *report {
-	r := &report{Inputs: []inputReport{}, Warnings: []string{}}
+// newReport is of all jobs, or of those with a name.
+func newReport(processes []client.Process, name string) *report {
+	r := &report{Inputs: []inputReport{}, Jobs: []jobReport{}, Warnings: []string{}}
+	r.addJobs(remote.JobsOf(processes), name)
 	for _, process := range processes {
 		for _, s := range process.Services {
 			service := serviceReport{
-				Name: cmp.Or(s.GetName(), "unknown"), Address: cmp.Or(s.GetAddress(), process.Address), reachedAt: process.Address,
+				Name: cmp.Or(s.GetName(), "unknown"), Address: cmp.Or(s.GetAddress(), process.Address),
 				Serving: s.GetServing(), Version: s.GetVersion(),
 				Partitions: append([]int32{}, s.GetOwnedPartitions()...), Problems: []string{}, Spool: newSpoolReport(s.GetSpool()),
 				Refusals: newRefusalsReport(s.GetRefusals()),
@@ -138,41 +126,26 @@ func newReport(processes []client.Process) *report {
 				}
 			}
 			r.Services = append(r.Services, service)
-			r.addInputs(s)
-			if b := s.GetBooks(); b != nil && r.Books == nil {
-				r.Books, r.hasSensors = newBooks(b, false), true
-			}
-			for _, warning := range s.GetWarnings() {
-				warning = s.GetName() + ": " + warning
-				if !slices.Contains(r.Warnings, warning) {
-					r.Warnings = append(r.Warnings, warning)
-				}
+			if name == "" {
+				r.addCommittedLag(s)
+				r.warn(s.GetName(), s.GetWarnings()...)
 			}
 		}
 	}
-	r.addSummaries(processes)
+	r.sumBooks()
 	return r
 }
 
-func (r *report) addInputs(s *rekapv1.ServiceStatus) {
-	if slices.ContainsFunc(r.Inputs, func(i inputReport) bool { return i.Service == s.GetName() }) {
-		return
-	}
-	// Joins that read the same topic share its row.
-	for _, input := range s.GetInputs() {
-		at := slices.IndexFunc(r.Inputs, func(i inputReport) bool { return i.Service == s.GetName() && i.Topic == input.GetTopic() })
-		if at < 0 {
-			at, r.Inputs = len(r.Inputs), append(r.Inputs, inputReport{Service: s.GetName(), Topic: input.GetTopic()})
-		}
-		r.Inputs[at].Lag += input.GetEndOffset() - input.GetPosition()
-		if oldest := input.GetOldestRecordTime(); oldest != nil {
-			r.Inputs[at].LagSeconds = max(r.Inputs[at].LagSeconds, int64(time.Since(oldest.AsTime()).Seconds()))
+func (r *report) warn(service string, warnings ...string) {
+	for _, warning := range warnings {
+		if warning = service + ": " + warning; !slices.Contains(r.Warnings, warning) {
+			r.Warnings = append(r.Warnings, warning)
 		}
 	}
 }
 
 func (r *report) writeTable(out io.Writer) error {
-	var services, inputs [][]string
+	var services [][]string
 	var notes []string
 	for _, s := range r.Services {
 		health := "serving"
@@ -194,9 +167,6 @@ func (r *report) writeTable(out io.Writer) error {
 			notes = append(notes, fmt.Sprintf("problem: %s at %s: %s", s.Name, s.Address, problem))
 		}
 	}
-	for _, input := range r.Inputs {
-		inputs = append(inputs, []string{input.Service, input.Topic, strconv.FormatInt(input.Lag, 10), (time.Duration(input.LagSeconds) * time.Second).String()})
-	}
 	notes = append(notes, r.describeBooks()...)
 	for _, join := range r.Joins {
 		notes = append(notes, join.String())
@@ -208,11 +178,7 @@ func (r *report) writeTable(out io.Writer) error {
 	var text strings.Builder // writing to it cannot fail
 	_ = newRowWriter(&text, "table", column{name: "service"}, column{name: "address"}, column{name: "health"}, column{name: "partitions"},
 		column{name: "version"}).write(services)
-	if len(inputs) > 0 {
-		text.WriteString("\n")
-		_ = newRowWriter(&text, "table", column{name: "service"}, column{name: "reads"},
-			column{name: "lag", numeric: true}, column{name: "behind", numeric: true}).write(inputs)
-	}
+	r.writeJobs(&text)
 	if len(r.Joins) > 0 {
 		text.WriteString("\n")
 		_ = r.writeJoins(&text, "table")

@@ -1,15 +1,11 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/rekap/rekap/internal/remote"
-	"github.com/rekap/rekap/internal/server/api"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
@@ -41,33 +37,11 @@ func newJoinSideReport(s *rekapv1.JoinSide) joinSideReport {
 	}
 }
 
-// addJoins asks each joiner, since they need not all run the same joins.
-func (r *report) addJoins(ctx context.Context, c *console, flags *clientFlags) error {
-	for _, service := range r.Services {
-		if service.Name != "joiner" {
-			continue
-		}
-		joiner, err := flags.at(service.reachedAt).dial(c)
-		if err != nil {
-			return err
-		}
-		attempt, cancel := context.WithTimeout(ctx, remote.FirstContactTimeout)
-		// If the stats are not known, the joiner's warnings say why.
-		response, _ := joiner.Joins.ListJoins(attempt, &rekapv1.ListJoinsRequest{PageSize: api.MaxPageSize})
-		cancel()
-		for _, j := range response.GetJoins() {
-			if !slices.ContainsFunc(r.Joins, func(known joinReport) bool { return known.Name == j.GetName() }) {
-				r.Joins = append(r.Joins, joinReport{
-					Name: j.GetName(), Results: j.GetResults(), StateRecords: j.GetStateRecords(), StateBytes: j.GetStateBytes(),
-					Left: newJoinSideReport(j.GetLeft()), Right: newJoinSideReport(j.GetRight()),
-				})
-			}
-		}
-		if err := joiner.Close(); err != nil {
-			return err
-		}
+func newJoinReport(j *rekapv1.Join) joinReport {
+	return joinReport{
+		Name: j.GetName(), Results: j.GetResults(), StateRecords: j.GetStateRecords(), StateBytes: j.GetStateBytes(),
+		Left: newJoinSideReport(j.GetLeft()), Right: newJoinSideReport(j.GetRight()),
 	}
-	return nil
 }
 
 func (r *report) writeJoins(out io.Writer, format string) error {

@@ -19,7 +19,8 @@ type upCommand struct {
 	KafkaListen string     `placeholder:"127.0.0.1:9092" help:"Address of the embedded broker (default: that one, or any port if it is taken; with credentials, closed to other programs)."`
 	Output      formatFlag `embed:""`
 
-	Jobs summaryFlags `embed:""`
+	Jobs   summaryFlags `embed:""`
+	Folder folderFlag   `embed:""`
 
 	Rows     rowFlags      `embed:"" group:"Reading files"`
 	Reading  readingFlags  `embed:"" group:"Reading files"`
@@ -37,6 +38,7 @@ func (cmd *upCommand) Help() string {
 	return `Examples:
 
     rekap up --summary examples/sales/hourly.yaml examples/sales/orders.csv
+    rekap up --jobs examples/shop examples/shop/*.csv
     rekap up examples/readings.jsonl
     rekap up logger.csv --tz Asia/Jakarta --device fridge --once --format csv
     rekap up --kafka kafka:9092 --redis redis://redis --db postgres://rekap@db`
@@ -51,9 +53,12 @@ func (cmd *upCommand) Run(ctx context.Context, c *console, parsed *kong.Context)
 	if cmd.Once && cmd.Server.LogLevel == "info" {
 		cmd.Server.LogLevel = "warn"
 	}
-	jobs, err := cmd.Pipeline.jobs(cmd.Jobs, cmd.Joiner.Join, cmd.Perekap.Names.Group)
+	jobs, err := cmd.Pipeline.jobs(cmd.Jobs, cmd.Joiner.Join, cmd.Folder, cmd.Perekap.Names.Group)
 	if err != nil {
 		return err
+	}
+	if jobs.WithoutSensors && len(jobs.Summaries)+len(jobs.Joins)+len(jobs.Connectors) == 0 {
+		return jobs.WrongFiles()
 	}
 	work := &upWork{upCommand: cmd, console: c, jobs: jobs}
 	if err := work.assignFiles(); err != nil {
@@ -75,5 +80,7 @@ func (cmd *upCommand) Run(ctx context.Context, c *console, parsed *kong.Context)
 			return keepServing, c.explainRefusal(err, work.readings, parsed.Args)
 		}
 	}
-	return up.Run(ctx, cmd.Server.options(c))
+	options := cmd.Server.options(c)
+	options.FolderConnectors = jobs.Connectors
+	return up.Run(ctx, options)
 }

@@ -33,7 +33,7 @@ func (w *upWork) assignFiles() (err error) {
 		switch {
 		case w.Rows.Topic != "":
 			topic = w.Rows.Topic
-		case len(w.jobs.Summaries) == 0:
+		case len(w.jobs.Summaries) == 0 && !w.jobs.WithoutSensors:
 			topic = w.Pipeline.EventsTopic
 		case len(sources) == 1:
 			topic = sources[0]
@@ -71,8 +71,8 @@ func (w *upWork) run(ctx context.Context, own *app.Running) (keepServing bool, e
 	if err := w.printBuiltIn(ctx, r, im); err != nil {
 		return false, err
 	}
-	for _, job := range w.jobs.Summaries {
-		if len(w.jobs.Summaries) > 1 || !w.jobs.WithoutSensors {
+	for _, job := range own.Summaries() {
+		if len(own.Summaries()) > 1 || !w.jobs.WithoutSensors {
 			w.say("%s:", job.Name)
 		}
 		if _, _, err := w.printRows(ctx, r, &rekapv1.ListRowsRequest{Name: job.Name}, w.Output.Format); err != nil {
@@ -83,14 +83,14 @@ func (w *upWork) run(ctx context.Context, own *app.Running) (keepServing bool, e
 	if len(w.rows.Files) > 0 {
 		w.rows.ReportSetAside(before, remote.JobsOf(processes))
 	}
-	status := newReport(processes)
+	status := newReport(processes, "")
 	for _, line := range status.describeBooks() {
 		w.say("%s", line)
 	}
 	for _, warning := range status.Warnings {
 		w.say("warning: %s", warning)
 	}
-	return !w.Once, reportedIf(im.Failed() || w.rows.Failed)
+	return !w.Once, reportedIf(im.Failed() || w.rows.Failed || w.Once && status.hasFailedJob())
 }
 
 func (w *upWork) drain(ctx context.Context, r *remote.Client, own *app.Running) error {

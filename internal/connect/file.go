@@ -41,6 +41,7 @@ func ReadFile(path string) (Connector, error) {
 	if err != nil {
 		return Connector{}, fmt.Errorf("%s: %w", path, err)
 	}
+	c.Path = path
 	return c, nil
 }
 

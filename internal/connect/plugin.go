@@ -8,6 +8,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/server/setaside"
 )
 
@@ -15,11 +16,15 @@ import (
 type Connector struct {
 	Name   string
 	Config Config
+	// Path is that of its file, if it has one.
+	Path string
 	// Remote means that it came over the REST API, not from the command line.
 	// Whoever sent it must not gain the use of this machine's files.
 	Remote    bool
 	Providers Providers
 	State     State
+	// Isolated means that its file is one of a folder, whose other jobs go on if it fails.
+	Isolated bool
 }
 
 // State is whether a connector is meant to run.
@@ -62,13 +67,13 @@ func (p Plugin) Handles(c Connector) bool { return slices.Contains(p.Classes, c.
 // Task is the work of one connector. Two tasks of one name never run at once in a process.
 type Task struct {
 	// Run works until ctx ends, and waits through outages. An error stops the process if the
-	// connector came from a file; a remote one is FAILED until it is restarted.
+	// connector came from --connector; any other is FAILED until it is restarted.
 	Run func(ctx context.Context) error
 	// Check gives the state while Run runs: nil is RUNNING, ErrStarting is UNASSIGNED, and
 	// any other error is FAILED for as long as it lasts. It answers at once.
 	Check func(ctx context.Context) error
-	// Warnings, if set, adds to the service's status what deserves a look.
-	Warnings func(ctx context.Context) []string
+	// Report, if set, adds the task's topics, progress and warnings to a report that has its state.
+	Report func(context.Context, *jobstatus.Report)
 	// SetAside are the topics of the records that the task cannot use.
 	SetAside []*setaside.Topic
 	// Tuning are the settings that have no effect here.

@@ -1,11 +1,13 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/server/setaside"
 )
@@ -54,18 +56,19 @@ func (r *running) check(ctx context.Context) error {
 	return r.task.Check(ctx)
 }
 
-func (r *running) warnings(ctx context.Context) (warnings []string) {
-	if err := r.check(ctx); err != nil && !errors.Is(err, ErrStarting) {
-		warnings = append(warnings, err.Error())
+func (r *running) report(ctx context.Context) jobstatus.Report {
+	report := jobstatus.Report{Name: r.Name, Kind: jobstatus.Connector, Problem: r.check(ctx), Failed: r.failure.Err() != nil}
+	if report.Problem != nil && !report.Failed && !errors.Is(report.Problem, ErrStarting) {
+		report.Warn(report.Problem.Error())
 	}
 	if r.State != Running {
-		warnings = append(warnings, fmt.Sprintf("it is %s; PUT /connectors/%s/resume lets it go on", strings.ToLower(string(r.State)), r.Name))
-	} else if r.failure.Err() == nil && r.task.Warnings != nil {
-		warnings = append(warnings, r.task.Warnings(ctx)...)
+		resting := fmt.Errorf("it is %s; PUT /connectors/%s/resume lets it go on", strings.ToLower(string(r.State)), r.Name)
+		report.Problem = cmp.Or(report.Problem, resting)
+		report.Warn(resting.Error())
 	}
-	warnings = append(warnings, setaside.Warnings(ctx, r.task.SetAside)...)
-	for i, warning := range warnings {
-		warnings[i] = "connector " + r.Name + ": " + warning
+	if r.task.Report != nil {
+		r.task.Report(ctx, &report)
 	}
-	return warnings
+	report.Warn(setaside.Warnings(ctx, r.task.SetAside)...)
+	return report
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/server/setaside"
 )
@@ -68,8 +69,16 @@ func (w *Worker) AddFile(c Connector) error {
 	if _, taken := w.files[c.Name]; taken {
 		return fmt.Errorf("two connectors are named %s; rename one", c.Name)
 	}
+	if err := w.validate(c); err != nil {
+		return err
+	}
 	w.files[c.Name] = &c
-	return w.validate(c)
+	return nil
+}
+
+// Handles reports whether the connector is of any plugin's kind.
+func (w *Worker) Handles(c Connector) bool {
+	return slices.ContainsFunc(w.plugins, func(plugin Plugin) bool { return plugin.Handles(c) })
 }
 
 func (w *Worker) validate(c Connector) error {
@@ -191,7 +200,7 @@ func (w *Worker) restart(c Connector) {
 	}
 	plugin, _ := w.pluginOf(c) // only connectors that have one get here
 	r := start(w.life, plugin, w.Version, c, func(err error) {
-		if c.Remote {
+		if c.Remote || c.Isolated {
 			w.log.Error("a connector failed; repair the cause, and restart it", "connector", c.Name, "cause", err)
 		} else {
 			w.fail(fmt.Errorf("connector %s: %w", c.Name, err))
@@ -226,19 +235,17 @@ func (w *Worker) SetAsideTopics() (topics []*setaside.Topic) {
 	return topics
 }
 
-// Warnings says what deserves a look in the connectors of one plugin.
-func (w *Worker) Warnings(ctx context.Context, plugin Plugin) []string {
+// Reports returns those of the connectors of one plugin.
+func (w *Worker) Reports(ctx context.Context, plugin Plugin) []jobstatus.Report {
 	// Side by side and briefly: a connector whose server is silent must not hold up the status.
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	all := w.all()
-	warnings := make([][]string, len(all))
+	own := slices.DeleteFunc(w.all(), func(r *running) bool { return !plugin.Handles(r.Connector) })
+	reports := make([]jobstatus.Report, len(own))
 	var asked sync.WaitGroup
-	for i, r := range all {
-		if plugin.Handles(r.Connector) {
-			asked.Go(func() { warnings[i] = r.warnings(ctx) })
-		}
+	for i, r := range own {
+		asked.Go(func() { reports[i] = r.report(ctx) })
 	}
 	asked.Wait()
-	return slices.Concat(warnings...)
+	return reports
 }

@@ -1,17 +1,23 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/pkg/client"
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
-// Job is what a service says of one of its jobs.
+// Job is what the instances of a service say of one of its jobs.
 type Job struct {
 	Service string
 	*rekapv1.JobStatus
+	// Addresses are those of the instances.
+	Addresses []string
 }
 
 // JobsOf returns each job once, and after those that write its inputs.
@@ -20,11 +26,11 @@ func JobsOf(processes []client.Process) (ordered []Job) {
 	for _, process := range processes {
 		for _, service := range process.Services {
 			for _, status := range service.GetJobs() {
-				job := Job{service.GetName(), status}
+				job := Job{service.GetName(), proto.CloneOf(status), []string{cmp.Or(service.GetAddress(), process.Address)}}
 				if i := slices.IndexFunc(jobs, job.isSame); i < 0 {
 					jobs = append(jobs, job)
-				} else if jobs[i].GetBooks() == nil {
-					jobs[i] = job
+				} else {
+					jobs[i].merge(job)
 				}
 			}
 		}
@@ -38,8 +44,24 @@ func JobsOf(processes []client.Process) (ordered []Job) {
 	return ordered
 }
 
+// isSame goes by the input too, since jobs on different clusters may have one name.
 func (j Job) isSame(other Job) bool {
-	return j.Service == other.Service && j.GetName() == other.GetName()
+	own, others := j.GetInputTopicId(), other.GetInputTopicId()
+	return j.GetKind() == other.GetKind() && j.GetTitle() == other.GetTitle() && (own == others || own == "" || others == "")
+}
+
+// merge takes the figures from an instance that knows them, and the problems and warnings from all.
+func (j *Job) merge(other Job) {
+	problem, failed, warnings := cmp.Or(j.GetProblem(), other.GetProblem()), j.GetFailed() || other.GetFailed(), j.GetWarnings()
+	for _, warning := range other.GetWarnings() {
+		if !slices.Contains(warnings, warning) {
+			warnings = append(warnings, warning)
+		}
+	}
+	if len(j.GetInputs()) == 0 {
+		j.JobStatus = other.JobStatus
+	}
+	j.Problem, j.Failed, j.Warnings, j.Addresses = problem, failed, warnings, append(j.Addresses, other.Addresses...)
 }
 
 func (j Job) reads(writer Job) bool {
@@ -55,7 +77,8 @@ func (c *Client) DrainJobs(ctx context.Context, finish func(Job) (bool, error)) 
 		}
 	}
 	for _, job := range JobsOf(processes) {
-		if len(job.GetInputTopics()) == 0 { // a sink without a database
+		// A sink without a database has no inputs, and a connector may be paused.
+		if len(job.GetInputTopics()) == 0 || job.GetFailed() || job.GetKind() == jobstatus.Connector {
 			continue
 		}
 		hasMore, err := false, c.DrainJob(ctx, job.Service, job.GetName(), c.Timeout)

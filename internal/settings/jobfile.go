@@ -78,6 +78,13 @@ func (f JobFile[J, P]) read(source io.Reader) (*J, error) {
 	return j, nil
 }
 
+// HasKey reports whether a job's file has any of the keys at its top, which tells the kinds of job apart.
+func HasKey(text []byte, keys ...string) bool {
+	document, _ := readDocument(bytes.NewReader(text), "job") // reading the job reports the error
+	top, ok := document.(*ast.MappingNode)
+	return ok && slices.ContainsFunc(top.Values, func(entry *ast.MappingValueNode) bool { return slices.Contains(keys, entry.Key.GetToken().Value) })
+}
+
 // readDocument takes UTF-8, or UTF-16 with a byte order mark.
 func readDocument(source io.Reader, noun string) (ast.Node, error) {
 	text, err := Read(source, maxJobFileBytes)

@@ -37,7 +37,7 @@ func StartSend(ctx context.Context, topic string, records []stream.Record, inStr
 	}
 	options := []trace.SpanStartOption{
 		trace.WithSpanKind(trace.SpanKindProducer),
-		trace.WithAttributes(semconv.MessagingSystemNameKafka, semconv.MessagingDestinationName(topic), semconv.MessagingBatchMessageCount(len(records))),
+		trace.WithAttributes(append(sending(topic), semconv.MessagingBatchMessageCount(len(records)))...),
 	}
 	if inStream {
 		options = append(options, trace.WithNewRoot(), trace.WithLinks(trace.LinkFromContext(ctx)))
@@ -57,6 +57,7 @@ func End(span trace.Span, err error) error {
 	if err == nil || !span.SpanContext().IsSampled() {
 		return err
 	}
+	span.SetAttributes(semconv.ErrorTypeOther)
 	span.SetStatus(codes.Error, strings.ToValidUTF8(err.Error(), "?")) // one bad byte would fail a whole export
 	if errors.As(err, new(tracedError)) {
 		return err

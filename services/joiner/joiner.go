@@ -39,6 +39,8 @@ type Config struct {
 	SetAsideRetention time.Duration
 	// Awaited are the topics that other jobs of this process create.
 	Awaited []string
+	// Isolated names the joins that may fail without stopping the others.
+	Isolated []string
 }
 
 type service struct {
@@ -51,9 +53,10 @@ type service struct {
 // runner runs one join.
 type runner struct {
 	*spec.Join
-	config   Config
-	engine   *engine.Engine
-	setAside *setaside.Topic
+	config    Config
+	engine    *engine.Engine
+	setAside  *setaside.Topic
+	isolation jobstatus.Isolation
 	// settings are known once the topics exist.
 	settings atomic.Pointer[join.Settings]
 	limits   atomic.Pointer[outputLimits]
@@ -71,8 +74,9 @@ func New(config Config) (server.Service, error) {
 			return server.Service{}, fmt.Errorf("%s: another join is already named %s; each needs a name of its own", file, j.Name)
 		}
 		r := newRunner(j, config)
+		r.isolation.Enabled = slices.Contains(config.Isolated, j.Name)
 		rules[j.Name] = strings.Trim(fmt.Sprintf("%+v", *j), "{}")
-		s.joins, checks = append(s.joins, r), append(checks, jobstatus.Check{Name: "join " + j.Name, Probe: r.engine.Check})
+		s.joins, checks = append(s.joins, r), append(checks, jobstatus.Check{Name: "join " + j.Name, Probe: r.isolation.Probe(r.engine.Check)})
 	}
 	slices.SortFunc(s.joins, func(a, b *runner) int { return strings.Compare(a.Name, b.Name) })
 	var inputs []jobstatus.Subscription
@@ -111,7 +115,9 @@ func (s *service) find(name string) *runner {
 func (s *service) run(ctx context.Context) error {
 	joins, ctx := errgroup.WithContext(ctx)
 	for _, r := range s.joins {
-		joins.Go(func() error { return engine.Run(ctx, r.engine, r.prepare) })
+		joins.Go(func() error {
+			return r.isolation.Contain(ctx, r.config.Engine.Log, engine.Run(ctx, r.engine, r.prepare))
+		})
 		joins.Go(func() error { r.warnOfLosses(ctx); return nil })
 		joins.Go(func() error { r.followLimits(ctx); return nil })
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -159,22 +160,29 @@ func (s *service) ListJoins(ctx context.Context, request *rekapv1.ListJoinsReque
 }
 
 func (s *service) report(ctx context.Context, status *rekapv1.ServiceStatus) {
-	reports := make([]jobstatus.Report, len(s.joins))
+	reports, stats := make([]jobstatus.Report, len(s.joins)), make([]*rekapv1.Join, len(s.joins))
+	var reading sync.WaitGroup
 	for i, r := range s.joins {
-		reports[i] = r.report(ctx)
+		reading.Go(func() { reports[i], stats[i] = r.report(ctx) })
 	}
+	reading.Wait()
 	api.AddJobs(status, reports...)
+	for i, job := range status.GetJobs() {
+		job.Join = stats[i]
+	}
 }
 
-func (r *runner) report(ctx context.Context) jobstatus.Report {
-	report := r.engine.Report(ctx, func(report *jobstatus.Report, checkpoints []task.Checkpoint) error {
+func (r *runner) report(ctx context.Context) (report jobstatus.Report, stats *rekapv1.Join) {
+	report = r.engine.Report(ctx, func(report *jobstatus.Report, checkpoints []task.Checkpoint) error {
 		snapshot, err := r.snapshotOf(ctx, checkpoints)
-		report.Warn(snapshot.stats.GetFindings()...)
+		stats = snapshot.stats
+		report.Warn(stats.GetFindings()...)
 		return err
 	})
-	report.Name, report.InputTopics, report.OutputTopics = r.Name, r.InputTopics(), r.OutputTopics()
-	if report.Err != nil {
+	report.Name, report.Kind, report.InputTopics, report.OutputTopics = r.Name, jobstatus.Join, r.InputTopics(), r.OutputTopics()
+	report.SetAside = stats.GetLeft().GetSetAside() + stats.GetRight().GetSetAside()
+	if r.isolation.Explain(&report); report.Err != nil {
 		report.Err = fmt.Errorf("its figures are not known: %w", report.Err)
 	}
-	return report
+	return report, stats
 }

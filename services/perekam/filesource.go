@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rekap/rekap/internal/connect"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/settings"
 )
@@ -24,12 +25,17 @@ const (
 
 var topicName = regexp.MustCompile(`^[a-zA-Z0-9_-][a-zA-Z0-9._-]{0,248}$`)
 
+// Classes are the values of connector.class that perekam runs.
+func Classes() []string {
+	return []string{"org.apache.kafka.connect.file.FileStreamSourceConnector", "FileStreamSourceConnector", "FileStreamSource"}
+}
+
 // FileSource runs the connectors that are configured for Kafka Connect's FileStreamSource.
 // Those that come over the REST API may read only under importDir, and nothing if it is empty.
 func FileSource(config Config, importDir string) connect.Plugin {
 	return connect.Plugin{
 		Type:     connect.Source,
-		Classes:  []string{"org.apache.kafka.connect.file.FileStreamSourceConnector", "FileStreamSourceConnector", "FileStreamSource"},
+		Classes:  Classes(),
 		Settings: []string{"file", "topic", "value.converter", "value.converter.schemas.enable"},
 		Prepare: func(c connect.Connector) (connect.Task, error) {
 			s := &fileSource{Config: config, name: c.Name, log: config.Log.With("connector", c.Name)}
@@ -46,9 +52,9 @@ func FileSource(config Config, importDir string) connect.Plugin {
 			}
 			s.problem.Set(connect.ErrStarting)
 			return connect.Task{
-				Run:      func(ctx context.Context) error { return retry.Loop(ctx, s.log, &s.problem, s.run) },
-				Check:    func(context.Context) error { return s.problem.Err() },
-				Warnings: s.warnings, Tuning: tuning, Offsets: s.offsets, SetOffsets: s.setOffsets,
+				Run:    func(ctx context.Context) error { return retry.Loop(ctx, s.log, &s.problem, s.run) },
+				Check:  func(context.Context) error { return s.problem.Err() },
+				Report: s.report, Tuning: tuning, Offsets: s.offsets, SetOffsets: s.setOffsets,
 				Topics: func(context.Context) ([]string, error) { return []string{s.topic}, nil },
 			}, nil
 		},
@@ -123,12 +129,15 @@ func (s *fileSource) openDir() (files fs.FS, release func(), err error) {
 
 func (s *fileSource) file() string { return filepath.Join(s.dir, s.path) }
 
-func (s *fileSource) warnings(context.Context) (warnings []string) {
+func (s *fileSource) report(_ context.Context, report *jobstatus.Report) {
+	report.OutputTopics = []string{s.topic}
+	if report.Problem != nil {
+		return
+	}
 	if _, err := os.Stat(s.file()); errors.Is(err, fs.ErrNotExist) {
-		warnings = append(warnings, fmt.Sprintf("waiting for %s to appear; check the path", s.file()))
+		report.Warn(fmt.Sprintf("waiting for %s to appear; check the path", s.file()))
 	}
 	if loss := s.lastLoss.Err(); loss != nil {
-		warnings = append(warnings, loss.Error())
+		report.Warn(loss.Error())
 	}
-	return warnings
 }

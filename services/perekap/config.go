@@ -21,6 +21,8 @@ type Config struct {
 	Job *summary.Job
 	// AwaitsInput means that another job of this process creates the input topic.
 	AwaitsInput bool
+	// Isolated means that the other jobs go on if this one fails.
+	Isolated bool
 
 	Window, Grace, Horizon time.Duration
 	AmendLate              bool

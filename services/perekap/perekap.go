@@ -41,7 +41,7 @@ func New(jobs ...Config) server.Service {
 	for _, config := range jobs {
 		r := newRunner(config)
 		r.scanning, shell.Rules[config.Engine.Group], s.runners = scanning, config.rules(), append(s.runners, r)
-		check := jobstatus.Check{Name: "summary " + r.name(), Probe: r.engine.Check}
+		check := jobstatus.Check{Name: "summary " + r.name(), Probe: r.isolation.Probe(r.engine.Check)}
 		if config.Job == nil {
 			check.Name = "tasks"
 			sensors := &builtIn{runner: r}
@@ -61,8 +61,11 @@ func New(jobs ...Config) server.Service {
 func (s *service) run(ctx context.Context) error {
 	jobs, ctx := errgroup.WithContext(ctx)
 	for _, r := range s.runners {
-		jobs.Go(func() error { return engine.Run(ctx, r.engine, r.prepare) })
+		jobs.Go(func() error {
+			return r.isolation.Contain(ctx, r.config.Engine.Log, engine.Run(ctx, r.engine, r.prepare))
+		})
 	}
+	<-ctx.Done()
 	return jobs.Wait()
 }
 

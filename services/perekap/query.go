@@ -44,12 +44,17 @@ func (s *builtIn) GetSummary(ctx context.Context, request *rekapv1.GetSummaryReq
 func (s *builtIn) ListLatestSummaries(
 	ctx context.Context, request *rekapv1.ListLatestSummariesRequest,
 ) (*rekapv1.ListLatestSummariesResponse, error) {
-	page, err := api.ReadPage(request.GetPageSize(), request.GetPageToken(), 1, "latest")
+	devices, err := api.ReadDevices("device_ids", request.GetDeviceIds()...)
 	if err != nil {
 		return nil, err
 	}
-	devices, err := s.keys(ctx, strings.Join(page.After, ""), page.Size+1)
+	page, err := api.ReadPage(request.GetPageSize(), request.GetPageToken(), 1, "latest", devices)
 	if err != nil {
+		return nil, err
+	}
+	if after := strings.Join(page.After, ""); len(devices) > 0 {
+		devices = slices.DeleteFunc(devices, func(device string) bool { return device <= after })
+	} else if devices, err = s.keys(ctx, after, page.Size+1); err != nil {
 		return nil, api.Unavailable(err)
 	}
 	devices, token := api.Cut(page, devices, func(device string) []string { return []string{device} })

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server/api"
@@ -21,9 +22,10 @@ import (
 
 // runner runs one job.
 type runner struct {
-	config   Config
-	engine   *engine.Engine
-	setAside *setaside.Topic
+	isolation jobstatus.Isolation
+	config    Config
+	engine    *engine.Engine
+	setAside  *setaside.Topic
 	// settings are known once the topics exist.
 	settings atomic.Pointer[window.Settings]
 	hub      *hub
@@ -32,7 +34,7 @@ type runner struct {
 }
 
 func newRunner(config Config) *runner {
-	r := &runner{config: config, engine: engine.New(config.Engine)}
+	r := &runner{config: config, engine: engine.New(config.Engine), isolation: jobstatus.Isolation{Enabled: config.Isolated}}
 	job := setaside.Job{Group: config.Engine.Group, Reasons: window.Reasons(), Retention: config.SetAsideRetention}
 	if config.Job == nil {
 		job.Default, job.NewExceptions = true, func() setaside.Exceptions { return new(ClockJumps) }

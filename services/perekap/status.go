@@ -42,7 +42,11 @@ func (r *runner) report(ctx context.Context) (report jobstatus.Report, books *re
 		return err
 	})
 	report.Name, report.InputTopics, report.OutputTopics = r.name(), []string{r.config.Events.Name}, []string{r.config.Summaries.Name}
-	if report.Err != nil {
+	report.Kind = jobstatus.Summary
+	for _, count := range books.GetSetAside() {
+		report.SetAside += count
+	}
+	if r.isolation.Explain(&report); report.Err != nil {
 		report.Err = fmt.Errorf("the books and the progress are not known: %w", report.Err)
 	}
 	return report, books

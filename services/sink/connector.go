@@ -11,6 +11,7 @@ import (
 
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/database"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server/setaside"
@@ -95,7 +96,7 @@ func (s *service) prepare(c connect.Connector) (connect.Task, error) {
 	job.KeySchemas, job.ValueSchemas, job.Retry = read.Key.Schemas, read.Value.Schemas, own.retrySetAside
 	own.setAsideTopic = setaside.New(s.Kafka, job)
 	task := connect.Task{
-		Run: own.run, Check: own.check, Warnings: own.warnings, Tuning: read.Tuning, Topics: own.topics, Offsets: own.offsets, SetOffsets: own.setOffsets,
+		Run: own.run, Check: own.check, Report: own.report, Tuning: read.Tuning, Topics: own.topics, Offsets: own.offsets, SetOffsets: own.setOffsets,
 	}
 	named := read.Topics
 	if read.HasPattern() {
@@ -222,16 +223,22 @@ func (c *connector) check(ctx context.Context) error {
 	return c.own.check(ctx)
 }
 
-func (c *connector) warnings(ctx context.Context) (warnings []string) {
-	if c.check(ctx) != nil { // the state says why
-		return nil
+// report adds up those of its copiers.
+func (c *connector) report(ctx context.Context, sum *jobstatus.Report) {
+	sum.Group, sum.InputTopics = stream.SinkGroupPrefix+c.name, slices.Clone(c.settings.Topics)
+	copiers := c.copiers.Load()
+	if copiers == nil {
+		return
 	}
 	answering, _ := c.history()
-	for _, copier := range *c.copiers.Load() {
-		if copier != answering { // the service reports on that one
-			report := copier.report(ctx)
-			warnings = append(warnings, report.Messages()...)
+	for _, copier := range *copiers {
+		report := copier.report(ctx)
+		sum.Inputs, sum.SetAside = append(sum.Inputs, report.Inputs...), sum.SetAside+report.SetAside
+		if !slices.Contains(sum.InputTopics, copier.source.Topic) {
+			sum.InputTopics = append(sum.InputTopics, copier.source.Topic)
+		}
+		if sum.Problem == nil && copier != answering { // the state says what is wrong, and the service warns of its history
+			sum.Warn(report.Messages()...)
 		}
 	}
-	return warnings
 }

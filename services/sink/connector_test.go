@@ -12,6 +12,7 @@ import (
 	"github.com/rekap/rekap/internal/connect"
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/kafka"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/testenv"
@@ -155,7 +156,9 @@ func TestNamesAndValuesStayData(t *testing.T) {
 		"wide": "over 200 columns", "long": "1 to 63 bytes", "nul": "control characters", "twice": "two fields",
 		"text": "not JSON", "list": "not a JSON object", "tombstone": "delete.enabled",
 	})
-	if warnings := f.task.Warnings(t.Context()); !strings.Contains(fmt.Sprint(warnings), "did not become rows: 7") {
+	var report jobstatus.Report
+	f.task.Report(t.Context(), &report)
+	if warnings := report.Warnings; report.SetAside != 7 || !strings.Contains(fmt.Sprint(warnings), "did not become rows: 7") {
 		t.Errorf("the warnings are %q", warnings)
 	}
 }

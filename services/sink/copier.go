@@ -13,6 +13,7 @@ import (
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/engine"
+	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/server/setaside"
 	"github.com/rekap/rekap/services/sink/internal/table"
@@ -35,6 +36,7 @@ func (r *route) groupName() string { return stream.SinkGroupPrefix + r.source.Co
 
 // copier follows a route, with a writer for each partition that this instance owns.
 type copier struct {
+	isolation jobstatus.Isolation
 	route
 	kafka          *kafka.Cluster
 	db             *database.DB

@@ -37,23 +37,24 @@ func (config Config) For(job *summary.Job) Config {
 	return config
 }
 
-// CheckJobs refuses jobs that cannot each have a table. It comes before New.
-func (config *Config) CheckJobs() error {
-	if len(config.Jobs) > 0 && config.DB == nil {
+// AddJob refuses a job that cannot have a table of its own. It comes before New.
+func (config *Config) AddJob(job *summary.Job) error {
+	if config.DB == nil {
 		return errors.New("the sink needs --db for the job's table")
+	}
+	if err := results.New(job).Spec.CheckName(); err != nil {
+		return fmt.Errorf("the name of job %s is also that of its table: %w", job.Name, err)
 	}
 	taken := map[string]string{}
 	if !config.WithoutSensors {
 		taken[strings.ToLower(cmp.Or(config.Table, config.Summaries.Name))], taken[strings.ToLower(config.View)] = "the built-in job's", "the built-in job's view"
 	}
-	for _, job := range config.Jobs {
-		if err := results.New(job).Spec.CheckName(); err != nil {
-			return fmt.Errorf("the name of job %s is also that of its table: %w", job.Name, err)
-		}
-		if other, isTaken := taken[strings.ToLower(job.Name)]; isTaken {
-			return fmt.Errorf("the table of job %s would be %s; give the job another name", job.Name, other)
-		}
-		taken[strings.ToLower(job.Name)] = "that of job " + job.Name
+	for _, other := range config.Jobs {
+		taken[strings.ToLower(other.Name)] = "that of job " + other.Name
 	}
+	if other, isTaken := taken[strings.ToLower(job.Name)]; isTaken {
+		return fmt.Errorf("the table of job %s would be %s; give the job another name", job.Name, other)
+	}
+	config.Jobs = append(config.Jobs, job)
 	return nil
 }

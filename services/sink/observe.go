@@ -23,16 +23,16 @@ func (w *writer) observeWrite(ctx context.Context, batch *table.Batch) (_ contex
 	if w.db.IsPostgres() {
 		system = semconv.DBSystemNamePostgreSQL
 	}
-	connector := attribute.String("connector", w.source.Connector)
-	ctx, work := w.traces.Start(ctx, "write "+w.spec.Name, func(int) int64 { return batch.To.Offset },
-		system, semconv.DBCollectionName(w.spec.Name), semconv.MessagingConsumerGroupName(w.groupName()), semconv.MessagingBatchMessageCount(len(batch.Rows)+len(batch.Unreadable)))
+	connector, job := attribute.String("connector", w.source.Connector), telemetry.Job(w.source.Connector)
+	ctx, work := w.traces.Start(ctx, "write "+w.spec.Name, func(int) int64 { return batch.To.Offset }, append(telemetry.Processing(w.groupName()),
+		system, semconv.DBCollectionName(w.spec.Name), semconv.MessagingBatchMessageCount(len(batch.Rows)+len(batch.Unreadable)))...)
 	started := time.Now()
 	return ctx, func(records, rejected int, err error) error {
-		writeDuration.Record(ctx, time.Since(started).Seconds(), metric.WithAttributes(connector, attribute.Bool("failed", err != nil)))
+		writeDuration.Record(ctx, time.Since(started).Seconds(), metric.WithAttributes(connector, job, attribute.Bool("failed", err != nil)))
 		if err == nil {
-			writtenRows.Add(ctx, int64(records-rejected), metric.WithAttributes(connector, attribute.String("outcome", "written")))
-			writtenRows.Add(ctx, int64(rejected), metric.WithAttributes(connector, attribute.String("outcome", "set_aside")))
-			writtenRows.Add(ctx, int64(w.dropped), metric.WithAttributes(connector, attribute.String("outcome", "filtered")))
+			writtenRows.Add(ctx, int64(records-rejected), metric.WithAttributes(connector, job, attribute.String("outcome", "written")))
+			writtenRows.Add(ctx, int64(rejected), metric.WithAttributes(connector, job, attribute.String("outcome", "set_aside")))
+			writtenRows.Add(ctx, int64(w.dropped), metric.WithAttributes(connector, job, attribute.String("outcome", "filtered")))
 			if work.Traced() {
 				w.lease.Log.DebugContext(ctx, "wrote rows", "count", records-rejected)
 			}

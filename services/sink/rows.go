@@ -78,10 +78,11 @@ func (p *rowsPage) tokenAfter(row *summary.Row, value string) string {
 }
 
 func (s *service) ListRows(ctx context.Context, request *rekapv1.ListRowsRequest) (*rekapv1.ListRowsResponse, error) {
-	p, err := s.readRowsRequest(ctx, request, request.GetPageSize(), "")
+	p, err := s.readRowsRequest(ctx, request, request.GetPageSize(), strconv.FormatBool(request.GetNewestFirst()))
 	if err != nil {
 		return nil, err
 	}
+	p.Reverse = request.GetNewestFirst()
 	rows, more, err := p.Preset.Page(ctx, p.target, p.Query, p.Size, api.MaxPageBytes)
 	if err != nil {
 		return nil, readFailed(p.target, err)

@@ -49,6 +49,8 @@ type Config struct {
 	// Jobs are declared summaries, each of which gets a table in DB. WithoutSensors leaves the built-in job's out.
 	Jobs           []*summary.Job
 	WithoutSensors bool
+	// Isolated names those whose tables may fail without stopping the others.
+	Isolated []string
 
 	// job is set by For.
 	job *summary.Job
@@ -74,6 +76,9 @@ type service struct {
 
 var errNoHistory = errors.New("this sink keeps no history; give it --db, or a connector that upserts the summary topic by data.id_perangkat and data.jam_window")
 
+// Classes are the values of connector.class that the sink runs.
+func Classes() []string { return jdbc.Classes }
+
 // New returns the service, ready to be run by a server, and the plugin for its connectors.
 func New(config Config) (server.Service, connect.Plugin) {
 	config.Table = cmp.Or(config.Table, config.Summaries.Name)
@@ -94,12 +99,14 @@ func New(config Config) (server.Service, connect.Plugin) {
 	}
 	for _, job := range config.Jobs {
 		j := s.newJobCopier(job)
-		s.jobs, shell.Checks = append(s.jobs, j), append(shell.Checks, jobstatus.Check{Name: "table " + job.Name, Probe: j.check})
+		j.isolation.Enabled = slices.Contains(config.Isolated, job.Name)
+		s.jobs, shell.Checks = append(s.jobs, j), append(shell.Checks, jobstatus.Check{Name: "table " + job.Name, Probe: j.isolation.Probe(j.check)})
 		shell.Inputs = append(shell.Inputs, jobstatus.Subscription{Group: j.groupName(), Topic: job.OutTopic})
 	}
-	if config.WithoutSensors {
+	if config.WithoutSensors && len(s.jobs) > 0 {
 		shell.Group = s.jobs[0].groupName()
-	} else {
+	}
+	if !config.WithoutSensors {
 		shell.APIs = append(shell.APIs, server.API{Description: &rekapv1.HistoryService_ServiceDesc, Handler: s})
 	}
 	return shell, connect.Plugin{
@@ -136,14 +143,14 @@ func (s *service) ownCopiers() (copiers []*copier) {
 }
 
 func (s *service) run(ctx context.Context) error {
-	return runAll(ctx, s.ownCopiers())
+	return s.runAll(ctx, s.ownCopiers())
 }
 
 // runAll returns once ctx has ended, or a copier has failed.
-func runAll(ctx context.Context, copiers []*copier) error {
+func (s *service) runAll(ctx context.Context, copiers []*copier) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, c := range copiers {
-		group.Go(func() error { return c.run(ctx) })
+		group.Go(func() error { return c.isolation.Contain(ctx, s.Log.With("table", c.spec.Name), c.run(ctx)) })
 	}
 	<-ctx.Done()
 	return group.Wait()

@@ -3,6 +3,8 @@ package sink
 import (
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 
 	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/stream"
@@ -16,18 +18,23 @@ func (s *service) report(ctx context.Context, status *rekapv1.ServiceStatus) {
 	if c, err := s.history(); err == nil {
 		reports = append(reports, c.report(ctx))
 	} else if !s.WithoutSensors {
-		reports = append(reports, jobstatus.Report{Err: err})
+		reports = append(reports, jobstatus.Report{Kind: jobstatus.Table, Group: stream.SinkGroupPrefix + s.Name, Err: err})
 	}
-	for _, j := range s.jobs {
-		report := j.report(ctx)
-		report.Name = j.Job.Name
-		reports = append(reports, report)
+	tables := make([]jobstatus.Report, len(s.jobs))
+	var reading sync.WaitGroup
+	for i, j := range s.jobs {
+		reading.Go(func() {
+			tables[i] = j.report(ctx)
+			tables[i].Name = j.Job.Name
+		})
 	}
-	api.AddJobs(status, reports...)
+	reading.Wait()
+	api.AddJobs(status, slices.Concat(reports, tables)...)
 }
 
 func (c *copier) report(ctx context.Context) jobstatus.Report {
-	report := jobstatus.Report{Owned: c.group.Owned(), InputTopics: []string{c.source.Topic}}
+	report := jobstatus.Report{Kind: jobstatus.Table, Group: c.groupName(), Owned: c.group.Owned(), InputTopics: []string{c.source.Topic}, Problem: c.check(ctx)}
+	c.isolation.Explain(&report)
 	progress, extents, err := c.progress(ctx)
 	if err != nil {
 		report.Err = fmt.Errorf("the progress is not known: %w", err)
@@ -43,7 +50,7 @@ func (c *copier) report(ctx context.Context) jobstatus.Report {
 		loss, _ := t.LastLoss(ctx) // report.Err already names an outage
 		report.WarnOfPast(loss)
 	}
-	if setAside > 0 {
+	if report.SetAside = setAside; setAside > 0 {
 		setAside = c.setAsideTopic.Held(ctx).From(c.source.Topic, setAside)
 	}
 	if setAside > 0 {

@@ -179,6 +179,7 @@ func (w *writer) nextBatch(feed *engine.Feed) (*table.Batch, error) {
 			break
 		}
 		w.traces.Note(0, read.Records)
+		telemetry.CountConsumed(w.source.Connector, w.groupName(), read.Records)
 		for i := range read.Records {
 			record := &read.Records[i]
 			records, bytes = records+1, bytes+record.Size()

@@ -24,6 +24,7 @@ import (
 // container is a service of the compose file, as Compose resolves it.
 type container struct {
 	Image               string
+	Build               any
 	Entrypoint, Command []string
 	Environment         map[string]*string
 	Healthcheck         struct{ Test []string }
@@ -36,11 +37,11 @@ type container struct {
 	}
 }
 
-func (c container) isRekap() bool { return c.Image == "" }
+func (c container) isRekap() bool { return strings.HasPrefix(c.Image, "rekap:") }
 
 // readCompose takes its variables from the arguments alone.
 func readCompose(t *testing.T, variables ...string) map[string]container {
-	command := exec.Command(testenv.Program(t, "docker-compose"), "-f", testenv.Path("deploy/compose.yaml"), "--env-file", os.DevNull, "config", "--format", "json")
+	command := exec.Command(testenv.Program(t, "docker-compose"), "-f", testenv.Path("deploy/compose.yaml"), "--env-file", os.DevNull, "--profile", "*", "config", "--format", "json")
 	command.Env, command.Stderr = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME")}, variables...), t.Output()
 	resolved, err := command.Output()
 	testenv.Must(t, err)
@@ -126,6 +127,14 @@ func TestTheComposeFile(t *testing.T) {
 		}
 		expectText(t, startOfPostgres(t, readCompose(t, "POSTGRES_PASSWORD=own")["postgres"]), "postgres -c listen_addresses=* own\n")
 	})
+	t.Run("Grafana does not start without a password", func(t *testing.T) {
+		grafana := containers["grafana"]
+		command := exec.Command(grafana.Entrypoint[0], grafana.Entrypoint[1], strings.ReplaceAll(grafana.Command[0], "$$", "$"))
+		command.Env = []string{"GF_SECURITY_ADMIN_PASSWORD=" + *grafana.Environment["GF_SECURITY_ADMIN_PASSWORD"]}
+		if out, err := command.CombinedOutput(); err == nil || !strings.Contains(string(out), "set GRAFANA_PASSWORD") {
+			t.Errorf("it ends with %v: %s", err, out)
+		}
+	})
 	t.Run("the image needs no buildx", func(t *testing.T) {
 		if found := regexp.MustCompile(`(?m)^(RUN --|COPY .*--(link|chmod)|#\s*syntax).*`).FindString(readFile(t, testenv.Path("deploy/Dockerfile"))); found != "" {
 			t.Errorf("the classic builder refuses %q", found)
@@ -172,7 +181,7 @@ func TestTheComposeFile(t *testing.T) {
 		kafkatest.Connect(t, broker.Address).Produce(
 			stream.Record{Topic: "j-don", Partition: stream.ByKey, Key: []byte("D1"), Value: []byte("order")},
 			stream.Record{Topic: "j-tt", Partition: stream.ByKey, Key: []byte("D1"), Value: []byte("payment")})
-		await(t, "joiner", "/metrics", `rekap_join_results_total\{join="j-don-tt"\} 1\n`)
+		await(t, "joiner", "/metrics", `rekap_join_results_total\{join="j-don-tt",rekap_job="j-don-tt"\} 1\n`)
 	})
 	t.Run("the contract holds, and the alerts' metrics are exported", func(t *testing.T) {
 		await(t, "check", "/metrics", `(rekap_check_passed\{.*\} 1\n){6}`)
@@ -219,14 +228,17 @@ func expectWritesAfterAFailedSnapshot(t *testing.T, c container) {
 func expectSoundContainers(t *testing.T, containers map[string]container) {
 	published := map[string]string{}
 	for name, c := range containers {
-		if !c.isRekap() && !regexp.MustCompile(`:\d+\.\d+`).MatchString(c.Image) {
+		if (c.Build != nil) != (name == "perekam") {
+			t.Errorf("perekam alone must build the image, and %s has the build %v", name, c.Build)
+		}
+		if !c.isRekap() && !regexp.MustCompile(`:v?\d+\.\d+`).MatchString(c.Image) {
 			t.Errorf("%s is not pinned", c.Image)
 		}
 		if len(c.Healthcheck.Test) == 0 {
 			t.Errorf("%s has no health check", name)
 		}
 		for _, port := range c.Ports {
-			if !c.isRekap() {
+			if !c.isRekap() && name != "grafana" {
 				t.Errorf("%s publishes port %d, which tokens do not guard", name, port.Target)
 			}
 			if !net.ParseIP(port.HostIP).IsLoopback() {
@@ -242,7 +254,7 @@ func expectSoundContainers(t *testing.T, containers map[string]container) {
 
 // expectAlertsToName wants a series for each selector of the rules, with the label values that it names.
 func expectAlertsToName(t *testing.T, exported string) {
-	rules := regexp.MustCompile(`\{\{.*?\}\}`).ReplaceAllString(readFile(t, testenv.Path("deploy/alerts.yml")), "")
+	rules := regexp.MustCompile(`\{\{.*?\}\}|by \(.*?\)`).ReplaceAllString(readFile(t, testenv.Path("deploy/alerts.yml")), "")
 	selectors := regexp.MustCompile(`(rekap_\w+)(?:\{(.*?)\})?`).FindAllStringSubmatch(rules, -1)
 	if len(selectors) == 0 {
 		t.Fatal("the rules name no metric")

@@ -134,8 +134,8 @@ func copyEqualsSource(t *testing.T, s *tableSink, worker string) {
 		const some = `SELECT id, n, length(large), c2::text, c11, c27, c30, c32::text, c38::text, to_jsonb(c55)::text FROM `
 		testenv.Eventually(t, func() error {
 			states := s.processes["sink"].callConnect("GET /connectors?expand=status", "", http.StatusOK)
-			if strings.Contains(states, "stopped at") {
-				t.Fatal(states[strings.Index(states, "stopped at"):])
+			if _, cause, hasStopped := strings.Cut(states, "stopped at"); hasStopped {
+				t.Fatal("the connector has stopped at", cause)
 			}
 			want, got := strings.Split(dump(t, source, cells), "\n"), strings.Split(dump(t, s.historyAddress(), cells), "\n")
 			if missing := slices.DeleteFunc(slices.Clone(want), func(cell string) bool { return slices.Contains(got, cell) }); len(missing) > 0 || len(got) != len(want) {

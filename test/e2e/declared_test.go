@@ -106,6 +106,14 @@ func TestTheRowsOfAJobThroughEveryCall(t *testing.T) {
 		return text
 	}
 
+	var reversed string
+	for token, isFirst := "", true; isFirst || token != ""; isFirst = false {
+		page, err := c.Rows.ListRows(ctx, &rekapv1.ListRowsRequest{Name: name, PageSize: 2, PageToken: token, NewestFirst: true})
+		testenv.Must(t, err)
+		reversed, token = reversed+describe(page.GetRows()...), page.GetNextPageToken()
+	}
+	expectText(t, reversed, "a=7 a=0.3 7=-3 =<nil> <nil>="+hugeAmount+" ")
+
 	var listed, ranked string
 	for token, isFirst := "", true; isFirst || token != ""; isFirst = false {
 		page, err := c.Rows.ListRows(ctx, &rekapv1.ListRowsRequest{Name: name, PageSize: 1, PageToken: token})
@@ -132,7 +140,7 @@ func TestTheRowsOfAJobThroughEveryCall(t *testing.T) {
 	expectContains(t, spawn(t, "", "summaries", j.addrSetting()).expectExit(1).Stderr.String(), "--name: "+name)
 	expectContains(t, j.run("status"), "books of "+name+": 8 read = 7 counted + 0 duplicate + 0 filtered + 1 set aside (1 invalid)")
 	expectContains(t, j.run("set-aside", "--name", name, "--records"), "many")
-	expectContains(t, mustAnswer(t, "GET", j.processes[j.roles[0]].url()+"/metrics", ""), "rekap_summary_records")
+	expectContains(t, mustAnswer(t, "GET", j.processes[j.roles[0]].url()+"/metrics", ""), "rekap_books_records")
 
 	web := spawn(t, "", "web", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", j.addrSetting()).awaitReady()
 	expectContains(t, mustAnswer(t, "GET", web.url()+"/v1/jobs", ""), `"expression":"sum(amount)"`)

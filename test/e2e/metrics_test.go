@@ -49,28 +49,28 @@ func TestMetricsWithoutAnySetting(t *testing.T) {
 	for line := range strings.Lines(`rekap_ingest_events_total{outcome="stored"} 4
 		rekap_ingest_events_total{outcome="refused"} 1
 		rekap_ingest_events_total{outcome="failed"} 0
-		rekap_books_records_total{outcome="counted"} 2
-		rekap_books_records_total{outcome="duplicate"} 1
-		rekap_books_records_total{outcome="late"} 1
-		rekap_lag_offsets{partition="0",rekap_service="sink",topic="m8-suhu-rangkuman"} 0
-		rekap_lag_seconds{partition="0",rekap_service="sink",topic="m8-suhu-rangkuman"} 0
+		rekap_books_records_total{outcome="counted",rekap_job="m8-perekap-streams"} 2
+		rekap_books_records_total{outcome="duplicate",rekap_job="m8-perekap-streams"} 1
+		rekap_books_records_total{outcome="late",rekap_job="m8-perekap-streams"} 1
+		rekap_lag_offsets{kind="table",partition="0",rekap_job="sink-jdbc-suhu",rekap_service="sink",topic="m8-suhu-rangkuman"} 0
+		rekap_lag_seconds{kind="table",partition="0",rekap_job="sink-jdbc-suhu",rekap_service="sink",topic="m8-suhu-rangkuman"} 0
 		rekap_owned_partitions{rekap_service="perekap"} 3
 		rekap_serving{rekap_service="joiner"} 1
 		rekap_dependency_up{dependency="database",rekap_service="sink"} 1
 		rekap_spool_size_bytes 0
 		rekap_spool_limit_bytes 1.073741824e+09
-		rekap_sink_rows_total{connector="sink-jdbc-suhu",outcome="written"} 2
-		rekap_join_read_total{join="orders",side="left"} 3
-		rekap_join_records{join="orders",outcome="matched",side="left"} 1
-		rekap_join_records{join="orders",outcome="expired",side="left"} 1
-		rekap_join_records{join="orders",outcome="waiting",side="left"} 1
-		rekap_join_results_total{join="orders"} 1`) {
+		rekap_sink_rows_total{connector="sink-jdbc-suhu",outcome="written",rekap_job="sink-jdbc-suhu"} 2
+		rekap_join_read_total{join="orders",rekap_job="orders",side="left"} 3
+		rekap_join_records{join="orders",outcome="matched",rekap_job="orders",side="left"} 1
+		rekap_join_records{join="orders",outcome="expired",rekap_job="orders",side="left"} 1
+		rekap_join_records{join="orders",outcome="waiting",rekap_job="orders",side="left"} 1
+		rekap_join_results_total{join="orders",rekap_job="orders"} 1`) {
 		if line = strings.TrimSpace(line); !strings.Contains(metrics, "\n"+line+"\n") {
 			t.Errorf("there is no %s", line)
 		}
 	}
-	expectContains(t, metrics, `rekap_commit_duration_seconds_count{failed="false",group="orders"}`,
-		`rekap_sink_write_duration_seconds_count{connector="sink-jdbc-suhu",failed="false"}`, `rpc_method="rekap.v1.IngestService/RecordEvents"`)
+	expectContains(t, metrics, `rekap_commit_duration_seconds_count{failed="false",group="orders",rekap_job="orders"}`,
+		`rekap_sink_write_duration_seconds_count{connector="sink-jdbc-suhu",failed="false",rekap_job="sink-jdbc-suhu"}`, `rpc_method="rekap.v1.IngestService/RecordEvents"`)
 	if strings.Contains(metrics, "boiler") {
 		t.Error("a device is in a label")
 	}

@@ -35,30 +35,24 @@ func TestThePageInABrowser(t *testing.T) {
 	v := &viewer{tab: openTab(t, "Asia/Jakarta"), http: testenv.FreeAddress(t)}
 	v.up = &joins{system: newEmbedded(t), role: "up", origin: time.Now().Add(-time.Hour)}
 	v.startUp()
-	v.open("")
+	v.open("view=devices")
 
 	v.sendsTheFirstReadingAndSeesItArrive()
 	v.seesOddNamesAsText()
 	v.chartsAGapAndDownloadsIt()
 	v.seesDaysOfTheOwnZone()
+	v.followsAPointToItsReadings()
+	v.ranksTheWorst()
+	v.seesARangeWidenedToWholePeriods()
 	v.readsThePipeline()
+	v.keepsTheChoiceAcrossViews()
+	v.seesTheCurrentReadingBesideOneInTheFuture()
+	v.findsTheDeviceOfAnInvalidEvent()
 	v.seesARetractedDeviceGo()
 	v.usesAPhone()
 	v.findsOneOfTenThousand()
 	v.expectQuietConsole() // from here on, the browser itself reports the requests that fail
 	v.outlastsARestartThatAddsAToken()
-}
-
-func TestThePageOfDeclaredJobsShowsTheirBooks(t *testing.T) {
-	t.Parallel()
-	tab, j := openTab(t, "UTC"), declare(newEmbedded(t), hourlySales)
-	j.start("up")
-	j.send(sale(`"a"`, "08:00", `"many"`))
-	tab.do(chromedp.Navigate(j.processes["up"].url()))
-	tab.see("#books", `(?is)hourly.*filtered.*invalid\D*1`)
-	tab.see("#set-aside", "many")
-	tab.see("#connection", "^Live$")
-	tab.expectQuietConsole()
 }
 
 func (v *viewer) startUp(args ...string) {
@@ -79,10 +73,10 @@ func (v *viewer) sendsTheFirstReadingAndSeesItArrive() {
 	command := v.see("#first-reading", `^echo '.*' \| rekap import -$`)
 	first := strings.Split(command, "'")[1]
 	v.importText(first)
-	v.see("#fleet", `^sensor-01 \d+ \w+ ago .*1 reading 24\.50 °C$`)
+	v.see("#fleet", `^sensor-01 \d+ \w+ ago .*1 reading 24\.50 24\.50 °C$`)
 
 	v.importText(strings.NewReplacer(`"first"`, `"second"`, "24.5", "25.5").Replace(first))
-	v.see("#fleet", `2 readings 25\.00 °C 24\.50 to 25\.50$`)
+	v.see("#fleet", `2 readings 25\.50 25\.00 °C 24\.50 to 25\.50$`)
 	v.see("#readout", `sensor-01 25\.00 24\.50 25\.50 2$`)
 	v.see("#connection, #empty", `^Live$`)
 	v.await("window.isFirstLoad", "true")
@@ -105,7 +99,7 @@ func (v *viewer) seesOddNamesAsText() {
 func (v *viewer) chartsAGapAndDownloadsIt() {
 	v.click(`#fleet a[href$="` + url.QueryEscape("=1+1") + `"]`)
 	v.see("#readout", `^Whole range Mean Min Max Readings =1\+1 1\.07 −3\.00 4\.00 4$`) // of 1.63 twice, -3 and 4
-	v.await(`[...document.querySelectorAll(".dates input")].map(day => day.value)`, `^2020-03-01,2020-03-02$`)
+	v.await(`[...document.querySelectorAll("#history .dates input")].map(day => day.value)`, `^2020-03-01,2020-03-02$`)
 
 	// The hours are 15 to 20, so the line covers the left fifth of the plot, and a dot is at its right end.
 	const inkAt = `(share => {
@@ -148,6 +142,60 @@ func (v *viewer) seesDaysOfTheOwnZone() {
 	v.see("#readout", `^Whole range .* −3\.00 6\.00 5$`)
 }
 
+func (v *viewer) followsAPointToItsReadings() {
+	v.press("#chart", kb.Home+kb.Enter) // a day leads to its hours
+	v.see("#history-caption", `^Hourly mean`)
+	v.see("#readout", `=1\+1 0\.09 −3\.00 2\.25 3$`)
+	v.press("#chart", kb.Home+kb.Enter)
+	v.see("#readings-card", `of the window at 1 Mar 2020, 22:00 .* =1\+1 22:10:00 \S+ counted 1 °C =1\+1 22:20:00 \S+ counted 2\.25 °C$`)
+	v.await("location.search", `at=2020-03-01T15%3A00%3A00Z`)
+}
+
+func (v *viewer) ranksTheWorst() {
+	v.press("#worst-by", "L")
+	v.see("#worst", `^Device Mean Min Max Readings =1\+1 0\.09 −3\.00 2\.25 3 <script>\S+ 0\.00 0\.00 0\.00 1$`)
+	v.open("device=" + url.QueryEscape("=1+1") + "&worst=time_out_of_range&above=2")
+	v.see("#worst", `Out of range =1\+1 \S+ −3\.00 6\.00 3 h`)
+}
+
+func (v *viewer) seesARangeWidenedToWholePeriods() {
+	v.open("zone=utc&from=2020-03-01T16:00:00Z&to=2020-03-01T21:00:00Z&device=" + url.QueryEscape("=1+1"))
+	v.see("#readout", ` 2$`)
+	v.press("#every", "W")
+	v.see("#readout", ` 5$`)
+	v.see("#history-note", `^The range is widened to whole weeks: 24 Feb 2020 to 1 Mar 2020\.$`)
+	v.await(`document.querySelector("#first-day").value`, `^2020-02-24$`)
+}
+
+func (v *viewer) keepsTheChoiceAcrossViews() {
+	v.click("#to-flow")
+	v.click(`#flow a[title="m8-perekap-streams"]`)
+	v.see("#job-books", `^Read 9 Counted 8 Duplicate 0 Conflict 0 Invalid 1 Late 0 Retired 0$`)
+	v.see("#job-set-aside", `^Invalid 1 record 1 event set aside as invalid\. .* <img src=x> `)
+	v.await(`[location, ...document.querySelectorAll(".top a, #job-view a")].every(({search}) => /zone=utc/.test(search) && /device=%3D1/.test(search))`, "true")
+	v.click("#to-devices")
+	v.see("#readout", `^Whole range Mean Min Max Readings =1\+1 [^<]*$`)
+}
+
+func (v *viewer) seesTheCurrentReadingBesideOneInTheFuture() {
+	for i, at := range []time.Time{time.Now().Add(150 * time.Minute), time.Now()} {
+		v.importText(fmt.Sprintf("device,time,temp_c\nsensor-02,%s,%d\n", at.Format(time.RFC3339), 90-70*i))
+	}
+	v.see("#fleet", `sensor-02 \d+ \w+ ago ?Dated 2 h ahead .* 1 reading 20\.00 20\.00 °C`)
+	v.open("view=devices")
+	v.see("#fleet", `sensor-02 \d+ \w+ ago ?Dated [12] h ahead .* 1 reading 20\.00 20\.00 °C`)
+	v.up.run("retract", "--device", "sensor-02", "--apply")
+	v.click("#to-pipeline")
+}
+
+func (v *viewer) findsTheDeviceOfAnInvalidEvent() {
+	for _, value := range []string{`"warm"`, "null", "1e9"} {
+		v.up.kafka().Produce(stream.Record{Topic: v.up.events, Partition: stream.ByKey, TimeMs: time.Now().UnixMilli(),
+			Value: []byte(`{"event_id":"1","occurred_at":"2020-03-01T15:10:00Z","data":{"suhu_c":` + value + `,"id_perangkat":"kiln"}}`)})
+	}
+	v.see("#set-aside .name", `^kiln kiln kiln$`)
+}
+
 func (v *viewer) readsThePipeline() {
 	invalid := stream.Record{Topic: v.up.events, Partition: stream.ByKey, Key: []byte("k"), Value: []byte("<img src=x>")}
 	invalid.TimeMs = time.Now().UnixMilli()
@@ -175,7 +223,6 @@ func (v *viewer) seesARetractedDeviceGo() {
 }
 
 func (v *viewer) usesAPhone() {
-	const fitsTheScreen = `[...document.querySelectorAll("html, .card")].every(e => e.scrollWidth <= e.clientWidth)`
 	v.do(chromedp.EmulateViewport(340, 700))
 	v.await(fitsTheScreen, "true")
 	v.click("#to-devices")
@@ -192,7 +239,7 @@ func (v *viewer) findsOneOfTenThousand() {
 	v.importText(fleet.String())
 	v.see("#page-position", `^1–12 of 10,003$`)
 
-	v.open("") // now they come as the watch's first values
+	v.open("view=devices") // now they come as the watch's first values
 	v.see("#page-position", `^1–12 of 10,003$`)
 	// chromedp.KeyEvent would type the slash even though the page takes the key.
 	_, err := chromedp.Call(v.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "/", Text: "/"})
@@ -201,7 +248,7 @@ func (v *viewer) findsOneOfTenThousand() {
 	v.see("#page-position", `^1–12 of 111$`)
 	v.press("#next-page", kb.Enter)
 	v.see("#fleet", `^unit-9801 Silent .* unit-9812 Silent .* 12\.00 °C$`)
-	v.await("location.search", `^\?search=UNIT-98&page=2$`)
+	v.await("location.search", `^\?view=devices&search=UNIT-98&page=2$`)
 }
 
 func (v *viewer) outlastsARestartThatAddsAToken() {

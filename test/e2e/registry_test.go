@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -43,7 +44,7 @@ func TestAnAvroTopicIsSummarizedAsItsJSONTwin(t *testing.T) {
 	registry.Authorization = "Basic bWU6aHVudGVyMg=="
 	j := declare(s, fmt.Sprintf(twinSales, "avro"), fmt.Sprintf(twinSales, "json"))
 	withoutRegistry := j.settings
-	j.settings = append(j.settings[:len(j.settings):len(j.settings)], "REKAP_SCHEMA_REGISTRY="+strings.Replace(registry.URL, "//", "//me:hunter2@", 1))
+	j.settings = append(slices.Clip(j.settings), "REKAP_SCHEMA_REGISTRY="+strings.Replace(registry.URL, "//", "//me:hunter2@", 1))
 	j.start(j.roles...)
 
 	key, versions := registry.Avro(avroKey), []func(any) []byte{

@@ -1,9 +1,15 @@
 // What the viewer has chosen. It lives in the URL alone, so that any view can be linked.
 
-/** The most devices in a chart: more colours could not be told apart. */
+import { element } from "./dom.js";
+
+/** @import { Child } from "./dom.js" */
+
+/** The most lines in a chart: more colours could not be told apart. */
 export const MAX_COMPARED = 6;
 
-/** @typedef {"view" | "device" | "search" | "order" | "silent" | "page" | "rows" | "range" | "from" | "to" | "every" | "zone" | "reason"} Name */
+/** @typedef {"device" | "search" | "order" | "silent" | "page" | "rows" | "every" | "at" | "worst" | "above" | "below"} OfDevices */
+/** @typedef {"job" | "measure" | "group" | "where" | "sort"} OfJob */
+/** @typedef {"view" | "range" | "from" | "to" | "zone" | "reason" | OfDevices | OfJob} Name */
 /** @typedef {Partial<Record<Name, string | string[]>>} Changes An empty value restores the default. */
 
 const changes = new EventTarget();
@@ -13,9 +19,17 @@ export const chosen = (name) => new URLSearchParams(location.search).get(name) ?
 
 export const isUtc = () => chosen("zone") === "utc";
 
-export function chosenDevices() {
-  return [...new Set(new URLSearchParams(location.search).getAll("device"))].filter(Boolean).slice(0, MAX_COMPARED);
-}
+/** @param {Name} name */
+export const allChosen = (name) => [...new Set(new URLSearchParams(location.search).getAll(name))].filter(Boolean);
+
+export const chosenDevices = () => allChosen("device").slice(0, MAX_COMPARED);
+
+/** What was chosen in one job's view means nothing in another's. @param {string} job @returns {Changes} */
+export const toJob = (job) => ({
+  view: "job",
+  job,
+  ...(job !== chosen("job") && { measure: "", group: "", where: "", sort: "" }),
+});
 
 /** @param {Changes} change */
 export function linkTo(change) {
@@ -46,6 +60,14 @@ export function intercept(link, follow) {
     event.preventDefault();
     follow();
   });
+}
+
+/** @param {Changes} change @param {string} className @param {Child[]} children */
+export function link(change, className, ...children) {
+  const made = Object.assign(element("a", className, ...children), { href: linkTo(change) });
+  made.dataset.key = JSON.stringify(change);
+  intercept(made, () => choose(change));
+  return made;
 }
 
 /** Keeps a select and a choice the same. @param {HTMLSelectElement} select @param {Name} name @param {Changes} also */

@@ -31,11 +31,17 @@ export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-/** The same for elements. @param {Element} parent @param {Child[]} children */
+/** The same for elements. The focus stays with the one that has its data-key. @param {Element} parent @param {Child[]} children */
 export function setChildren(parent, ...children) {
   const fresh = /** @type {Element} */ (parent.cloneNode());
   fresh.append(...present(children));
-  if (!fresh.isEqualNode(parent)) parent.replaceChildren(...fresh.childNodes);
+  if (fresh.isEqualNode(parent)) return;
+  const key = parent.contains(document.activeElement) && document.activeElement?.getAttribute("data-key");
+  const scrolled = parent.querySelector(".scroller")?.scrollLeft ?? 0;
+  parent.replaceChildren(...fresh.childNodes);
+  if (scrolled) parent.querySelector(".scroller")?.scrollTo(scrolled, 0);
+  const heir = key && parent.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
 }
 
 /** Shows an element only if there is a text for it. @param {HTMLElement} node @param {string} text */
@@ -66,4 +72,11 @@ export const badge = (tone, text) => element("span", `badge ${tone}`, text);
 /** Sets what stands between backticks as code, as rekap's messages mean it. @param {string} className @param {string} text */
 export function prose(className, text) {
   return element("p", className, ...text.split("`").map((part, i) => (i % 2 ? element("code", "", part) : part)));
+}
+
+/** @param {string} name @param {string} csv */
+export function saveCsv(name, csv) {
+  const href = URL.createObjectURL(new Blob([csv], { type: "text/csv;charset=utf-8" }));
+  Object.assign(element("a"), { download: name, href }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000); // some browsers read it only after asking where to save
 }

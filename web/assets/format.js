@@ -10,6 +10,11 @@ export const number = (count) => numbers.format(Number(count));
 /** @param {number | string} count @param {string} noun */
 export const counted = (count, noun) => `${number(count)} ${noun}${Number(count) === 1 ? "" : "s"}`;
 
+const compacts = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
+/** As in 1.2K. @param {number} value */
+export const compact = (value) => compacts.format(value);
+
 /** @param {number} celsius */
 export const temperature = (celsius) => celsius.toFixed(2).replace("-", "−");
 

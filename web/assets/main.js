@@ -1,44 +1,31 @@
 // Starts the feed, and shows the view that the address names.
 
-import { bind, choose, chosen, chosenDevices, intercept, linkTo, onChoice } from "./address.js";
+import { bind, choose, chosen, intercept, linkTo, onChoice } from "./address.js";
 import { showConnection } from "./connection.js";
 import { zoneName } from "./data/calendar.js";
 import { Feed } from "./data/feed.js";
-import { HistoryPanel } from "./devices/history-panel.js";
-import { DeviceList } from "./devices/list.js";
+import { DevicesView } from "./devices/view.js";
 import { byId, setText, showText } from "./dom.js";
+import { drawFlow } from "./flow/view.js";
+import { JobView } from "./job/view.js";
 import { problemCount } from "./pipeline/services.js";
 import { PipelineView } from "./pipeline/view.js";
 import { offerSignIn, showEmpty, showSignIn } from "./welcome.js";
 
 // However fast updates come, the page is drawn at most this often.
 const DRAW_INTERVAL_MS = 200;
-const COMPARED_AT_FIRST = 3;
 
-const feed = new Feed({
-  changed: drawSoon,
-  updated: (summary) => historyPanel.update(summary),
-  polled: () => {
-    if (isPipeline()) pipeline.refresh();
-  },
-});
-const list = new DeviceList(feed, compared);
-const historyPanel = new HistoryPanel(feed);
-const pipeline = new PipelineView(feed);
-const tabs = [
-  { view: "", link: byId("to-devices", HTMLAnchorElement) },
-  { view: "pipeline", link: byId("to-pipeline", HTMLAnchorElement) },
-];
+/** @type {Feed} */
+const feed = new Feed({ changed: drawSoon, updated: (summary) => devices.history.update(summary) });
+const [devices, pipeline, job] = [new DevicesView(feed), new PipelineView(), new JobView()];
+const views = {
+  flow: () => drawFlow(feed.jobs),
+  job: () => job.draw(feed.jobs),
+  devices: () => devices.draw(),
+  pipeline: () => pipeline.draw(feed),
+};
+const tabs = ["flow", "devices", "pipeline"].map((view) => ({ view, link: byId(`to-${view}`, HTMLAnchorElement) }));
 let isDrawDue = false;
-
-const isPipeline = () => chosen("view") === "pipeline" || feed.lacksSensors;
-
-function compared() {
-  const devices = chosenDevices();
-  if (devices.length > 0) return devices;
-  const first = feed.fleet.all().slice(0, COMPARED_AT_FIRST);
-  return first.map((device) => device.id);
-}
 
 function drawSoon() {
   if (isDrawDue) return;
@@ -49,31 +36,38 @@ function drawSoon() {
   }, DRAW_INTERVAL_MS);
 }
 
-function currentView() {
+/** @returns {keyof typeof views} */
+function chosenView() {
+  const view = chosen("view");
+  if (view === "flow" || view === "job" || view === "pipeline") return view;
+  const isOfDevices = view === "devices" || /[?&](device|search|order|silent|every|range|from)=/.test(location.search);
+  return feed.lacksSensors || (feed.hasDeclaredJobs && !isOfDevices) ? "flow" : "devices";
+}
+
+function shownView() {
   if (feed.needsToken) return "sign-in";
-  if (isPipeline()) return "pipeline-view";
-  if (feed.fleet.size > 0) return "devices-view";
+  if (chosenView() !== "devices") return feed.services ? chosenView() : "";
+  if (feed.fleet.size > 0) return "devices";
   return feed.isWhole && feed.isLive ? "empty" : "";
 }
 
 function draw() {
-  const view = currentView();
-  for (const id of ["pipeline-view", "devices-view"]) byId(id).hidden = id !== view;
-  for (const tab of tabs) {
-    tab.link.hidden = tab.view === "" && feed.lacksSensors;
-    tab.link.href = linkTo({ view: tab.view });
-    tab.link.ariaCurrent = isPipeline() === (tab.view === "pipeline") ? "page" : null;
+  const [view, section] = [shownView(), chosenView() === "job" ? "flow" : chosenView()];
+  for (const { view: own, link } of tabs) {
+    link.hidden = own === "devices" && feed.lacksSensors;
+    link.href = linkTo({ view: own });
+    link.ariaCurrent = own === section ? "page" : null;
+    if (own === section)
+      document.title = `${view === "job" ? chosen("job") : link.firstChild?.textContent?.trim()} · rekap`;
   }
-  document.title = isPipeline() ? "Pipeline · rekap" : "Devices · rekap";
   const problems = problemCount(feed.services ?? []);
   showText(byId("problem-count"), problems > 0 ? String(problems) : "");
   showConnection(feed);
   showSignIn(view === "sign-in", feed.failure);
   showEmpty(view === "empty");
-  if (view === "pipeline-view") pipeline.draw();
-  if (view === "devices-view") {
-    list.draw();
-    historyPanel.draw(compared());
+  for (const [name, drawView] of Object.entries(views)) {
+    byId(`${name}-view`).hidden = name !== view;
+    if (name === view) drawView();
   }
 }
 
@@ -86,9 +80,13 @@ setText(
 );
 bind(byId("zone", HTMLSelectElement), "zone").hidden = zoneName(false) === "UTC";
 offerSignIn(() => feed.start());
+let place = "";
 onChoice(() => {
-  if (isPipeline()) pipeline.refresh();
+  const before = place;
+  place = chosenView() + (chosenView() === "job" ? chosen("job") : "");
   draw();
+  // A followed link is gone, and the keyboard would start from nowhere.
+  if (place !== before && chosenView() === "job") byId("job-title").focus();
 });
 // A browser opens only six connections to a server, so a hidden tab gives up its watch.
 document.addEventListener("visibilitychange", () => {

@@ -64,7 +64,7 @@ func (e *Engine) Progress(ctx context.Context, checkpoints []task.Checkpoint) ([
 
 // Report returns the job's partitions, progress and losses. The job adds its own warnings in fill.
 func (e *Engine) Report(ctx context.Context, fill func(*jobstatus.Report, []task.Checkpoint) error) jobstatus.Report {
-	report := jobstatus.Report{Owned: e.Owned()}
+	report := jobstatus.Report{Group: e.config.Group, Owned: e.Owned(), Problem: e.Check(ctx)}
 	checkpoints, err := e.Checkpoints(ctx)
 	for _, checkpoint := range checkpoints {
 		for _, notice := range checkpoint.Notices {

@@ -22,11 +22,15 @@ var commitDuration = telemetry.Seconds("rekap.commit.duration", "Time that this 
 // tracedJournal times a task's commits, and carries the traces of its records on to its outputs.
 type tracedJournal struct {
 	task.Journal
-	// traces must be told of each batch that the task is offered.
 	traces    telemetry.Traces
 	group     string
 	partition int32
 	log       *slog.Logger
+}
+
+func (j *tracedJournal) noteBatch(source int, records []stream.Record) {
+	j.traces.Note(source, records)
+	telemetry.CountConsumed(j.group, j.group, records)
 }
 
 // Records that come out of an ordered shuffle count as a source of their own. They are stepped at once.
@@ -45,14 +49,14 @@ func (j *tracedJournal) Commit(ctx context.Context, c *task.Commit) (state.Stamp
 		}
 		return c.Places[source].Offset
 	}
-	ctx, work := j.traces.Start(ctx, "commit "+j.group, end,
-		semconv.MessagingSystemNameKafka, semconv.MessagingConsumerGroupName(j.group),
-		semconv.MessagingDestinationPartitionID(strconv.Itoa(int(j.partition))), attribute.Int("rekap.outputs", len(c.Outputs)))
+	ctx, work := j.traces.Start(ctx, "commit "+j.group, end, append(telemetry.Processing(j.group),
+		semconv.MessagingDestinationPartitionID(strconv.Itoa(int(j.partition))), attribute.Int("rekap.outputs", len(c.Outputs)))...)
 	work.Mark(c.Outputs)
 	started := time.Now()
 	stamp, err := j.Journal.Commit(ctx, c)
 	commitDuration.Record(ctx, time.Since(started).Seconds(),
-		metric.WithAttributes(attribute.String("group", j.group), attribute.Bool("failed", err != nil)))
+		metric.WithAttributes(attribute.String("group", j.group), telemetry.Job(j.group), attribute.Bool("failed", err != nil)))
+	telemetry.CountSent(ctx, j.group, c.Outputs, err)
 	if err == nil && work.Traced() {
 		j.log.DebugContext(ctx, "committed", "outputs", len(c.Outputs))
 	}

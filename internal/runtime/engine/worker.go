@@ -100,7 +100,7 @@ func (w *worker[T]) offer() (offered bool) {
 			continue
 		}
 		if batch, ok := w.intake.take(source); ok {
-			w.traced.traces.Note(source, batch.Records)
+			w.traced.noteBatch(source, batch.Records)
 			w.task.Offer(source, batch)
 			offered = true
 		}

@@ -2,6 +2,7 @@
 package jobstatus
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -19,17 +20,36 @@ type Check struct {
 	Probe func(context.Context) error
 }
 
+// The kinds of job. WrongFile stands for a file that describes none.
+const (
+	Summary   = "summary"
+	Join      = "join"
+	Table     = "table"
+	Connector = "connector"
+	WrongFile = "file"
+)
+
 // Report is one job's part of its service's status.
 type Report struct {
 	// Name starts each warning. It is empty for the built-in job and its table.
 	Name                      string
+	Kind, Group               string
 	InputTopics, OutputTopics []string
 	// Owned are the partitions that this instance works on.
 	Owned    []int32
 	Inputs   []stream.Progress
 	Warnings []string
+	SetAside int64
 	// Err says why the report is incomplete.
 	Err error
+	// Problem says why the job does not run now. Failed means that it will not by itself.
+	Problem error
+	Failed  bool
+}
+
+// Title is never empty for a job that has a group.
+func (r *Report) Title() string {
+	return cmp.Or(r.Name, strings.TrimPrefix(r.Group, stream.SinkGroupPrefix))
 }
 
 // Warn adds warnings that hold now.
@@ -51,16 +71,14 @@ func Dated(at time.Time, warning string) string {
 // IsRecent reports whether status should still show something that happened at that time.
 func IsRecent(at time.Time) bool { return time.Since(at) < noticeRetention }
 
-// Messages returns the warnings and the error, each with the job's name.
+// Messages returns the warnings, with why the job has failed or the report is incomplete.
 func (r *Report) Messages() []string {
 	messages := slices.Clone(r.Warnings)
+	if r.Failed {
+		return slices.Insert(messages, 0, r.Problem.Error())
+	}
 	if r.Err != nil {
 		messages = append(messages, r.Err.Error())
-	}
-	if r.Name != "" {
-		for i := range messages {
-			messages[i] = r.Name + ": " + messages[i]
-		}
 	}
 	return messages
 }

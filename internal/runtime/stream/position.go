@@ -28,14 +28,14 @@ func (p Position) In(e Extent) int64 {
 
 // Progress is how far a job has read a partition, for status.
 type Progress struct {
-	Topic         string
-	Partition     int32
-	Position, End int64
+	Topic, TopicID string
+	Partition      int32
+	Position, End  int64
 }
 
 // ProgressIn needs an extent that was read after the position, which could otherwise seem to be past the end.
 func (p Position) ProgressIn(e Extent) Progress {
-	return Progress{Topic: e.Topic, Partition: e.Partition, Position: p.In(e), End: e.End}
+	return Progress{Topic: e.Topic, TopicID: e.TopicID, Partition: e.Partition, Position: p.In(e), End: e.End}
 }
 
 // Resume returns where to go on reading. If records may have been lost since p,

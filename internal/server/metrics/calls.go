@@ -39,6 +39,6 @@ func isObservedRPC(call *stats.RPCTagInfo) bool {
 
 // isObservedRequest leaves out the same, and the page's files.
 func isObservedRequest(r *http.Request) bool {
-	return !slices.Contains([]string{"/livez", "/healthz", "/metrics", "/v1/status", "/v1/summaries/watch", "/"}, r.URL.Path) &&
+	return !slices.Contains([]string{"/livez", "/healthz", "/metrics", "/v1/status", "/v1/summaries/watch", "/v1/rows/watch", "/"}, r.URL.Path) &&
 		!strings.HasPrefix(r.URL.Path, "/assets/")
 }

@@ -14,19 +14,16 @@ import (
 	rekapv1 "github.com/rekap/rekap/proto/rekap/v1"
 )
 
-// A scrape waits this long for the joins' stats, as it does for the status.
-const joinsTimeout = 3 * time.Second
-
 // statusMetrics are read from what the services report anyway, so they cannot differ from `rekap status`.
 // What cannot be known now is left out, not given as zero.
 type statusMetrics struct {
 	all []metric.Observable
 
-	serving, dependencyUp, ownedPartitions, warnings metric.Int64Observable
-	lag, lagTime, books, summaryBooks                metric.Int64Observable
-	spoolSize, spoolLimit, spoolAge                  metric.Int64Observable
-	joinRead, joinLate, joinRecords, joinResults     metric.Int64Observable
-	joinStateSize, joinNearMisses, joinFindings      metric.Int64Observable
+	serving, dependencyUp, ownedPartitions, warnings  metric.Int64Observable
+	jobUp, jobWarnings, setAside, lag, lagTime, books metric.Int64Observable
+	spoolSize, spoolLimit, spoolAge                   metric.Int64Observable
+	joinRead, joinLate, joinRecords, joinResults      metric.Int64Observable
+	joinStateSize, joinNearMisses, joinFindings       metric.Int64Observable
 }
 
 func newStatusMetrics() *statusMetrics {
@@ -47,8 +44,10 @@ func newStatusMetrics() *statusMetrics {
 	m.warnings = gauge("rekap.warnings", "", "Warnings in this instance's status.")
 	m.lag = gauge("rekap.lag.offsets", "", "How far all instances together are from the end of an input.")
 	m.lagTime = gauge("rekap.lag", "s", "The age of the oldest record of an input that no instance has processed.")
-	m.books = counter("rekap.books.records", "What became of the records that all instances of the built-in job have read.")
-	m.summaryBooks = counter("rekap.summary.records", "What became of the records that all instances of a declared summary have read.")
+	m.jobUp = gauge("rekap.job.up", "", "1 if the job runs on this instance.")
+	m.jobWarnings = gauge("rekap.job.warnings", "", "The job's warnings in this instance's status.")
+	m.setAside = counter("rekap.job.set_aside", "Records that all instances of a job have set aside.")
+	m.books = counter("rekap.books.records", "What became of the records that all instances of a summary have read.")
 	m.spoolSize = gauge("rekap.spool.size", "By", "Events that wait in this instance's spool.")
 	m.spoolLimit = gauge("rekap.spool.limit", "By", "The most that the spool takes.")
 	m.spoolAge = gauge("rekap.spool.age", "s", "How long the oldest spooled event has waited, at most.")
@@ -70,11 +69,6 @@ func watchStatus(ctx context.Context, shell *server.Server) error {
 		for _, status := range shell.Status(ctx) {
 			m.observeService(o, status)
 		}
-		for _, service := range shell.Services() {
-			if joins, ok := server.HandlerAs[rekapv1.JoinServiceServer](service); ok {
-				m.observeJoins(ctx, o, joins)
-			}
-		}
 	}, func() error {
 		<-ctx.Done()
 		return nil
@@ -90,15 +84,8 @@ func (m *statusMetrics) observeService(o metric.Observer, status *rekapv1.Servic
 	for _, dependency := range status.GetDependencies() {
 		observe(o, m.dependencyUp, oneIf(dependency.GetProblem() == ""), service, attribute.String("dependency", dependency.GetName()))
 	}
-	m.observeLags(o, service, status.GetInputs())
-	if books := status.GetBooks(); books != nil {
-		observeBooks(o, m.books, books)
-	}
 	for _, job := range status.GetJobs() {
-		if name := attribute.String("summary", job.GetName()); job.GetName() != "" && job.GetBooks() != nil {
-			observeBooks(o, m.summaryBooks, job.GetBooks(), name)
-			observe(o, m.summaryBooks, job.GetBooks().GetFiltered(), name, attribute.String("outcome", "filtered"))
-		}
+		m.observeJob(o, service, job)
 	}
 	if spool := status.GetSpool(); spool != nil {
 		observe(o, m.spoolSize, spool.GetSizeBytes())
@@ -107,65 +94,54 @@ func (m *statusMetrics) observeService(o metric.Observer, status *rekapv1.Servic
 	}
 }
 
-func observeBooks(o metric.Observer, instrument metric.Int64Observable, books *rekapv1.Books, labels ...attribute.KeyValue) {
-	outcomes := map[string]int64{"counted": books.GetCounted(), "duplicate": books.GetDuplicate()}
-	maps.Copy(outcomes, books.GetSetAside())
-	for outcome, count := range outcomes {
-		observe(o, instrument, count, append(labels, attribute.String("outcome", outcome))...)
+func (m *statusMetrics) observeJob(o metric.Observer, service attribute.KeyValue, job *rekapv1.JobStatus) {
+	name, kind := telemetry.Job(job.GetTitle()), attribute.String("kind", job.GetKind())
+	observe(o, m.jobUp, oneIf(job.GetProblem() == ""), name, kind)
+	observe(o, m.jobWarnings, int64(len(job.GetWarnings())), name, kind)
+	if len(job.GetInputs()) > 0 {
+		observe(o, m.setAside, job.GetSetAsideCount(), name, kind)
 	}
-}
-
-func (m *statusMetrics) observeLags(o metric.Observer, service attribute.KeyValue, inputs []*rekapv1.InputProgress) {
-	slowest := map[attribute.Set]*rekapv1.InputProgress{} // several joins may read one partition
-	for _, input := range inputs {
-		labels := attribute.NewSet(service, attribute.String("topic", input.GetTopic()), attribute.Int("partition", int(input.GetPartition())))
-		if other, ok := slowest[labels]; !ok || input.GetPosition() < other.GetPosition() {
-			slowest[labels] = input
-		}
-	}
-	for labels, input := range slowest {
+	for _, input := range job.GetInputs() {
+		labels := []attribute.KeyValue{service, name, kind, attribute.String("topic", input.GetTopic()), attribute.Int("partition", int(input.GetPartition()))}
 		lag := max(0, input.GetEndOffset()-input.GetPosition())
-		observe(o, m.lag, lag, labels.ToSlice()...)
+		observe(o, m.lag, lag, labels...)
 		if oldest := input.GetOldestRecordTime(); oldest != nil || lag == 0 {
-			observe(o, m.lagTime, secondsSince(oldest), labels.ToSlice()...)
+			observe(o, m.lagTime, secondsSince(oldest), labels...)
 		}
 	}
-}
-
-func (m *statusMetrics) observeJoins(ctx context.Context, o metric.Observer, joins rekapv1.JoinServiceServer) {
-	ctx, cancel := context.WithTimeout(ctx, joinsTimeout)
-	defer cancel()
-	for request := new(rekapv1.ListJoinsRequest); ; {
-		page, _ := joins.ListJoins(ctx, request) // the status warns of what keeps the stats from being read
-		for _, join := range page.GetJoins() {
-			m.observeJoin(o, join)
+	if books := job.GetBooks(); books != nil {
+		outcomes := map[string]int64{"counted": books.GetCounted(), "duplicate": books.GetDuplicate()}
+		if maps.Copy(outcomes, books.GetSetAside()); job.GetName() != "" {
+			outcomes["filtered"] = books.GetFiltered()
 		}
-		request.PageToken = page.GetNextPageToken()
-		if request.PageToken == "" {
-			return
+		for outcome, count := range outcomes {
+			observe(o, m.books, count, name, attribute.String("outcome", outcome))
 		}
+	}
+	if job.GetJoin() != nil {
+		m.observeJoin(o, job.GetJoin())
 	}
 }
 
 func (m *statusMetrics) observeJoin(o metric.Observer, join *rekapv1.Join) {
-	name := attribute.String("join", join.GetName())
+	name, job := attribute.String("join", join.GetName()), telemetry.Job(join.GetName())
 	var nearMisses int64
 	for _, bucket := range join.GetNearMisses() {
 		nearMisses += bucket.GetCount()
 	}
-	observe(o, m.joinResults, join.GetResults(), name)
-	observe(o, m.joinStateSize, join.GetStateBytes(), name)
-	observe(o, m.joinNearMisses, nearMisses, name)
-	observe(o, m.joinFindings, int64(len(join.GetFindings())), name)
+	observe(o, m.joinResults, join.GetResults(), name, job)
+	observe(o, m.joinStateSize, join.GetStateBytes(), name, job)
+	observe(o, m.joinNearMisses, nearMisses, name, job)
+	observe(o, m.joinFindings, int64(len(join.GetFindings())), name, job)
 	for sideName, stats := range map[string]*rekapv1.JoinSide{"left": join.GetLeft(), "right": join.GetRight()} {
 		side := attribute.String("side", sideName)
-		observe(o, m.joinRead, stats.GetRead(), name, side)
-		observe(o, m.joinLate, stats.GetLate(), name, side)
+		observe(o, m.joinRead, stats.GetRead(), name, job, side)
+		observe(o, m.joinLate, stats.GetLate(), name, job, side)
 		for outcome, count := range map[string]int64{
 			"matched": stats.GetMatched(), "waiting": stats.GetWaiting(), "expired": stats.GetExpired(),
 			"applied": stats.GetApplied(), "skipped": stats.GetSkipped(), "set_aside": stats.GetSetAside(),
 		} {
-			observe(o, m.joinRecords, count, name, side, attribute.String("outcome", outcome))
+			observe(o, m.joinRecords, count, name, job, side, attribute.String("outcome", outcome))
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -71,7 +72,7 @@ func (r *Registry) Avro(text string) func(value any) []byte {
 	testenv.Must(r.t, err)
 	return func(value any) []byte {
 		r.t.Helper()
-		framed, err := schema.AppendEncode(frame[:len(frame):len(frame)], value)
+		framed, err := schema.AppendEncode(slices.Clip(frame), value)
 		testenv.Must(r.t, err)
 		return framed
 	}

@@ -356,6 +356,7 @@ func (x *ServiceStatus) GetJobs() []*JobStatus {
 	return nil
 }
 
+// Only problem and failed are of this instance; the rest is of all together.
 type JobStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// For a summary and its table, that in the file. Empty for the built-in job and its table.
@@ -366,7 +367,28 @@ type JobStatus struct {
 	// As in ServiceStatus. Empty while it cannot be known.
 	Inputs []*InputProgress `protobuf:"bytes,4,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	// Those of a summary.
-	Books         *Books `protobuf:"bytes,5,opt,name=books,proto3" json:"books,omitempty"`
+	Books *Books `protobuf:"bytes,5,opt,name=books,proto3" json:"books,omitempty"`
+	// "summary", "join", "table" or "connector"; or "file" for a file of --jobs that is wrong.
+	Kind string `protobuf:"bytes,6,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The name or, if that is empty, that of the group or the connector. Metrics have it as rekap_job.
+	Title string `protobuf:"bytes,7,opt,name=title,proto3" json:"title,omitempty"`
+	// The consumer group, by which SetAsideService knows the job too. Empty if it has none.
+	Group string `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
+	// Kafka's id of the first input, which tells jobs of one name on different clusters apart. Empty while inputs is.
+	InputTopicId string `protobuf:"bytes,9,opt,name=input_topic_id,json=inputTopicId,proto3" json:"input_topic_id,omitempty"`
+	// Its share of the service's warnings, without its name.
+	Warnings []string `protobuf:"bytes,10,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// Why it does not run now. Empty if it does.
+	Problem string `protobuf:"bytes,11,opt,name=problem,proto3" json:"problem,omitempty"`
+	// It does not go on by itself.
+	Failed bool `protobuf:"varint,12,opt,name=failed,proto3" json:"failed,omitempty"`
+	// The figures of a join.
+	Join *Join `protobuf:"bytes,13,opt,name=join,proto3" json:"join,omitempty"`
+	// Records that it has set aside, cleared or not.
+	SetAsideCount int64 `protobuf:"varint,14,opt,name=set_aside_count,json=setAsideCount,proto3" json:"set_aside_count,omitempty"`
+	// The file of a declared summary or a join, and its first 8 KiB.
+	FileName      string `protobuf:"bytes,15,opt,name=file_name,json=fileName,proto3" json:"file_name,omitempty"`
+	FileText      string `protobuf:"bytes,16,opt,name=file_text,json=fileText,proto3" json:"file_text,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -434,6 +456,83 @@ func (x *JobStatus) GetBooks() *Books {
 		return x.Books
 	}
 	return nil
+}
+
+func (x *JobStatus) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *JobStatus) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *JobStatus) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *JobStatus) GetInputTopicId() string {
+	if x != nil {
+		return x.InputTopicId
+	}
+	return ""
+}
+
+func (x *JobStatus) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+func (x *JobStatus) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *JobStatus) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
+}
+
+func (x *JobStatus) GetJoin() *Join {
+	if x != nil {
+		return x.Join
+	}
+	return nil
+}
+
+func (x *JobStatus) GetSetAsideCount() int64 {
+	if x != nil {
+		return x.SetAsideCount
+	}
+	return 0
+}
+
+func (x *JobStatus) GetFileName() string {
+	if x != nil {
+		return x.FileName
+	}
+	return ""
+}
+
+func (x *JobStatus) GetFileText() string {
+	if x != nil {
+		return x.FileText
+	}
+	return ""
 }
 
 // Refused events are on no topic, so they are in neither the books nor the set-aside list.
@@ -878,7 +977,7 @@ var File_rekap_v1_status_proto protoreflect.FileDescriptor
 
 const file_rekap_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15rekap/v1/status.proto\x12\brekap.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
+	"\x15rekap/v1/status.proto\x12\brekap.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13rekap/v1/join.proto\"\x12\n" +
 	"\x10GetStatusRequest\"H\n" +
 	"\x11GetStatusResponse\x123\n" +
 	"\bservices\x18\x01 \x03(\v2\x17.rekap.v1.ServiceStatusR\bservices\")\n" +
@@ -905,13 +1004,25 @@ const file_rekap_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"RulesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbf\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf9\x03\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
 	"\finput_topics\x18\x02 \x03(\tR\vinputTopics\x12#\n" +
 	"\routput_topics\x18\x03 \x03(\tR\foutputTopics\x12/\n" +
 	"\x06inputs\x18\x04 \x03(\v2\x17.rekap.v1.InputProgressR\x06inputs\x12%\n" +
-	"\x05books\x18\x05 \x01(\v2\x0f.rekap.v1.BooksR\x05books\"K\n" +
+	"\x05books\x18\x05 \x01(\v2\x0f.rekap.v1.BooksR\x05books\x12\x12\n" +
+	"\x04kind\x18\x06 \x01(\tR\x04kind\x12\x14\n" +
+	"\x05title\x18\a \x01(\tR\x05title\x12\x14\n" +
+	"\x05group\x18\b \x01(\tR\x05group\x12$\n" +
+	"\x0einput_topic_id\x18\t \x01(\tR\finputTopicId\x12\x1a\n" +
+	"\bwarnings\x18\n" +
+	" \x03(\tR\bwarnings\x12\x18\n" +
+	"\aproblem\x18\v \x01(\tR\aproblem\x12\x16\n" +
+	"\x06failed\x18\f \x01(\bR\x06failed\x12\"\n" +
+	"\x04join\x18\r \x01(\v2\x0e.rekap.v1.JoinR\x04join\x12&\n" +
+	"\x0fset_aside_count\x18\x0e \x01(\x03R\rsetAsideCount\x12\x1b\n" +
+	"\tfile_name\x18\x0f \x01(\tR\bfileName\x12\x1b\n" +
+	"\tfile_text\x18\x10 \x01(\tR\bfileText\"K\n" +
 	"\bRefusals\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x03R\x05count\x12)\n" +
 	"\x06recent\x18\x02 \x03(\v2\x11.rekap.v1.RefusalR\x06recent\"\xf8\x01\n" +
@@ -983,7 +1094,8 @@ var file_rekap_v1_status_proto_goTypes = []any{
 	nil,                           // 12: rekap.v1.ServiceStatus.RulesEntry
 	nil,                           // 13: rekap.v1.Books.SetAsideEntry
 	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*Join)(nil),                  // 15: rekap.v1.Join
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
 }
 var file_rekap_v1_status_proto_depIdxs = []int32{
 	4,  // 0: rekap.v1.GetStatusResponse.services:type_name -> rekap.v1.ServiceStatus
@@ -998,21 +1110,22 @@ var file_rekap_v1_status_proto_depIdxs = []int32{
 	5,  // 9: rekap.v1.ServiceStatus.jobs:type_name -> rekap.v1.JobStatus
 	10, // 10: rekap.v1.JobStatus.inputs:type_name -> rekap.v1.InputProgress
 	11, // 11: rekap.v1.JobStatus.books:type_name -> rekap.v1.Books
-	7,  // 12: rekap.v1.Refusals.recent:type_name -> rekap.v1.Refusal
-	15, // 13: rekap.v1.Refusal.first_refuse_time:type_name -> google.protobuf.Timestamp
-	15, // 14: rekap.v1.Refusal.last_refuse_time:type_name -> google.protobuf.Timestamp
-	15, // 15: rekap.v1.Spool.oldest_spool_time:type_name -> google.protobuf.Timestamp
-	15, // 16: rekap.v1.InputProgress.oldest_record_time:type_name -> google.protobuf.Timestamp
-	13, // 17: rekap.v1.Books.set_aside:type_name -> rekap.v1.Books.SetAsideEntry
-	0,  // 18: rekap.v1.StatusService.GetStatus:input_type -> rekap.v1.GetStatusRequest
-	2,  // 19: rekap.v1.StatusService.GetLag:input_type -> rekap.v1.GetLagRequest
-	1,  // 20: rekap.v1.StatusService.GetStatus:output_type -> rekap.v1.GetStatusResponse
-	3,  // 21: rekap.v1.StatusService.GetLag:output_type -> rekap.v1.GetLagResponse
-	20, // [20:22] is the sub-list for method output_type
-	18, // [18:20] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	15, // 12: rekap.v1.JobStatus.join:type_name -> rekap.v1.Join
+	7,  // 13: rekap.v1.Refusals.recent:type_name -> rekap.v1.Refusal
+	16, // 14: rekap.v1.Refusal.first_refuse_time:type_name -> google.protobuf.Timestamp
+	16, // 15: rekap.v1.Refusal.last_refuse_time:type_name -> google.protobuf.Timestamp
+	16, // 16: rekap.v1.Spool.oldest_spool_time:type_name -> google.protobuf.Timestamp
+	16, // 17: rekap.v1.InputProgress.oldest_record_time:type_name -> google.protobuf.Timestamp
+	13, // 18: rekap.v1.Books.set_aside:type_name -> rekap.v1.Books.SetAsideEntry
+	0,  // 19: rekap.v1.StatusService.GetStatus:input_type -> rekap.v1.GetStatusRequest
+	2,  // 20: rekap.v1.StatusService.GetLag:input_type -> rekap.v1.GetLagRequest
+	1,  // 21: rekap.v1.StatusService.GetStatus:output_type -> rekap.v1.GetStatusResponse
+	3,  // 22: rekap.v1.StatusService.GetLag:output_type -> rekap.v1.GetLagResponse
+	21, // [21:23] is the sub-list for method output_type
+	19, // [19:21] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_rekap_v1_status_proto_init() }
@@ -1020,6 +1133,7 @@ func file_rekap_v1_status_proto_init() {
 	if File_rekap_v1_status_proto != nil {
 		return
 	}
+	file_rekap_v1_join_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

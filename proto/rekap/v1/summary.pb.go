@@ -234,8 +234,10 @@ func (x *GetSummaryResponse) GetSummary() *Summary {
 type ListLatestSummariesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 1,000 if zero; at most 5,000 are returned.
-	PageSize      int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// At most 1,000 devices; none means all.
+	DeviceIds     []string `protobuf:"bytes,3,rep,name=device_ids,json=deviceIds,proto3" json:"device_ids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -282,6 +284,13 @@ func (x *ListLatestSummariesRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ListLatestSummariesRequest) GetDeviceIds() []string {
+	if x != nil {
+		return x.DeviceIds
+	}
+	return nil
 }
 
 type ListLatestSummariesResponse struct {
@@ -676,11 +685,13 @@ const file_rekap_v1_summary_proto_rawDesc = "" +
 	"\tdevice_id\x18\x01 \x01(\tR\bdeviceId\x12=\n" +
 	"\fwindow_start\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\vwindowStart\"A\n" +
 	"\x12GetSummaryResponse\x12+\n" +
-	"\asummary\x18\x01 \x01(\v2\x11.rekap.v1.SummaryR\asummary\"X\n" +
+	"\asummary\x18\x01 \x01(\v2\x11.rekap.v1.SummaryR\asummary\"w\n" +
 	"\x1aListLatestSummariesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x02 \x01(\tR\tpageToken\"v\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x1d\n" +
+	"\n" +
+	"device_ids\x18\x03 \x03(\tR\tdeviceIds\"v\n" +
 	"\x1bListLatestSummariesResponse\x12/\n" +
 	"\tsummaries\x18\x01 \x03(\v2\x11.rekap.v1.SummaryR\tsummaries\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x90\x01\n" +

@@ -72,7 +72,7 @@ export async function get(path, query, signal) {
  * Yields every page of a list.
  * @template {keyof Api.Lists} Path
  * @param {Path} path @param {Query} query @param {AbortSignal} signal
- * @returns {AsyncGenerator<Api.Lists[Path]>}
+ * @returns {AsyncGenerator<Api.Responses[Path]>}
  */
 export async function* pages(path, query, signal) {
   let next = "";

@@ -1,4 +1,4 @@
-// Summaries as `rekap summaries --format csv` prints them.
+// Summaries and rows as `rekap summaries --format csv` prints them.
 
 import { writeTime } from "./messages.js";
 
@@ -15,6 +15,16 @@ export function toCsv(summaries) {
     );
   return HEADER + rows.join("");
 }
+
+/** @param {Api.Field[]} fields @param {Api.Row[]} rows */
+export function rowsToCsv(fields, rows) {
+  /** @param {(field: Api.Field) => string} text */
+  const line = (text) => `${fields.map((field) => (isNumber(field, text(field)) ? text(field) : cell(text(field))))}\n`;
+  return line(({ name }) => name) + rows.map(({ values }) => line(({ name }) => values[name] ?? "")).join("");
+}
+
+/** @param {Api.Field} field @param {string} text */
+const isNumber = ({ role }, text) => role === "FIELD_ROLE_MEASURE" && /^-?(0|[1-9]\d*)(\.\d+)?$/.test(text);
 
 /** @param {string} text */
 function cell(text) {

@@ -3,8 +3,10 @@
 import { get, now, pages, Refusal, watch } from "./api.js";
 import { HOUR } from "./calendar.js";
 import { Fleet } from "./fleet.js";
+import { mergeJobs } from "./jobs.js";
 import { readDuration, readSummary } from "./messages.js";
 
+/** @import { Job } from "./jobs.js" */
 /** @import { Summary } from "./messages.js" */
 
 const STATUS_INTERVAL_MS = 3000;
@@ -20,7 +22,6 @@ const LONGEST_PAUSE_MS = 5000;
  * @typedef {object} Listener
  * @property {() => void} changed
  * @property {(summary: Summary) => void} updated
- * @property {() => void} polled
  */
 
 export class Feed {
@@ -29,6 +30,8 @@ export class Feed {
   isWhole = false;
   /** @type {Api.Service[] | undefined} */
   services;
+  /** @type {Job[]} */
+  jobs = [];
   /** The size of a window. */
   window = HOUR;
   isLive = false;
@@ -54,13 +57,18 @@ export class Feed {
 
   /** Whether only declared jobs run, so that there are no devices to watch. */
   get lacksSensors() {
-    const jobs = this.services?.flatMap((service) => (service.name === "perekap" ? service.jobs : [])) ?? [];
-    return jobs.length > 0 && jobs.every((job) => job.name !== "");
+    return this.hasDeclaredJobs && this.jobs.every((job) => job.name !== "");
+  }
+
+  get hasDeclaredJobs() {
+    return this.jobs.some((job) => job.name !== "");
   }
 
   /** A watch can stay open though nothing is being counted. */
   get isStalled() {
-    return this.services?.some((service) => service.name === "perekap" && service.serving) === false;
+    const instances = this.services?.filter((service) => service.name === "perekap");
+    if (this.lacksSensors && instances?.length === 0) return false;
+    return instances?.some((service) => service.serving) === false;
   }
 
   /** A watch can also stay open while its updates wait, as in a backlog. */
@@ -94,10 +102,9 @@ export class Feed {
     try {
       const { services } = await get("status", {}, AbortSignal.any([session, AbortSignal.timeout(STATUS_PATIENCE_MS)]));
       const size = services.find((service) => service.window)?.window;
-      this.services = services;
+      [this.services, this.jobs] = [services, mergeJobs(services, this.jobs, now())];
       if (this.lacksSensors) [this.isLive, this.failure, this.#advancedAt] = [true, undefined, performance.now()];
       if (size) this.window = readDuration(size);
-      this.#listener.polled();
       this.#listener.changed();
     } catch (error) {
       if (session.aborted) return;

@@ -1,5 +1,7 @@
 // Every device with its latest summary, and the choice of some for the list.
 
+import { MINUTE } from "./calendar.js";
+
 /** @import { Summary } from "./messages.js" */
 
 /**
@@ -7,8 +9,24 @@
  * @property {string} id
  * @property {number} lastWindow
  * @property {Summary} [latest] Unset for a device that only the history knows.
+ * @property {number} [aheadAt] The time of its furthest reading in the future.
  * @property {number} heard When it was last heard, as ListSilentDevices means it.
  */
+
+// A clock that is less ahead than this is not worth a mark.
+const TOLERATED_LEAD_MS = 5 * MINUTE;
+
+/** @param {number} time @param {number} now */
+const isAhead = (time, now) => time - now > TOLERATED_LEAD_MS;
+
+/** @param {Summary} summary */
+const timeOf = (summary) => summary.lastEvent ?? summary.start;
+
+/** How far in the future a device has dated a reading, if that is worth a mark. @param {Device} device @param {number} now */
+export function leadOf({ aheadAt = 0, lastWindow }, now) {
+  const furthest = Math.max(aheadAt, lastWindow);
+  return isAhead(furthest, now) ? furthest - now : undefined;
+}
 
 const byName = new Intl.Collator(undefined, { numeric: true });
 
@@ -46,12 +64,15 @@ export class Fleet {
     return device;
   }
 
-  /** An update may be for an earlier window, which does not replace the latest. @param {Summary} summary @param {number} now */
+  /** Neither an earlier window nor one in the future replaces the current one. @param {Summary} summary @param {number} now */
   update(summary, now) {
     const device = this.note(summary.device, summary.start);
     const heard = Math.min(summary.lastEvent ?? now, now);
     device.heard = device.latest ? Math.max(device.heard, heard) : heard;
-    if (!device.latest || summary.start >= device.latest.start) device.latest = summary;
+    const [latest = summary, ahead] = [device.latest, isAhead(timeOf(summary), now)];
+    if (ahead) device.aheadAt = Math.max(device.aheadAt ?? 0, timeOf(summary));
+    const isNewer = ahead === isAhead(timeOf(latest), now) ? summary.start >= latest.start : !ahead;
+    if (isNewer || summary.start === latest.start) device.latest = summary;
   }
 
   /** @param {Device} device @param {number} now */

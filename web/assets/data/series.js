@@ -6,10 +6,11 @@ import { startOf } from "./calendar.js";
 /** @import { Plan } from "./range.js" */
 
 /**
- * Lines up the devices' summaries by time. Where a device has none there is a hole, and where
+ * Lines up the points of several lines by time. Where a line has none there is a hole, and where
  * none has any there is a time with only holes, so that no line crosses a gap.
- * @param {Summary[][]} lines @param {Plan} plan
- * @returns {{ times: number[], columns: (Summary | undefined)[][] }}
+ * @template {{ start: number }} Point
+ * @param {Point[][]} lines @param {Pick<Plan, "every" | "step" | "utc">} plan
+ * @returns {{ times: number[], columns: (Point | undefined)[][] }}
  */
 export function align(lines, { every, step, utc }) {
   const starts = [...new Set(lines.flatMap((line) => line.map((summary) => summary.start)))].sort((a, b) => a - b);

@@ -1,14 +1,20 @@
 // The history of the compared devices: it loads what is chosen, and keeps it current.
 
+import { bind, choose } from "../address.js";
+import { Chart } from "../charts/chart.js";
+import { RangePicker } from "../charts/range-picker.js";
+import { speak } from "../charts/speech.js";
 import { explain, now, Refusal } from "../data/api.js";
-import { HOUR, writeDay } from "../data/calendar.js";
+import { HOUR, startOf, writeDay } from "../data/calendar.js";
 import { toCsv } from "../data/csv.js";
 import { append, lacks, readHistory, TooManySummaries } from "../data/history.js";
+import { writeTime } from "../data/messages.js";
 import { MAX_SUMMARIES } from "../data/range.js";
-import { byId, element, setText, showText } from "../dom.js";
-import { duration, number } from "../format.js";
-import { Chart } from "./chart.js";
-import { RangePicker } from "./range-picker.js";
+import { align } from "../data/series.js";
+import { byId, saveCsv, setText, showText } from "../dom.js";
+import { duration, number, time } from "../format.js";
+import { drawingOf } from "./plot.js";
+import { readout, showReadout } from "./readout.js";
 
 /** @import { Feed } from "../data/feed.js" */
 /** @import { Fleet } from "../data/fleet.js" */
@@ -22,8 +28,15 @@ const PERIOD_NAMES = { day: "Daily", week: "Weekly", month: "Monthly" };
 
 export class HistoryPanel {
   #feed;
-  #picker = new RangePicker();
-  #chart = new Chart((range) => this.#picker.pick(range));
+  #picker = new RangePicker("");
+  #every = bind(byId("every", HTMLSelectElement), "every");
+  #chart = new Chart(byId("chart"), {
+    read: (index, byKey) => this.#read(index, byKey),
+    zoom: (range) => this.#picker.pick(range),
+    pick: (start) => this.#open(start),
+  });
+  /** @type {{ times: number[], columns: (Summary | undefined)[][] }} */
+  #aligned = { times: [], columns: [] };
   #download = byId("download", HTMLButtonElement);
   /** @type {Choice | undefined} */
   #choice;
@@ -59,7 +72,7 @@ export class HistoryPanel {
   draw(devices) {
     const { fleet, window, isWhole, services } = this.#feed;
     if (isSinkBehind(services ?? [])) this.#reloadSoon();
-    const choice = { ...this.#picker.choice(), devices, window };
+    const choice = { ...this.#picker.choice(), every: this.#every.value, devices, window };
     const isNew = JSON.stringify(choice) !== JSON.stringify(this.#choice);
     if (isWhole && (isNew || fleet !== this.#fleet || (!this.#loading && performance.now() >= this.#reloadAt))) {
       if (isNew) byId("history").ariaBusy = "true";
@@ -122,14 +135,38 @@ export class HistoryPanel {
       byId("history-caption"),
       hasPoints ? `${every === "window" ? windows : PERIOD_NAMES[every]} mean in °C, with its min–max band` : "",
     );
-    showText(byId("history-note"), hasPoints ? this.#problem || (history?.note ?? "") : "");
+    showText(byId("history-note"), hasPoints ? this.#problem || noteOn(history, this.#choice) : "");
     showText(
       byId("chart-placeholder"),
       hasPoints ? "" : this.#problem || (this.#choice && !this.#loading ? nothing : "Loading…"),
     );
     this.#download.disabled = !hasPoints;
     this.#picker.show(history?.plan);
-    this.#chart.show(hasPoints ? history : undefined);
+    readout.hidden = !hasPoints;
+    if (history) this.#aligned = align([...history.summaries.values()], history.plan);
+    this.#chart.show(history && hasPoints ? drawingOf(this.#aligned, history.plan) : undefined);
+  }
+
+  /** @param {number | undefined} index @param {boolean} byKey */
+  #read(index, byKey) {
+    const { times, columns } = this.#aligned;
+    const start = times[index ?? -1];
+    const point =
+      start === undefined ? undefined : { time: start, summaries: columns.map((column) => column[index ?? -1]) };
+    if (this.#history) showReadout(this.#history, point);
+    if (byKey) speak(readout);
+  }
+
+  /** A window leads to its readings, and a longer period to its windows. @param {number} start */
+  #open(start) {
+    const { every = "window", utc = true } = this.#history?.plan ?? {};
+    if (every === "window") choose({ at: writeTime(start) });
+    else choose({ every: "", range: "", from: writeTime(start), to: writeTime(startOf(start, every, utc, 1)) });
+  }
+
+  /** The range of the chart, once that is known. */
+  get plan() {
+    return this.#history?.plan;
   }
 }
 
@@ -139,14 +176,20 @@ function isSinkBehind(services) {
   return inputs.some(({ oldest_record_time: oldest }) => oldest && now() - Date.parse(oldest) > 2 * RELOAD_INTERVAL_MS);
 }
 
+/** @param {History | undefined} history @param {Choice | undefined} choice */
+function noteOn(history, choice) {
+  if (!history || !choice?.range) return history?.note ?? "";
+  const { from, to, every, utc } = history.plan;
+  const isWider = from < choice.range.from || to > choice.range.to;
+  const wider = `The range is widened to whole ${every}s: ${time(from, "day", utc)} to ${time(to - 1, "day", utc)}.`;
+  return [history.note, isWider && wider].filter(Boolean).join(" ");
+}
+
 /** @param {History} history */
 function download({ plan, summaries }) {
-  const link = element("a");
   const days = `${writeDay(plan.from, plan.utc)}-to-${writeDay(plan.to - 1, plan.utc)}`;
-  link.download = `rekap-${days}${plan.every === "window" ? "" : `-by-${plan.every}`}.csv`;
-  link.href = URL.createObjectURL(
-    new Blob([toCsv([...summaries.values()].flat())], { type: "text/csv;charset=utf-8" }),
+  saveCsv(
+    `rekap-${days}${plan.every === "window" ? "" : `-by-${plan.every}`}.csv`,
+    toCsv([...summaries.values()].flat()),
   );
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000); // some browsers read it only after asking where to save
 }

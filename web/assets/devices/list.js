@@ -1,8 +1,9 @@
 // The list of devices, with its search and its pages. Only the rows of one page exist.
 
 import { bind, choose, chosen, isUtc, onChoice } from "../address.js";
-import { now } from "../data/api.js";
+import { get, now } from "../data/api.js";
 import { HOUR } from "../data/calendar.js";
+import { Loader } from "../data/loader.js";
 import { byId, setText } from "../dom.js";
 import { duration, number } from "../format.js";
 import { DeviceRow } from "./row.js";
@@ -11,12 +12,16 @@ import { DeviceRow } from "./row.js";
 /** @import { Device } from "../data/fleet.js" */
 
 const DEFAULT_ROWS = 12;
+// So that a URL stays short enough for a proxy.
+const DEVICES_PER_CALL = 25;
 
 export class DeviceList {
   #feed;
   #compared;
   /** @type {Map<string, DeviceRow>} */
   #rows = new Map();
+  /** @type {Loader<Map<string, number>>} No update has the last reading, so it is asked for. */
+  #last = new Loader(() => this.draw());
   #page = 1;
   #pages = 1;
   #body = byId("fleet");
@@ -84,7 +89,9 @@ export class DeviceList {
   /** @param {Device[]} devices @param {number} at */
   #drawRows(devices, at) {
     const { fleet, window } = this.#feed;
-    const context = { now: at, window, utc: isUtc(), compared: this.#compared() };
+    const ids = devices.map(({ id }) => id).sort();
+    this.#last.want("", [ids, ids.map((id) => fleet.get(id)?.latest)], (signal) => readLast(ids, signal));
+    const context = { now: at, window, utc: isUtc(), compared: this.#compared(), last: this.#last.value };
     const rows = new Map();
     for (const device of devices) {
       const row = this.#rows.get(device.id) ?? new DeviceRow(device.id, this.#compared);
@@ -99,4 +106,19 @@ export class DeviceList {
     this.#body.replaceChildren(...elements);
     if (focused instanceof HTMLElement && this.#body.contains(focused)) focused.focus({ preventScroll: true });
   }
+}
+
+/** @param {string[]} ids @param {AbortSignal} signal */
+async function readLast(ids, signal) {
+  /** @type {Map<string, number>} */
+  const last = new Map();
+  for (let first = 0; first < ids.length; first += DEVICES_PER_CALL) {
+    const { summaries } = await get(
+      "summaries/latest",
+      { device_ids: ids.slice(first, first + DEVICES_PER_CALL) },
+      signal,
+    );
+    for (const summary of summaries) if (summary.last_c !== undefined) last.set(summary.device_id, summary.last_c);
+  }
+  return last;
 }

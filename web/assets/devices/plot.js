@@ -1,69 +1,35 @@
 // How uPlot draws a history: for each device a line of means, and a band from minimum to maximum.
 
-import { DAY, MINUTE } from "../data/calendar.js";
-import { time } from "../format.js";
+import { color, frameOptions } from "../charts/options.js";
 
+/** @import { Drawing } from "../charts/chart.js" */
+/** @import { Summary } from "../data/messages.js" */
 /** @import { Plan } from "../data/range.js" */
-/** @import { align } from "../data/series.js" */
-/** @import { TimeStyle } from "../format.js" */
 
 // After the times, each device has this many series: maximum, minimum and mean.
 const SERIES_PER_DEVICE = 3;
 const FIGURES = /** @type {const} */ (["max", "min", "mean"]);
 
-/** @param {ReturnType<typeof align>} aligned @returns {uPlot.AlignedData} */
-export function plotData({ times, columns }) {
-  return [
-    times,
-    ...columns.flatMap((column) => FIGURES.map((figure) => column.map((summary) => summary?.[figure] ?? null))),
-  ];
+/** @param {{ times: number[], columns: (Summary | undefined)[][] }} aligned @param {Plan} plan @returns {Drawing} */
+export function drawingOf({ times, columns }, plan) {
+  const figures = columns.flatMap((column) =>
+    FIGURES.map((figure) => column.map((summary) => summary?.[figure] ?? null)),
+  );
+  return { shape: [plan, columns.length], data: [times, ...figures], options: () => plotOptions(plan, columns.length) };
 }
 
-/**
- * @param {Plan} plan @param {number} devices @param {uPlot.Hooks.Arrays} hooks
- * @returns {Omit<uPlot.Options, "width" | "height">}
- */
-export function plotOptions(plan, devices, hooks) {
-  const style = getComputedStyle(document.body);
-  /** @param {string} name */
-  const color = (name) => style.getPropertyValue(`--${name}`).trim();
+/** @param {Plan} plan @param {number} devices @returns {Omit<uPlot.Options, "width" | "height">} */
+function plotOptions(plan, devices) {
   const colors = Array.from({ length: devices }, (_, i) => color(`line-${i}`));
-  const axis = { stroke: color("muted"), font: `12px ${style.fontFamily}`, ticks: { show: false }, gap: 8 };
-  const grid = { stroke: color("rule"), width: 1 };
+  const frame = frameOptions(plan.utc, degrees);
   const edge = { stroke: "transparent", width: 0, points: { show: false } };
   return {
-    ms: 1,
-    tzDate: (at) => (plan.utc ? uPlot.tzDate(new Date(at), "UTC") : new Date(at)),
-    legend: { show: false },
-    padding: [12, 16, 0, 0],
-    cursor: {
-      y: false,
-      drag: { setScale: false },
-      points: { size: (_, series) => (series % SERIES_PER_DEVICE ? 0 : 8) },
-      bind: { dblclick: () => null },
-    },
+    ...frame,
+    cursor: { ...frame.cursor, points: { size: (_, series) => (series % SERIES_PER_DEVICE ? 0 : 8) } },
     scales: {
       x: { range: (plot) => timeRange(plan, plot.data[0]) },
       y: { range: (_, min, max) => temperatureRange(min, max) },
     },
-    axes: [
-      {
-        ...axis,
-        grid: { show: false },
-        ticks: { stroke: color("edge"), width: 1, size: 4 },
-        gap: 4,
-        size: 44,
-        space: 64,
-        values: (_, ticks, _axis, _space, step) => tickLabels(ticks, step, plan.utc),
-      },
-      {
-        ...axis,
-        grid,
-        space: 44,
-        size: (_, labels) => 16 + 7.5 * Math.max(2, ...(labels ?? []).map((label) => label.length)),
-        values: (_, ticks) => ticks.map(degrees),
-      },
-    ],
     series: [
       {},
       ...colors.flatMap((stroke) => [edge, edge, { stroke, width: devices > 1 ? 1.4 : 1.8, points: { show: false } }]),
@@ -72,7 +38,7 @@ export function plotOptions(plan, devices, hooks) {
       series: [SERIES_PER_DEVICE * i + 1, SERIES_PER_DEVICE * i + 2],
       fill: stroke + (devices > 1 ? "1f" : "33"),
     })),
-    hooks: { ...hooks, draw: [(plot) => drawLonePoints(plot, colors)] },
+    hooks: { draw: [(plot) => drawLonePoints(plot, colors)] },
   };
 }
 
@@ -89,21 +55,6 @@ function timeRange({ from, to, step }, times) {
 function temperatureRange(min, max) {
   const margin = Math.max((max - min) * 0.06, (1 - (max - min)) / 2);
   return [min - margin, max + margin];
-}
-
-/** Under the first label, and wherever it changes, stands the larger unit. @param {number[]} ticks @param {number} step @param {boolean} utc */
-function tickLabels(ticks, step, utc) {
-  const [fine, coarse] = tickStyles(step);
-  const context = ticks.map((tick) => (coarse ? time(tick, coarse, utc) : ""));
-  return ticks.map((tick, i) => time(tick, fine, utc) + (context[i] === context[i - 1] ? "" : `\n${context[i]}`));
-}
-
-/** @param {number} step @returns {[TimeStyle, TimeStyle?]} */
-function tickStyles(step) {
-  if (step >= 365 * DAY) return ["year"];
-  if (step >= 28 * DAY) return ["monthAlone", "year"];
-  if (step >= DAY) return ["dayAlone", "year"];
-  return [step >= MINUTE ? "minuteAlone" : "secondAlone", "dayAlone"];
 }
 
 /** A summary between two gaps has no line or band, so it gets a dot and a whisker. @param {uPlot} plot @param {string[]} colors */

@@ -3,14 +3,14 @@
 import { choose } from "../address.js";
 import { MINUTE } from "../data/calendar.js";
 import { total } from "../data/series.js";
-import { byId, element, setChildren, setText, tableParts } from "../dom.js";
+import { byId, element, setChildren, tableParts } from "../dom.js";
 import { number, temperature, time } from "../format.js";
 
 /** @import { History } from "../data/history.js" */
 /** @import { Summary } from "../data/messages.js" */
 /** @import { Plan } from "../data/range.js" */
 
-const readout = byId("readout", HTMLTableElement);
+export const readout = byId("readout", HTMLTableElement);
 
 /** @param {History} history @param {{ time: number, summaries: (Summary | undefined)[] } | undefined} point */
 export function showReadout({ plan, summaries }, point) {
@@ -50,11 +50,4 @@ function remover(compared, device) {
 function label(start, { every, step, utc }) {
   if (every === "window") return time(start, step % MINUTE ? "second" : "minute", utc);
   return every === "week" ? `Week of ${time(start, "day", utc)}` : time(start, every, utc);
-}
-
-/** For a screen reader, after a key has moved the cursor. */
-export function speakReadout() {
-  const [headings = [], ...rows] = [...readout.rows].map((row) => [...row.cells].map((cell) => cell.textContent));
-  const devices = rows.map((cells) => cells.map((cell, i) => (i > 0 ? `${headings[i]} ${cell}` : cell)).join(", "));
-  setText(byId("readout-spoken"), [headings[0], ...devices].join(". "));
 }

@@ -2,21 +2,20 @@
 
 import { choose, intercept, linkTo, MAX_COMPARED } from "../address.js";
 import { MINUTE, writeDay } from "../data/calendar.js";
+import { leadOf } from "../data/fleet.js";
 import { badge, byId, element, setChildren } from "../dom.js";
 import { age, counted, temperature, time } from "../format.js";
 
 /** @import { Device } from "../data/fleet.js" */
 
-/** @typedef {{ now: number, window: number, utc: boolean, compared: string[] }} Context */
-
-// A clock that is less ahead than this is not worth a mark.
-const TOLERATED_LEAD_MS = 5 * MINUTE;
+/** @typedef {{ now: number, window: number, utc: boolean, compared: string[], last?: Map<string, number> }} Context */
 
 export class DeviceRow {
   #box = element("input");
   #link = element("a", "name");
   #state = element("small");
   #window = element("td");
+  #last = element("td", "number");
   #figures = element("td", "number");
   element = element("tr", "", element("td", "", element("label", "", this.#box)));
 
@@ -32,7 +31,7 @@ export class DeviceRow {
       choose({ device: id });
       byId("history").scrollIntoView({ block: "nearest" });
     });
-    this.element.append(element("td", "", this.#link, this.#state), this.#window, this.#figures);
+    this.element.append(element("td", "", this.#link, this.#state), this.#window, this.#last, this.#figures);
   }
 
   /** @param {Device} device @param {boolean} isSilent @param {Context} context */
@@ -46,7 +45,9 @@ export class DeviceRow {
     this.element.className = [place >= 0 && `compared line-${place}`, isSilent && "silent"].filter(Boolean).join(" ");
 
     const { latest } = device;
-    setChildren(this.#state, state(device, isSilent, context.now));
+    setChildren(this.#state, ...state(device, isSilent, context.now));
+    const last = context.last?.get(device.id);
+    setChildren(this.#last, last === undefined ? "" : temperature(last));
     setChildren(this.#window, ...windowCell(device, context));
     setChildren(
       this.#figures,
@@ -57,10 +58,12 @@ export class DeviceRow {
 }
 
 /** @param {Device} device @param {boolean} isSilent @param {number} now */
-function state({ heard, latest }, isSilent, now) {
-  if (isSilent) return badge("warn", `Silent ${age(now - heard)}`);
-  const lead = (latest?.lastEvent ?? now) - now;
-  return lead > TOLERATED_LEAD_MS ? badge("plain", `Clock ${age(lead)} ahead`) : `${age(now - heard)} ago`;
+function state(device, isSilent, now) {
+  const [silence, lead] = [age(now - device.heard), leadOf(device, now)];
+  return [
+    isSilent ? badge("warn", `Silent ${silence}`) : `${silence} ago`,
+    lead !== undefined && badge("plain", `Dated ${age(lead)} ahead`),
+  ];
 }
 
 /** @param {Device} device @param {Context} context */

@@ -3,28 +3,26 @@
 import { element, prose } from "../dom.js";
 import { number } from "../format.js";
 
-/** The built-in job's name is empty. @param {Api.Service[]} services @returns {Map<string, Api.Books>} */
-export function booksByJob(services) {
-  const byJob = new Map();
-  for (const { name, books } of services.flatMap((service) => service.jobs)) if (books) byJob.set(name, books);
-  return byJob;
-}
+/** @import { Job } from "../data/jobs.js" */
 
-/** @param {Api.Service[]} services */
-export function booksCard(services) {
-  const byJob = booksByJob(services);
-  if (byJob.size === 0) {
+/** @param {Api.Service[]} services @param {Job[]} jobs */
+export function booksCard(services, jobs) {
+  const summaries = jobs.flatMap(({ name, title, books }) => (books ? { name, title, books } : []));
+  if (summaries.length === 0) {
     const hasPerekap = services.some(({ name }) => name === "perekap" || name === "");
     const why = hasPerekap
       ? "Not known just now; Services says why."
       : "perekap keeps the books. Add its address to `rekap web --addr`.";
     return [prose("placeholder", why)];
   }
-  return [...byJob].flatMap(([job, books]) => [job !== "" && element("h3", "", job), ...figuresOf(job, books)]);
+  return summaries.flatMap(({ name, title, books }) => [
+    (name !== "" || summaries.length > 1) && element("h3", "", title),
+    ...figuresOf(name, books),
+  ]);
 }
 
-/** @param {string} job @param {Api.Books} books */
-function figuresOf(job, books) {
+/** @param {string} job empty for the built-in one @param {Api.Books} books */
+export function figuresOf(job, books) {
   const { counted, duplicate, filtered } = books;
   const parts = Object.entries({ counted, duplicate, ...(job ? { filtered } : {}), ...books.set_aside });
   const bar = element("div", "shares");

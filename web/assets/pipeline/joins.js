@@ -8,11 +8,8 @@ import { gapHistogram } from "./histogram.js";
 /** @type {Api.JoinFigure[]} */
 const FIGURES = ["read", "matched", "waiting", "expired", "applied", "skipped", "set_aside", "late"];
 
-/** @param {Api.Join[]} joins */
-export const joinsCard = (joins) => joins.map(article);
-
 /** @param {Api.Join} join */
-function article(join) {
+export function joinCard(join) {
   const [before, after] = [readDuration(join.before), readDuration(join.after)];
   const window =
     before === after ? `window ${duration(after)}` : `${duration(before)} before, ${duration(after)} after`;

@@ -1,5 +1,6 @@
 // The services' health, and how far behind each is.
 
+import { answers, lagOf } from "../data/jobs.js";
 import { badge, element, prose, table } from "../dom.js";
 import { age, bytes, number } from "../format.js";
 
@@ -7,9 +8,6 @@ const WITH_PARTITIONS = new Set(["perekap", "sink", "joiner"]);
 
 /** @param {Api.Service[]} services */
 export const problemCount = (services) => services.filter((service) => !service.serving).length;
-
-/** @param {Api.Service} service */
-const answers = ({ dependencies }) => !dependencies.some(({ name }) => name === "connection");
 
 /** @param {Api.Service[]} services */
 export function servicesCard(services) {
@@ -50,16 +48,14 @@ export function lagCard(services, now) {
   const reports = new Map(services.filter(({ inputs }) => inputs.length > 0).map(({ name, inputs }) => [name, inputs]));
   const rows = [...reports].flatMap(([name, inputs]) =>
     [...new Set(inputs.map((input) => input.topic))].map((topic) => {
-      const partitions = inputs.filter((input) => input.topic === topic);
-      const lag = partitions.reduce(
-        (sum, input) => sum + Math.max(0, Number(input.end_offset) - Number(input.position)),
-        0,
+      const { offsets, ms } = lagOf(
+        inputs.filter((input) => input.topic === topic),
+        now,
       );
-      const waits = partitions.flatMap(({ oldest_record_time: oldest }) => (oldest ? now - Date.parse(oldest) : []));
       return [
         element("div", "name", topic, element("small", "", name)),
-        number(lag),
-        waits.length > 0 ? age(Math.max(...waits)) : "–",
+        number(offsets),
+        ms === undefined ? "–" : age(ms),
       ];
     }),
   );

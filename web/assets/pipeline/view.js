@@ -1,19 +1,21 @@
-// The pipeline view. While it is shown, it asks for its parts after each status.
+// The pipeline view: the services, and what concerns all jobs.
 
 import { bind, isUtc } from "../address.js";
-import { explain, get, now, pages, Refusal } from "../data/api.js";
+import { get, now, Refusal } from "../data/api.js";
+import { Loader } from "../data/loader.js";
 import { byId, prose, setChildren } from "../dom.js";
-import { booksByJob, booksCard } from "./books.js";
+import { booksCard } from "./books.js";
 import { checksCard } from "./checks.js";
-import { joinsCard } from "./joins.js";
+import { joinCard } from "./joins.js";
 import { refusalsCard } from "./refusals.js";
 import { lagCard, servicesCard, warningsCard } from "./services.js";
-import { NEWEST_RECORDS, newest, setAsideCard } from "./set-aside.js";
+import { NEWEST_RECORDS, newestFirst, readNewest, setAsideCard } from "./set-aside.js";
 
 /** @import { Feed } from "../data/feed.js" */
+/** @import { Job } from "../data/jobs.js" */
 /** @import { Child } from "../dom.js" */
 
-const PATIENCE_MS = 30_000;
+const CHECKS_INTERVAL_MS = 3000;
 // A service that is absent is asked for only this often.
 const ABSENCE_INTERVAL_MS = 60_000;
 // With a reason chosen, records of other reasons may lie between those that are wanted.
@@ -24,25 +26,43 @@ const HOW_TO_GET = {
   joins: "No join is running. Start one with `rekap up --join FILE`, or add a joiner's address to `rekap web --addr`.",
 };
 
-export class PipelineView {
-  #feed;
-  #reason = bind(byId("reason", HTMLSelectElement), "reason");
-  /** @type {Set<string>} */
-  #asking = new Set();
-  /** @type {Map<string, number>} */
-  #absentAt = new Map();
-  /** What the list of set-aside records was read for. It is read again only when that changes. */
-  #listed = "";
+/** A card that a service of its own answers for. */
+class AskedCard {
+  #id;
+  isAbsent = false;
+  /** @type {Loader<Child[]>} */
+  #loader = new Loader(() => {
+    const { value, problem } = this.#loader;
+    setChildren(byId(this.#id), ...(value ?? [prose("placeholder", `Not known: ${problem}.`)]));
+  });
 
-  /** @param {Feed} feed */
-  constructor(feed) {
-    this.#feed = feed;
+  /** @param {keyof typeof HOW_TO_GET} id */
+  constructor(id) {
+    this.#id = id;
   }
 
-  draw() {
-    const { services } = this.#feed;
+  /** @type {Loader<Child[]>["want"]} */
+  want(choice, version, read) {
+    return this.#loader.want(choice, version, (signal) => {
+      this.isAbsent = false;
+      return read(signal).catch((error) => {
+        this.isAbsent = error instanceof Refusal && error.isAbsent;
+        return this.isAbsent ? [prose("placeholder", HOW_TO_GET[this.#id])] : Promise.reject(error);
+      });
+    });
+  }
+}
+
+export class PipelineView {
+  #reason = bind(byId("reason", HTMLSelectElement), "reason");
+  #checks = new AskedCard("checks");
+  #setAside = new AskedCard("set-aside");
+  #checkedAt = 0;
+
+  /** @param {Feed} feed */
+  draw({ services, jobs }) {
     if (!services) return;
-    setChildren(byId("books"), ...booksCard(services));
+    setChildren(byId("books"), ...booksCard(services, jobs));
     setChildren(byId("services"), ...servicesCard(services));
     const warnings = warningsCard(services);
     setChildren(byId("warnings"), ...warnings);
@@ -51,62 +71,37 @@ export class PipelineView {
     const refusals = refusalsCard(services, isUtc());
     setChildren(byId("refusals"), ...refusals);
     byId("refusals-card").hidden = refusals.length === 0;
-  }
+    const joins = jobs.flatMap(({ join }) => (join ? joinCard(join) : []));
+    const noJoins = jobs.some(({ kind }) => kind === "join")
+      ? "Not known just now; Services says why."
+      : HOW_TO_GET.joins;
+    setChildren(byId("joins"), ...(joins.length > 0 ? joins : [prose("placeholder", noJoins)]));
 
-  refresh() {
-    const { services } = this.#feed;
-    if (!services) return;
-    this.#fill("checks", async (signal) => checksCard((await get("checks", {}, signal)).checks, isUtc()));
-    // An address that has never answered may have no name, and be a joiner's.
-    if (services.some(({ name }) => name === "joiner" || name === "")) this.#fill("joins", readJoins);
-    else setChildren(byId("joins"), prose("placeholder", HOW_TO_GET.joins));
+    if (Date.now() - this.#checkedAt > (this.#checks.isAbsent ? ABSENCE_INTERVAL_MS : CHECKS_INTERVAL_MS))
+      this.#checkedAt = Date.now();
+    this.#checks.want(isUtc(), this.#checkedAt, async (signal) =>
+      checksCard((await get("checks", {}, signal)).checks, isUtc()),
+    );
 
-    const reason = this.#reason.value;
+    const [reason, summaries] = [this.#reason.value, jobs.filter(({ kind }) => kind === "summary")];
     // Clearing leaves the books as they are, but ends their warnings.
-    const books = booksByJob(services);
-    const jobs = books.size > 0 ? [...books.keys()] : [""];
-    const warnings = services.find((service) => service.name === "perekap")?.warnings;
-    const listing = JSON.stringify([reason, isUtc(), jobs.map((job) => books.get(job)?.set_aside), warnings]);
-    if (listing === this.#listed) return;
-    this.#fill("set-aside", async (signal) => {
-      this.#listed = "";
-      const card = await readSetAside(jobs, reason, signal);
-      this.#listed = listing;
-      return card;
-    });
-  }
-
-  /** @param {keyof typeof HOW_TO_GET} id @param {(signal: AbortSignal) => Promise<Child[]>} read */
-  async #fill(id, read) {
-    if (this.#asking.has(id) || Date.now() - (this.#absentAt.get(id) ?? 0) < ABSENCE_INTERVAL_MS) return;
-    this.#asking.add(id);
-    try {
-      setChildren(byId(id), ...(await read(AbortSignal.timeout(PATIENCE_MS))));
-    } catch (error) {
-      const isAbsent = error instanceof Refusal && error.isAbsent;
-      if (isAbsent) this.#absentAt.set(id, Date.now());
-      setChildren(byId(id), prose("placeholder", isAbsent ? HOW_TO_GET[id] : `Not known: ${explain(error)}.`));
-    }
-    this.#asking.delete(id);
+    const version = summaries.map((job) => [job.set_aside_count, job.warnings]);
+    this.#setAside.want([reason, isUtc()], version, (signal) => readSetAside(summaries, reason, signal));
   }
 }
 
-/** @param {AbortSignal} signal */
-async function readJoins(signal) {
-  const joins = [];
-  for await (const page of pages("joins", {}, signal)) joins.push(...page.joins);
-  return joinsCard(joins);
-}
-
-/** @param {string[]} jobs @param {string} reason @param {AbortSignal} signal */
-async function readSetAside(jobs, reason, signal) {
-  /** @type {Api.SetAsideRecord[]} */
-  let records = [];
-  // A transaction's marker takes an offset too.
-  const tail = reason ? TAIL_WITH_REASON : 4 * NEWEST_RECORDS;
-  for (const name of jobs) {
-    for await (const page of pages("set-aside", { name, reason, tail }, signal))
-      records = newest([...records, ...page.records]);
+/** @param {Job[]} summaries @param {string} reason @param {AbortSignal} signal */
+async function readSetAside(summaries, reason, signal) {
+  const losing = summaries.filter(({ books, set_aside_count: count }) => !books || Number(count) > 0);
+  const records = [];
+  for (const name of summaries.length > 0 ? losing.map((job) => job.name) : [""]) {
+    // A transaction's marker takes an offset too.
+    records.push(
+      ...(await readNewest(name, reason, reason ? TAIL_WITH_REASON : 4 * NEWEST_RECORDS, signal)).slice(
+        0,
+        NEWEST_RECORDS,
+      ),
+    );
   }
-  return setAsideCard(records, reason, isUtc());
+  return setAsideCard(newestFirst(records).slice(0, NEWEST_RECORDS), reason, isUtc());
 }

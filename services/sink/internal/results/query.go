@@ -23,7 +23,8 @@ type Query struct {
 	// Span is that of the windows' starts.
 	Span stream.Span
 	// After, if set, is the last row of the page before.
-	After *summary.RowID
+	After   *summary.RowID
+	Reverse bool
 }
 
 func (p *Preset) where(t *table.Table, q Query) *table.Where {
@@ -33,16 +34,19 @@ func (p *Preset) where(t *table.Table, q Query) *table.Where {
 	}
 	where.Within(summary.WindowStart, q.Span)
 	if q.After != nil {
-		where.After(p.key(*q.After))
+		where.After(p.key(*q.After), q.Reverse)
 	}
 	return where
 }
 
 // Page returns rows by window and then by group, until it has the limit or the bytes. It reports whether more follow.
 func (p *Preset) Page(ctx context.Context, t *table.Table, q Query, limit, bytes int) (rows []summary.Row, more bool, err error) {
-	errFull := errors.New("the page is full")
+	errFull, order := errors.New("the page is full"), t.KeyOrder()
+	if q.Reverse {
+		order = t.ReverseKeyOrder()
+	}
 	err = t.DB().View(ctx, func(tx *sql.Tx) error {
-		return p.each(ctx, tx, t, p.where(t, q), fmt.Sprintf(" ORDER BY %s LIMIT %d", t.KeyOrder(), limit+1), func(row summary.Row) error {
+		return p.each(ctx, tx, t, p.where(t, q), fmt.Sprintf(" ORDER BY %s LIMIT %d", order, limit+1), func(row summary.Row) error {
 			if more = len(rows) == limit || bytes < 0; more {
 				return errFull
 			}

@@ -22,10 +22,20 @@ func (t *Table) KeyOrder() string {
 	if t.spec.KeyColumns == 0 { // one value for the only row
 		return "(" + database.Quote(t.spec.Columns[slices.IndexFunc(t.spec.Columns, func(c Column) bool { return !c.Nullable })].Name) + " IS NULL)"
 	}
-	return t.sortKey(func(column int) string { return database.Quote(t.spec.Columns[column].Name) })
+	return strings.Join(t.sortKey(t.columnName), ", ")
 }
 
-func (t *Table) sortKey(value func(column int) string) string {
+// ReverseKeyOrder is the opposite order, for ORDER BY.
+func (t *Table) ReverseKeyOrder() string {
+	if t.spec.KeyColumns == 0 {
+		return t.KeyOrder()
+	}
+	return strings.Join(t.sortKey(t.columnName), " DESC, ") + " DESC"
+}
+
+func (t *Table) columnName(column int) string { return database.Quote(t.spec.Columns[column].Name) }
+
+func (t *Table) sortKey(value func(column int) string) []string {
 	var expressions []string
 	for i, column := range t.spec.Columns[:t.spec.KeyColumns] {
 		if column.Nullable {
@@ -34,7 +44,7 @@ func (t *Table) sortKey(value func(column int) string) string {
 			expressions = slices.Insert(expressions, 0, t.dialect.sortableTime(value(i)))
 		}
 	}
-	return strings.Join(expressions, ", ")
+	return expressions
 }
 
 func (t *Table) keyIndexName() string {

@@ -178,10 +178,11 @@ func postgresArray(f serde.Field, column columnType, inKey bool) (string, error)
 			items = append(items, "NULL")
 			continue
 		}
-		if f.Items == serde.Bytes {
+		switch f.Items {
+		case serde.Bytes:
 			bytes, _ := base64.StdEncoding.DecodeString(item.Text) // serde has written it
 			item.Text = hex.EncodeToString(bytes)
-		} else if f.Items == serde.JSON {
+		case serde.JSON:
 			item.Text = element.Raw
 		}
 		item.Kind = cmp.Or(f.Items, item.Kind)

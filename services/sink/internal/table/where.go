@@ -58,20 +58,24 @@ func (w *Where) Within(column string, span stream.Span) {
 	add(" < ", span.To)
 }
 
-// After selects the rows that follow a key in KeyOrder.
-func (w *Where) After(key []serde.Field) {
+// After selects the rows that follow a key in KeyOrder, or in ReverseKeyOrder.
+func (w *Where) After(key []serde.Field, reverse bool) {
 	if len(key) == 0 {
 		w.conditions = append(w.conditions, "FALSE")
 		return
 	}
+	past := ">"
+	if reverse {
+		past = "<"
+	}
 	bound := w.table.sortKey(func(column int) string { return w.parameter(key[column]) })
-	w.conditions = append(w.conditions, "("+w.table.KeyOrder()+") > ("+bound+")")
+	w.conditions = append(w.conditions, "("+w.table.KeyOrder()+") "+past+" ("+strings.Join(bound, ", ")+")")
 	// SQLite seeks in an index on expressions only by a single comparison.
 	if last := key[len(key)-1]; last.Kind == serde.Instant {
 		sortable := w.table.dialect.sortableTime
-		w.conditions = append(w.conditions, sortable(database.Quote(last.Name))+" >= "+sortable(w.parameter(last)))
+		w.conditions = append(w.conditions, sortable(database.Quote(last.Name))+" "+past+"= "+sortable(w.parameter(last)))
 	} else {
-		w.conditions = append(w.conditions, fmt.Sprintf("COALESCE('=' || %s, '') >= COALESCE('=' || %s, '')", database.Quote(key[0].Name), w.parameter(key[0])))
+		w.conditions = append(w.conditions, fmt.Sprintf("COALESCE('=' || %s, '') %s= COALESCE('=' || %s, '')", database.Quote(key[0].Name), past, w.parameter(key[0])))
 	}
 }
 

@@ -1,24 +1,27 @@
-// The controls for a chart's range and resolution.
+// The controls for a chart's range.
 
-import { bind, choose, chosen, isUtc } from "../address.js";
+import { choose, chosen, isUtc } from "../address.js";
 import { readDay, startOf, writeDay } from "../data/calendar.js";
 import { writeTime } from "../data/messages.js";
 import { byId } from "../dom.js";
 
-/** @import { Plan, Range } from "../data/range.js" */
+/** @import { Range } from "../data/range.js" */
 
 // Each digit that is typed changes a date, and the 2 of 25 could push the other day away.
 const TYPING_PAUSE_MS = 700;
 
 export class RangePicker {
-  #presets = [...byId("presets").querySelectorAll("button")];
-  #firstDay = byId("first-day", HTMLInputElement);
-  #lastDay = byId("last-day", HTMLInputElement);
-  #every = bind(byId("every", HTMLSelectElement), "every");
+  #presets;
+  #firstDay;
+  #lastDay;
   /** @type {number | undefined} */
   #typing;
 
-  constructor() {
+  /** @param {string} prefix of the controls' ids */
+  constructor(prefix) {
+    this.#presets = [...byId(`${prefix}presets`).querySelectorAll("button")];
+    this.#firstDay = byId(`${prefix}first-day`, HTMLInputElement);
+    this.#lastDay = byId(`${prefix}last-day`, HTMLInputElement);
     for (const button of this.#presets) {
       button.addEventListener("click", () => choose({ range: button.value, from: "", to: "" }));
     }
@@ -36,7 +39,7 @@ export class RangePicker {
   choice() {
     const range = { from: Date.parse(chosen("from")), to: Date.parse(chosen("to")) };
     const preset = this.#presets.find((button) => button.value === chosen("range"))?.value ?? "";
-    return { range: range.from < range.to ? range : undefined, preset, every: this.#every.value, utc: isUtc() };
+    return { range: range.from < range.to ? range : undefined, preset, utc: isUtc() };
   }
 
   /** @param {Range} range */
@@ -54,15 +57,13 @@ export class RangePicker {
     this.pick({ from: readDay(inOrder ? first : changed.value, utc), to: startOf(lastDay, "day", utc, 1) });
   }
 
-  /** @param {Plan | undefined} plan */
-  show(plan) {
+  /** The days are those of what is drawn, which may be wider than the choice. @param {(Range & { utc: boolean }) | undefined} drawn */
+  show(drawn) {
     const { range, preset, utc } = this.choice();
     for (const button of this.#presets) button.ariaPressed = String(!range && button.value === preset);
-    const shown = range ?? plan;
+    const shown = drawn ?? (range && { ...range, utc });
     if (!shown || this.#typing) return;
-    if (document.activeElement !== this.#firstDay)
-      this.#firstDay.value = writeDay(shown.from, range ? utc : (plan?.utc ?? utc));
-    if (document.activeElement !== this.#lastDay)
-      this.#lastDay.value = writeDay(shown.to - 1, range ? utc : (plan?.utc ?? utc));
+    if (document.activeElement !== this.#firstDay) this.#firstDay.value = writeDay(shown.from, shown.utc);
+    if (document.activeElement !== this.#lastDay) this.#lastDay.value = writeDay(shown.to - 1, shown.utc);
   }
 }
