@@ -37,6 +37,7 @@ func (c *Check) Run(ctx context.Context, options *Options) error {
 		p.connectors = nil
 		var wrongUsage error
 		c.Checker.Limits.SinkTimeout, c.Checker.WithoutSensors = c.Stores.SinkTimeout, c.Stores.Jobs.WithoutSensors
+		c.Checker.WithoutSummaries = len(c.Stores.Jobs.Summaries) == 0
 		c.Checker.With = func(ctx context.Context, use func(*check.System)) error {
 			err := c.Stores.inspect(ctx, files, func(system *check.System) error {
 				progress := c.NewProgress()

@@ -28,6 +28,9 @@ type jobBacklog struct {
 
 func (r *round) backlog(ctx context.Context, result *rekapv1.Check) error {
 	worst, err := r.backlogOf(ctx, "perekap", func() ([]stream.Extent, error) {
+		if r.WithoutSensors && len(r.Jobs) == 0 {
+			return nil, nil
+		}
 		return perekap.Unprocessed(ctx, r.Perekap.Config, r.Perekap.Inspector)
 	})
 	if err != nil {

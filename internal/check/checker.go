@@ -20,6 +20,8 @@ type Checker struct {
 	Only []string
 	// WithoutSensors leaves out availability, which is that of perekam.
 	WithoutSensors bool
+	// WithoutSummaries leaves, with that, only the backlog of the joins.
+	WithoutSummaries bool
 	// ReplayEvery is the time between replays, and between looks for the rows of all summaries instead of just the new ones.
 	ReplayEvery time.Duration
 	// With calls use with the system, and returns an error instead if that cannot be reached.
@@ -34,7 +36,8 @@ type Checker struct {
 
 func (c *Checker) selected() []check {
 	return slices.DeleteFunc(slices.Clone(contract), func(k check) bool {
-		return len(c.Only) > 0 && !slices.Contains(c.Only, k.name) || c.WithoutSensors && k.name == availabilityCheck
+		applies := !c.WithoutSensors || k.name == backlogCheck || !c.WithoutSummaries && k.name != availabilityCheck
+		return !applies || len(c.Only) > 0 && !slices.Contains(c.Only, k.name)
 	})
 }
 
@@ -46,7 +49,9 @@ func (c *Checker) Run(ctx context.Context) {
 	measureAll := func(system *System, obstacle error) {
 		systems, rounds := []*System{nil}, []*round{}
 		if system != nil {
-			systems = system.Each()
+			if systems = system.Each(); len(systems) == 0 { // there are only joins
+				systems = []*System{system}
+			}
 		}
 		for _, own := range systems {
 			rounds = append(rounds, &round{System: own, Limits: c.Limits, verified: c.verified})

@@ -86,10 +86,10 @@ type check struct {
 	run func(*round, context.Context, *rekapv1.Check) error
 }
 
-const replayCheck, availabilityCheck = "replay", "availability"
+const backlogCheck, availabilityCheck, replayCheck = "backlog", "availability", "replay"
 
 var contract = []check{
-	{"backlog", func(l Limits) string { return "at most " + timespan.Format(l.Backlog) }, (*round).backlog},
+	{backlogCheck, func(l Limits) string { return "at most " + timespan.Format(l.Backlog) }, (*round).backlog},
 	{availabilityCheck, func(l Limits) string { return fmt.Sprintf("at least %g%% a day", l.Availability) }, (*round).availability},
 	{"event-retention", func(l Limits) string { return "at least " + timespan.Format(l.EventRetention) }, (*round).eventRetention},
 	{"summary-retention", func(l Limits) string { return "at least " + timespan.Format(l.SummaryRetention) }, (*round).summaryRetention},

@@ -66,7 +66,7 @@ func Scheduled(c *Checker, every time.Duration, report func([]*rekapv1.Check) er
 
 // OnDemand runs the checks only when somebody asks for them, so an idle process stays idle.
 func OnDemand(limits Limits, system *System) server.Companion {
-	c := &Checker{Limits: limits, WithoutSensors: system.WithoutSensors, ReplayEvery: replayFreshFor, With: func(_ context.Context, use func(*System)) error {
+	c := &Checker{Limits: limits, WithoutSensors: system.WithoutSensors, WithoutSummaries: len(system.Jobs) == 0, ReplayEvery: replayFreshFor, With: func(_ context.Context, use func(*System)) error {
 		use(system)
 		return nil
 	}}

@@ -77,6 +77,9 @@ func (cmd *checkCommand) Run(ctx context.Context, c *console) error {
 	if stores.Jobs.WithoutSensors && slices.Contains(cmd.Only, "availability") {
 		return settings.Usagef("--only availability checks perekam, which --summary leaves out; add --sensors")
 	}
+	if stores.Jobs.WithoutSensors && len(stores.Jobs.Summaries) == 0 && slices.ContainsFunc(cmd.Only, func(name string) bool { return name != "backlog" }) {
+		return settings.Usagef("--jobs has no summary, so only the backlog of its joins can be checked")
+	}
 	once := cmd.Every.Duration == 0
 	run := &app.Check{
 		Stores: stores, Every: cmd.Every.Duration, Changed: cmd.Rules.changes(),

@@ -57,6 +57,6 @@ func TestEveryQueryOfTheDashboardFindsSeriesInPrometheus(t *testing.T) {
 		}
 	}
 	await(`sum(rekap_books_records_total{rekap_job="city-sales"})`, `"6"]`)
-	await(`sum(messaging_client_consumed_messages_total{rekap_job="paid-orders", messaging_system="kafka", messaging_destination_name="orders"})`, `"6"]`)
+	await(`sum(messaging_client_consumed_messages_total{rekap_job="paid-orders", messaging_system_name="kafka", messaging_destination_name="orders"})`, `"6"]`)
 	await(`sum(messaging_client_sent_messages_total{messaging_operation_name="send", messaging_destination_name="paid-orders"})`, `"6"]`)
 }

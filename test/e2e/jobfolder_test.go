@@ -46,9 +46,9 @@ func TestWrongFilesOfAFolderStopNothingElse(t *testing.T) {
 	j.send(sale(`"a"`, "08:10", "1"))
 	j.expectRows("hourly", "a,08:00,09:00,1,1\n")
 	j.expectRows("other", "a,08:00,09:00,1,1\n")
-	j.awaitStatusTable(1, "copy.yaml: two jobs are named", "misspelt.yaml: line 2.*window", "half-join.yaml: .*kind", "0-revisions.yaml: job .* cannot summarize",
-		`unknown.json: connector.class: no service runs "S3Sink"`, "unfit.properties: .*insert.mode",
-		"mirror +connector +running +sink +"+j.prefix+"sales +0 ", "hourly +summary +running +perekap +"+j.prefix+"sales +0 +0s +0 +"+j.prefix+"hourly")
+	j.awaitStatusTable(1, ".*copy.yaml: two jobs are named", ".*misspelt.yaml: line 2.*window", ".*half-join.yaml: out.topic is missing", ".*0-revisions.yaml: job .* cannot summarize",
+		`.*unknown.json: connector.class: no service runs "S3Sink"`, ".*unfit.properties: .*insert.mode",
+		".*mirror +connector +running +sink +"+j.prefix+"sales +0 ", ".*hourly +summary +running +perekap +"+j.prefix+"sales +0 +0s +0 +"+j.prefix+"hourly")
 	if one := j.run("status", "--name", j.prefix+"hourly"); strings.Contains(one, "other") || strings.Contains(one, ".yaml") || !strings.Contains(one, "hourly  table") {
 		t.Errorf("the status of one job is\n%s", one)
 	}
@@ -61,7 +61,7 @@ func TestWrongFilesOfAFolderStopNothingElse(t *testing.T) {
 	j.start(j.roles...)
 	j.send(sale(`"a"`, "08:20", "2"))
 	j.expectRows("hourly", "a,08:00,09:00,2,3\n")
-	j.awaitStatusTable(1, "(b.YML +file|other +summary) +failed", "(b.YML|other): .*window")
+	j.awaitStatusTable(1, ".*(b.YML +file|other +summary) +failed", ".*(b.YML|other): .*window")
 	mustAnswer(t, http.MethodGet, j.processes[j.roles[0]].url()+"/healthz", "")
 }
 
@@ -71,7 +71,10 @@ func TestAFolderOfJoinsAlone(t *testing.T) {
 	folder := writeFolder(t, map[string]string{"join.yaml": readFile(t, shop+"/paid-orders.yaml")})
 	up := s.spawn("up", "--jobs", folder, shop+"/orders.csv", shop+"/payments.csv").awaitReady()
 	s.awaitStatusTable(0, "join paid-orders: 6 results")
-	mustAnswer(t, http.MethodGet, up.url()+"/v1/checks", "")
+	testenv.Eventually(t, func() error {
+		checks := mustAnswer(t, http.MethodGet, up.url()+"/v1/checks", "")
+		return testenv.Unless(strings.Count(checks, "VERDICT_") == 1 && strings.Contains(checks, "VERDICT_PASS"), "the checks are %s", checks)
+	})
 	expectContains(t, spawn(t, "", "up", "--jobs", t.TempDir()).expectExit(2).Stderr.String(), "has no file that ends in .yaml")
 }
 

@@ -95,9 +95,9 @@ func TestThePageWithTwentyJobsAndAHundredThousandGroups(t *testing.T) {
 	v.see("#jobs", `^Job .* Set aside wrong.yaml file Failed .* `+regexp.QuoteMeta("job-7 summary Running in-7 job-7 100,000 "))
 
 	v.click(`#flow a[title="job-7"]`)
-	v.see("#rows", `total shop-99999 .* shop-99980 [^s]*$`)
+	v.see("#rows", `total shop-99999 .* shop-99988 [^s]*$`)
 	v.press("#next-rows", kb.Enter)
-	v.see("#rows, #rows-position", `total shop-99979 .* Page 2$`)
+	v.see("#rows, #rows-position", `total shop-99987 .* Page 2$`)
 	v.press("#sort", "L")
 	v.see("#rows, #rows-position", `total shop-00000 .* Page 1$`)
 	v.press("#filters input", "shop-54321"+kb.Enter)

@@ -69,8 +69,8 @@ export function lines(times, columns, colors, utc) {
 /** @param {uPlot} plot @returns {[number, number]} */
 function timeRange({ data: [times] }) {
   const [first = 0, last = 0] = [times[0], times[times.length - 1]];
-  const margin = (last - first) / 50 || MINUTE;
-  return [first - margin, last + margin];
+  const span = Math.max(last - first, MINUTE);
+  return [last - 1.02 * span, last + 0.02 * span];
 }
 
 /** Where there is no room for every dot, a point between two gaps still gets one. @param {uPlot} plot @param {number} series @param {boolean} hasRoom */

@@ -10,7 +10,7 @@ import { layOut } from "./layout.js";
 /** @import { Node } from "./layout.js" */
 
 // In pixels.
-const [TOPIC_WIDTH, JOB_WIDTH, GAP, ROW_HEIGHT] = [144, 196, 32, 92];
+const [TOPIC_WIDTH, JOB_WIDTH, GAP, ROW_HEIGHT] = [152, 196, 32, 92];
 const SVG = "http://www.w3.org/2000/svg";
 
 /** @param {Node} node */

@@ -35,7 +35,7 @@ import { rowsTable } from "./rows-table.js";
  * @property {{ group: Group, points: Point[], isCut: boolean }[]} lines
  */
 
-const PAGE_SIZE = 20;
+const PAGE_SIZE = 12;
 
 export class RowsPanel {
   #picker = new RangePicker("rows-");

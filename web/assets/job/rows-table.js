@@ -15,14 +15,18 @@ export function rowsTable(job, rows, compared, compare) {
     ...job.fields.map((field) => cell(field, row.values[field.name] ?? null)),
   ]);
   const made = table(hasBoxes ? ["", ...headings] : headings, cells);
+  for (const heading of made.querySelectorAll("th"))
+    heading.classList.toggle("window_end", heading.textContent === "window_end");
   made.dataset.compared = compared.join(); // the boxes' listeners depend on it
   return made;
 }
 
 /** @param {Api.Field} field @param {string | null} text */
-function cell({ role }, text) {
+function cell({ name, role }, text) {
   if (text === null) return element("span", "muted", "null");
-  return role === "FIELD_ROLE_WINDOW" ? windowTime(Date.parse(text), isUtc()) : element("bdi", "", text);
+  return role === "FIELD_ROLE_WINDOW"
+    ? element("time", name, windowTime(Date.parse(text), isUtc()))
+    : element("bdi", "", text);
 }
 
 /** @param {number} at @param {boolean} utc */

@@ -53,5 +53,11 @@ export class JobView {
 /** The advice on set-aside records stands beside those. @param {Job} job */
 function troubleOf({ problem, warnings }) {
   const others = warnings.filter((warning) => warning !== problem && !isAdvice(warning));
-  return [problem !== "" && prose("notice bad", problem), ...others.map((warning) => prose("notice warn", warning))];
+  const jump = element("button", "jump", "See them, with the next step");
+  jump.addEventListener("click", () => byId("job-set-aside-title").focus());
+  return [
+    problem !== "" && prose("notice bad", problem),
+    ...others.map((warning) => prose("notice warn", warning)),
+    warnings.some(isAdvice) && element("p", "notice warn", "It has set records aside. ", jump),
+  ];
 }
