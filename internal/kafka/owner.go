@@ -88,7 +88,8 @@ func (o *Ownership) append(ctx context.Context, c claim) error {
 	if err != nil {
 		return err
 	}
-	producer, err := o.cluster.NewProducer(ctx, "owner", adminTimeout)
+	// A repeated claim changes nothing, and an idempotent producer would wait half a second for its id.
+	producer, err := o.cluster.NewResender("owner", adminTimeout, Unbatched)
 	if err != nil {
 		return err
 	}

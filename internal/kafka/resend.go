@@ -10,8 +10,8 @@ import (
 // Unbatched is the batch size that sends each record alone, so that a refusal is that record's, whatever the limits are.
 const Unbatched = 1
 
-// NewResender returns a producer for records whose batch was refused. It is not idempotent, because each refusal
-// would then stop it to renew its epoch. So it may repeat or reorder records.
+// NewResender returns a producer that is not idempotent, so it may repeat or reorder records. It suits those
+// whose batch was refused, since each refusal would stop an idempotent one to renew its epoch.
 func (c *Cluster) NewResender(role string, timeout time.Duration, batchBytes int) (*Producer, error) {
 	settings := writerSettings(timeout)
 	settings["enable.idempotence"], settings["batch.size"], settings["linger.ms"] = false, batchBytes, 0
