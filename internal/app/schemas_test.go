@@ -27,7 +27,7 @@ var (
 		`{name: j, kind: stream-stream, type: left, before: 1s, after: 2s, grace: 1m, idle: 1m, unmatched: u, repartition: true, out: {topic: o, format: json},
 		  left: {topic: l, key: a, time: at, time_format: '%Y-%m-%d', time_zone: UTC}, right: {topic: r}}`,
 		`{name: j, kind: stream-table, preload: true, left: {topic: l}, right: {topic: r}, out: {topic: o}}`,
-		`{name: j, kind: table-table, left: {topic: l}, right: {topic: r, versioned: 1h}, out: {topic: o}}`,
+		`{name: j, kind: table-table, left: {topic: l}, right: {topic: r, versioned: 1h, debezium: true}, out: {topic: o}}`,
 	}
 	badFiles = []string{
 		`{name: a, in: {topic: t}}`,

@@ -34,10 +34,3 @@ func (f *clientFlags) dial(c *console) (*remote.Client, error) {
 	}
 	return &remote.Client{Client: connection, Timeout: max(f.Timeout.Duration, time.Second), Say: c.say}, nil
 }
-
-// at returns the same flags for one of the addresses.
-func (f *clientFlags) at(address string) *clientFlags {
-	one := *f
-	one.Addr = []string{address}
-	return &one
-}

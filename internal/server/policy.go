@@ -65,6 +65,7 @@ var rpcPolicy = map[string]Rights{
 	rekapv1.SetAsideService_ListSetAside_FullMethodName:  Read,
 	rekapv1.SetAsideService_MarkRetried_FullMethodName:   Write,
 	rekapv1.SetAsideService_ClearSetAside_FullMethodName: Admin,
+	rekapv1.SetAsideService_RetrySetAside_FullMethodName: Admin,
 }
 
 // routePolicy is by ServeMux pattern. A request that matches none needs Admin.

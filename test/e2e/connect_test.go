@@ -174,6 +174,6 @@ func TestRegisteredConnectorsOutliveAKill(t *testing.T) {
 
 func TestAnUnfitConnectorFileIsWrongUsage(t *testing.T) {
 	t.Parallel()
-	path := saveConnector(t, `{"connector.class": "JdbcSinkConnector", "topics": "t", "fields.whitelist": "a"}`)
-	expectContains(t, spawn(t, "", "up", "--once", "--connector", path).expectExit(2).Stderr.String(), path, "fields.whitelist")
+	path := saveConnector(t, `{"connector.class": "JdbcSinkConnector", "topics": "t", "insert.mode": "update"}`)
+	expectContains(t, spawn(t, "", "up", "--once", "--connector", path).expectExit(2).Stderr.String(), path, "insert.mode")
 }

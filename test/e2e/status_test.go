@@ -41,7 +41,7 @@ func TestAServiceThatIsDownKeepsItsNameAndItsLag(t *testing.T) {
 
 	s.processes["perekap"].stop()
 	s.sendLive(reading("1", "a", "08:00", 1), reading("2", "a", "08:01", 1))
-	s.awaitStatusTable(1, "perekap +"+s.addresses["perekap"]+" +not serving", "perekap +"+s.events+" +2 ")
+	s.awaitStatusTable(1, "perekap +"+s.addresses["perekap"]+" +not serving", `\(all\) +perekap +`+s.events+" +2 ")
 
 	s.processes["sink"].stop()
 	s.awaitStatusTable(1, "perekap or sink +"+s.addresses["sink"]+" +not serving")
@@ -61,7 +61,7 @@ func TestAServiceWithoutRedisFailsStatusAndKeepsItsLag(t *testing.T) {
 	s := newDeployed(t, "REKAP_REDIS=redis://"+link.Address).start("perekam", "perekap", "sink")
 	s.run("import", exampleFile, "--wait")
 	link.Set(false)
-	s.awaitStatusTable(1, "perekap .* not serving", "perekap +"+s.events+" +0 ", "problem: perekap .* redis")
+	s.awaitStatusTable(1, "perekap .* not serving", `\(all\) +perekap +`+s.events+" +0 ", "problem: perekap .* redis")
 	link.Set(true)
 	s.awaitStatusTable(0)
 }

@@ -2,6 +2,9 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/rekap/rekap/bench/internal/usage"
@@ -29,6 +32,33 @@ func idle(ctx context.Context, l *lab) ([]*figure, error) {
 		wideThreads.add(float64(used.Threads))
 	}
 	return []*figure{cpu, memory, wideCPU, wideThreads}, nil
+}
+
+// idleJobs is the same with a folder of declared summaries, each on a topic of its own.
+func idleJobs(ctx context.Context, l *lab) ([]*figure, error) {
+	folder := filepath.Join(l.Work, l.newName())
+	if err := os.Mkdir(folder, 0o700); err != nil {
+		return nil, err
+	}
+	for n := range l.scaled(20) {
+		file := fmt.Appendf(nil, temperatureFile, fmt.Sprint("job-", n), fmt.Sprint("input-", n))
+		if err := os.WriteFile(filepath.Join(folder, fmt.Sprint(n, ".yaml")), file, 0o600); err != nil {
+			return nil, err
+		}
+	}
+	cpu, memory := &figure{name: "20 jobs of 48 partitions, % of a core", target: under(5)}, &figure{name: "resident MB", target: under(500)}
+	threads := &figure{name: "threads", target: under(300)}
+	for range l.Rounds {
+		span := l.shortened(idleTime)
+		used, err := l.stayIdle(ctx, span, "--jobs", folder, "--partitions", "48")
+		if err != nil {
+			return nil, err
+		}
+		cpu.add(100 * used.CPU.Seconds() / span.Seconds())
+		memory.add(float64(used.ResidentBytes) / 1e6)
+		threads.add(float64(used.Threads))
+	}
+	return []*figure{cpu, memory, threads}, nil
 }
 
 func (l *lab) stayIdle(ctx context.Context, span time.Duration, flags ...string) (used usage.Usage, err error) {

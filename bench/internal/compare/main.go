@@ -84,6 +84,7 @@ var rows = []row{
 	{"perekam", perekam},
 	{"sink", sink},
 	{"idle", idle},
+	{"jobs", idleJobs},
 }
 
 func rowNames() (names []string) {

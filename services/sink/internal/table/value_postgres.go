@@ -184,6 +184,7 @@ func postgresArray(f serde.Field, column columnType, inKey bool) (string, error)
 			item.Text = hex.EncodeToString(bytes)
 		case serde.JSON:
 			item.Text = element.Raw
+		default:
 		}
 		item.Kind = cmp.Or(f.Items, item.Kind)
 		text, err := postgresValue(item, column, inKey)
