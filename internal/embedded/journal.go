@@ -108,6 +108,7 @@ func (j *journal) explain(err error) error {
 // each of those partitions ends. With these, dropAppended can find it again.
 func (j *journal) address(ctx context.Context, p *pending) error {
 	prefix := fmt.Sprintf("%s/%d/%d/", j.config.Group, j.partition, p.sequence)
+	written := make([][]int32, len(j.outputs))
 	for i := range p.outputs {
 		r := &p.outputs[i]
 		at := slices.IndexFunc(j.outputs, func(t kafka.Topic) bool { return t.Name == r.Topic })
@@ -119,12 +120,20 @@ func (j *journal) address(ctx context.Context, p *pending) error {
 			r.Partition = stream.PartitionFor(r.Key, topic.Partitions)
 		}
 		r.Headers = append(slices.Clip(r.Headers), stream.Header{Key: stream.HeaderCommit, Value: fmt.Append([]byte(prefix), i)})
-		if !slices.ContainsFunc(p.ends, func(e partitionEnd) bool { return e.Topic == r.Topic && e.partition == r.Partition }) {
-			extent, err := j.config.Kafka.Extent(ctx, topic, r.Partition)
-			if err != nil {
-				return err
-			}
-			p.ends = append(p.ends, partitionEnd{stream.Position{Topic: topic.Name, TopicID: topic.ID, Offset: extent.End}, r.Partition})
+		if !slices.Contains(written[at], r.Partition) {
+			written[at] = append(written[at], r.Partition)
+		}
+	}
+	for at, partitions := range written {
+		if len(partitions) == 0 {
+			continue
+		}
+		extents, err := j.config.Kafka.ExtentsOf(ctx, j.outputs[at], partitions)
+		if err != nil {
+			return err
+		}
+		for _, extent := range extents {
+			p.ends = append(p.ends, partitionEnd{stream.Position{Topic: extent.Topic, TopicID: extent.TopicID, Offset: extent.End}, extent.Partition})
 		}
 	}
 	return nil

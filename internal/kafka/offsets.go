@@ -11,7 +11,7 @@ import (
 
 // Extent returns what one partition holds now.
 func (c *Cluster) Extent(ctx context.Context, topic Topic, partition int32) (stream.Extent, error) {
-	extents, err := c.extents(ctx, topic, []int32{partition})
+	extents, err := c.ExtentsOf(ctx, topic, []int32{partition})
 	if err != nil {
 		return stream.Extent{}, err
 	}
@@ -20,7 +20,7 @@ func (c *Cluster) Extent(ctx context.Context, topic Topic, partition int32) (str
 
 // Extents returns what each partition holds now, in order. Like Extent, it fails if the topic was created again.
 func (c *Cluster) Extents(ctx context.Context, topic Topic) ([]stream.Extent, error) {
-	return c.extents(ctx, topic, topic.PartitionNumbers())
+	return c.ExtentsOf(ctx, topic, topic.PartitionNumbers())
 }
 
 // PartitionNumbers lists the partitions.
@@ -32,7 +32,8 @@ func (t Topic) PartitionNumbers() []int32 {
 	return numbers
 }
 
-func (c *Cluster) extents(ctx context.Context, topic Topic, partitions []int32) ([]stream.Extent, error) {
+// ExtentsOf is Extents for some partitions.
+func (c *Cluster) ExtentsOf(ctx context.Context, topic Topic, partitions []int32) ([]stream.Extent, error) {
 	starts, err := c.listOffsets(ctx, topic.Name, partitions, ck.EarliestOffsetSpec, ck.IsolationLevelReadUncommitted)
 	if err != nil {
 		return nil, err
