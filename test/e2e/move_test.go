@@ -54,7 +54,7 @@ func TestMovingFromKafkaStreamsInTheMiddleOfAnHour(t *testing.T) {
 	orders, err := command.StdinPipe()
 	testenv.Must(t, err)
 	streams := testenv.Start(t, command)
-	_, err = fmt.Fprintf(orders, "kind=summaries store=memory in=%s out=%s application.id=%s bootstrap.servers=%s state.dir=%s "+
+	_, err = fmt.Fprintf(orders, "kind=summaries grace=300000 store=memory in=%s out=%s application.id=%s bootstrap.servers=%s state.dir=%s "+
 		"consumer.session.timeout.ms=6000 consumer.heartbeat.interval.ms=1000\n", s.events, s.summaries, s.group, s.brokers, t.TempDir())
 	testenv.Must(t, err)
 	send(0, 30)

@@ -12,17 +12,18 @@ import (
 	"github.com/rekap/rekap/internal/kafka"
 )
 
-// A backlog is filled topics, and the same job on them for rekap and for Streams.
+// A backlog is filled topics, and the same job on them for rekap and for its peers.
 type backlog struct {
 	inputs           []kafka.Topic
 	records          int64
 	outputPartitions int32
 	// rekapArgs runs the job with one name for its group and its output topic.
-	rekapArgs  func(name string) ([]string, error)
-	streamsJob string
+	rekapArgs func(name string) ([]string, error)
+	peerJob   string
 	// streamsTopics are the ends of the names of the repartition topics that Streams must also work off.
 	streamsTopics []string
-	usualTuning   tuning
+	// peers are Streams, and then perhaps Flink, each as it does most in a CPU-second.
+	peers []tuning
 	// streamsLoses is set if Streams is known to give fewer results. It is spared the check, and the log says how many it gave.
 	streamsLoses bool
 	// results reads an output topic, and fails if it cannot be right.
@@ -54,11 +55,22 @@ func newEfforts(who string) *efforts {
 	return &efforts{figure{name: who + ", records per CPU-second"}, figure{name: who + ", records/s"}, figure{name: who + ", peak MB"}}
 }
 
+func (all *efforts) add(e effort) {
+	all.perCPUSecond.add(e.perCPUSecond())
+	all.perSecond.add(e.perSecond())
+	all.peakMB.add(e.peakMB())
+}
+
 // duel is the outcome of a race.
-type duel struct{ ours, theirs *efforts }
+type duel struct{ ours, theirs, flink *efforts }
 
 func (d duel) figures() []*figure {
-	return []*figure{&d.ours.perCPUSecond, &d.theirs.perCPUSecond, &d.ours.perSecond, &d.theirs.perSecond, &d.ours.peakMB, &d.theirs.peakMB}
+	figures := []*figure{&d.ours.perCPUSecond, &d.theirs.perCPUSecond, &d.ours.perSecond, &d.theirs.perSecond, &d.ours.peakMB, &d.theirs.peakMB}
+	if d.flink == nil {
+		return figures
+	}
+	return append(figures, &d.flink.perCPUSecond, &d.flink.perSecond, &d.flink.peakMB,
+		ratio("records per CPU-second, to Flink's", &d.ours.perCPUSecond, &d.flink.perCPUSecond, above(1)))
 }
 
 func (d duel) perCPUSecond(t *target) *figure {
@@ -75,17 +87,22 @@ func (d duel) memory() *figure {
 	return ratio("peak memory, to Streams' lowest", &d.ours.peakMB, lowest, atMost(0.5))
 }
 
-// race runs the two in turn, and fails unless every run has the same results.
+// race runs rekap and its peers in turn, and fails unless every run has the same results.
 func (l *lab) race(ctx context.Context, b *backlog) (duel, error) {
-	jvm, err := l.warmStreams(ctx, b)
-	if err != nil {
-		return duel{}, err
-	}
-	defer jvm.stop()
-	d := duel{newEfforts("rekap with Redis"), newEfforts(fmt.Sprintf("Streams (%s, threads: %d)", jvm.tuning.store, jvm.tuning.threads))}
-	contenders := []contender{
-		{"rekap", d.ours, func(name string) (effort, error) { return l.workRekap(ctx, b, name) }},
-		{"Streams", d.theirs, func(name string) (effort, error) { return jvm.work(ctx, b, name, timeout) }},
+	d := duel{ours: newEfforts("rekap with Redis")}
+	contenders := []contender{{"rekap", d.ours, func(name string) (effort, error) { return l.workRekap(ctx, b, name) }}}
+	for _, usual := range b.peers {
+		jvm, err := l.warmPeer(ctx, b, usual)
+		if err != nil {
+			return d, err
+		}
+		defer jvm.stop()
+		c := contender{usual.engine, newEfforts(jvm.tuning.String()), func(name string) (effort, error) { return jvm.work(ctx, b, name, timeout) }}
+		if contenders = append(contenders, c); usual.engine == flink {
+			d.flink = c.efforts
+		} else {
+			d.theirs = c.efforts
+		}
 	}
 	var first digest
 	for round := 1; round <= l.Rounds; round++ {
@@ -129,9 +146,7 @@ func (l *lab) runContender(ctx context.Context, b *backlog, c contender) (digest
 		return digest{}, err
 	}
 	l.say("%s: %s", c.name, e)
-	c.efforts.perCPUSecond.add(e.perCPUSecond())
-	c.efforts.perSecond.add(e.perSecond())
-	c.efforts.peakMB.add(e.peakMB())
+	c.efforts.add(e)
 	results, err := b.results(ctx, output)
 	if err != nil {
 		return results, err

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/big"
-	"os"
-	"path/filepath"
 
 	"github.com/tidwall/gjson"
 
@@ -24,17 +22,17 @@ measures: {jumlah: count(), suhu_rata: mean(data.suhu_c), suhu_min: min(data.suh
 
 // declared runs that file and the built-in job in turn, on one backlog.
 func declared(ctx context.Context, l *lab) ([]*figure, error) {
-	b, err := l.fillEvents(ctx, l.scaled(summarizedEvents), 10_000)
+	b, err := l.fillEvents(ctx, l.scaled(summarizedEvents), 10_000, usualHorizons)
 	if err != nil {
 		return nil, err
 	}
 	b.results = l.lastRows
 	asFile := *b
 	asFile.rekapArgs = func(name string) ([]string, error) {
-		path := filepath.Join(l.Work, name+".yaml")
-		return []string{"perekap", "--summary", path}, os.WriteFile(path, fmt.Appendf(nil, temperatureFile, name, b.inputs[0].Name), 0o600)
+		path, err := l.writeFile(name+".yaml", temperatureFile, name, b.inputs[0].Name)
+		return []string{"perekap", "--summary", path}, err
 	}
-	d := duel{newEfforts("as a file"), newEfforts("built in")}
+	d := duel{ours: newEfforts("as a file"), theirs: newEfforts("built in")}
 	var first digest
 	for range l.Rounds {
 		for _, c := range []contender{

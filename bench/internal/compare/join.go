@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"time"
 
@@ -52,7 +50,10 @@ func (l *lab) raceJoin(ctx context.Context, onField bool) (d duel, _ error) {
 		return r
 	}
 	paymentFormat, rekapKey, streamsKey, repartitioned := `{"payment":"T%016x","amount":%d}`, "", "", []string(nil)
+	// Streams' window store in memory visits every timestamp in the window for each lookup.
+	peers := []tuning{{streams, "rocksdb", 1}, {flink, "memory", 1}}
 	if onField {
+		peers = peers[:1]
 		paymentFormat, rekapKey, streamsKey = `{"order":"D%016x","amount":%d}`, ", key: order", " key=order"
 		repartitioned = []string{"-left-repartition", "-right-repartition"}
 	}
@@ -78,17 +79,16 @@ func (l *lab) raceJoin(ctx context.Context, onField bool) (d duel, _ error) {
 	return l.race(ctx, &backlog{
 		inputs: []kafka.Topic{orders, payments}, records: 2 * int64(count), outputPartitions: partitions,
 		rekapArgs: func(name string) ([]string, error) {
-			file := filepath.Join(l.Work, name+".yaml")
-			return []string{"joiner", "--join", file}, os.WriteFile(file, fmt.Appendf(nil,
+			path, err := l.writeFile(name+".yaml",
 				"{name: %s, kind: stream-stream, window: %dms, grace: %dms, left: {topic: %s}, right: {topic: %s}, out: {topic: %[1]s}}",
-				name, joinWindow.Milliseconds(), joinGrace.Milliseconds(), orders.Name+rekapKey, payments.Name+rekapKey), 0o600)
+				name, joinWindow.Milliseconds(), joinGrace.Milliseconds(), orders.Name+rekapKey, payments.Name+rekapKey)
+			return []string{"joiner", "--join", path}, err
 		},
-		streamsJob: fmt.Sprintf("kind=stream-stream type=inner before=%d after=%[1]d grace=%d left=%s right=%s",
+		peerJob: fmt.Sprintf("kind=stream-stream type=inner before=%d after=%[1]d grace=%d left=%s right=%s",
 			joinWindow.Milliseconds(), joinGrace.Milliseconds(), orders.Name, payments.Name) + streamsKey,
 		streamsTopics: repartitioned, streamsLoses: onField,
-		// The window store in memory visits every timestamp in the window for each lookup.
-		usualTuning: tuning{"rocksdb", 1},
-		results:     func(ctx context.Context, output kafka.Topic) (digest, error) { return l.joined(ctx, output, pairs) },
+		peers:   peers,
+		results: func(ctx context.Context, output kafka.Topic) (digest, error) { return l.joined(ctx, output, pairs) },
 	})
 }
 

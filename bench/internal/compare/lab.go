@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -28,14 +27,13 @@ const (
 	pollInterval = 50 * time.Millisecond
 )
 
-// lab is what the rows share: the broker and the two builds.
+// lab is what the rows share: the broker and the build.
 type lab struct {
 	*options
 	cluster   *kafka.Cluster
 	consumer  *ck.Consumer
 	admin     *ck.AdminClient
 	rekapPath string
-	classPath func() (string, error)
 
 	// prefix begins the name of every topic, group and database of this run.
 	prefix string
@@ -55,16 +53,19 @@ func openLab(ctx context.Context, o *options) (l *lab, err error) {
 	if _, err := l.build(ctx, "go", "build", "-o", l.rekapPath, source); err != nil {
 		return nil, err
 	}
-	l.classPath = sync.OnceValues(func() (string, error) { return l.build(ctx, filepath.Join(o.Root, "bench/streams/build")) })
-	if l.cluster, err = kafka.Connect(kafka.Config{Brokers: o.Kafka, Log: slog.Default()}); err != nil {
-		return nil, err
+	return l, l.connect()
+}
+
+func (l *lab) connect() (err error) {
+	if l.cluster, err = kafka.Connect(kafka.Config{Brokers: l.Kafka, Log: slog.Default()}); err != nil {
+		return err
 	}
 	// Only on a consumer does a request for a group's offsets survive a coordinator that is not ready.
-	if l.consumer, err = ck.NewConsumer(&ck.ConfigMap{"bootstrap.servers": o.Kafka, "group.id": l.prefix}); err != nil {
-		return nil, err
+	if l.consumer, err = ck.NewConsumer(&ck.ConfigMap{"bootstrap.servers": l.Kafka, "group.id": l.prefix}); err != nil {
+		return err
 	}
 	l.admin, err = ck.NewAdminClientFromConsumer(l.consumer)
-	return l, err
+	return err
 }
 
 func (l *lab) build(ctx context.Context, program string, args ...string) (output string, err error) {
@@ -89,6 +90,12 @@ func (l *lab) say(format string, args ...any) { log.Printf(l.row+": "+format, ar
 func (l *lab) newName() string {
 	l.named++
 	return fmt.Sprintf("%s_%05d", l.prefix, l.named)
+}
+
+// writeFile returns the path of a new file.
+func (l *lab) writeFile(name, format string, args ...any) (string, error) {
+	path := filepath.Join(l.Work, name)
+	return path, os.WriteFile(path, fmt.Appendf(nil, format, args...), 0o600)
 }
 
 func (l *lab) scaled(full int) int { return max(1, int(float64(full)*l.Scale)) }

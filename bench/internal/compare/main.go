@@ -24,12 +24,14 @@ type options struct {
 	Profile string   `type:"path" placeholder:"DIR" help:"Write a CPU profile of each rekap process there, for go tool pprof."`
 	Env     []string `placeholder:"NAME=VALUE" sep:"none" help:"A variable for rekap, which inherits none; may be repeated."`
 
-	Store   []string `enum:"memory,rocksdb" placeholder:"KIND" help:"Streams' store, memory or rocksdb (default: rocksdb for the join, else memory). Of several, a trial picks the best."`
-	Threads []int    `placeholder:"N" help:"Streams' threads (default: 1). Of several, a trial picks the best."`
-	JVM     string   `default:"${jvm}" help:"The options of Streams' JVM."`
+	Store   []string `enum:"memory,rocksdb" placeholder:"KIND" help:"The peers' store, memory or rocksdb (default: rocksdb for Streams' joins and sessions, else memory). Of several, a trial picks the best."`
+	Threads []int    `placeholder:"N" help:"The peers' threads (default: 1). Of several, a trial picks the best."`
+	JVM     string   `default:"${jvm}" help:"The options of the peers' JVMs."`
 
 	Kafka    string `hidden:"" required:"" env:"REKAP_TEST_KAFKA"`
 	Postgres string `hidden:"" required:"" env:"REKAP_TEST_POSTGRES"`
+	Jars     string `hidden:"" required:"" env:"REKAP_TEST_KAFKA_JARS"`
+	Plugins  string `hidden:"" required:"" env:"REKAP_TEST_CONNECT_PLUGINS"`
 	Root     string `hidden:"" required:""`
 	Work     string `hidden:"" required:""`
 }
@@ -73,16 +75,21 @@ type row struct {
 }
 
 var rows = []row{
+	{"avro", avroOrders},
+	{"sessions", sessions},
 	{"summaries", summariesOfTenThousand},
+	{"steady", summariesInSteadyState},
 	{"declared", declared},
 	{"few", summariesOfTen},
 	{"million", summariesOfAMillion},
 	{"join", join},
 	{"shuffle", joinOnAField},
 	{"start", start},
+	{"delayed", delayedStart},
 	{"latency", latency},
 	{"perekam", perekam},
 	{"sink", sink},
+	{"connect", sinkAgainstDebezium},
 	{"idle", idle},
 	{"jobs", idleJobs},
 }
@@ -98,7 +105,7 @@ func main() {
 	log.SetFlags(log.Ltime)
 	var o options
 	kong.Parse(&o, kong.Name("bench/compare"), kong.Vars{"rows": strings.Join(rowNames(), ", "), "jvm": defaultJVM},
-		kong.Description("Measures rekap against Kafka Streams and bare clients. Exits with 1 if a target is missed or a row fails."),
+		kong.Description("Measures rekap against Kafka Streams, Flink, Debezium and bare clients. Exits with 1 if a target is missed or a row fails."),
 		kong.Exit(func(status int) { os.Exit(min(status, 2)) }))
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	allHeld, err := run(ctx, &o)

@@ -67,6 +67,16 @@ func (p *process) await(ctx context.Context, check func() error) error {
 	}
 }
 
+func (p *process) awaitListening(ctx context.Context, address string) error {
+	return p.await(ctx, func() error {
+		connection, err := net.Dial("tcp", address)
+		if err != nil {
+			return err
+		}
+		return connection.Close()
+	})
+}
+
 func freeAddress() (string, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

@@ -25,14 +25,7 @@ func (l *lab) startRedis(ctx context.Context) (*redisServer, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = p.await(ctx, func() error {
-		connection, err := net.Dial("tcp", address)
-		if err != nil {
-			return err
-		}
-		return connection.Close()
-	})
-	if err != nil {
+	if err = p.awaitListening(ctx, address); err != nil {
 		p.stop()
 	}
 	return &redisServer{p, address}, err

@@ -20,8 +20,20 @@ const (
 	longestSpan = 8 * time.Hour
 )
 
+// horizons say how long each side knows an id, and how much it caches.
+type horizons struct {
+	rekapArgs   []string
+	streamsArgs string
+}
+
+var (
+	usualHorizons = horizons{streamsArgs: "grace=300000"}
+	// Both keep a window for 2¼ hours, so state expires for most of the run, and both have 96 MiB of cache.
+	equalHorizons = horizons{[]string{"--horizon", "1h"}, "grace=4500000 statestore.cache.max.bytes=100663296"}
+)
+
 func summariesOfTenThousand(ctx context.Context, l *lab) ([]*figure, error) {
-	b, err := l.fillEvents(ctx, l.scaled(summarizedEvents), 10_000)
+	b, err := l.fillEvents(ctx, l.scaled(summarizedEvents), 10_000, usualHorizons)
 	if err != nil {
 		return nil, err
 	}
@@ -45,16 +57,20 @@ func summariesOfTenThousand(ctx context.Context, l *lab) ([]*figure, error) {
 	), nil
 }
 
+func summariesInSteadyState(ctx context.Context, l *lab) ([]*figure, error) {
+	return l.summariesOf(ctx, 10_000, equalHorizons, atLeast(6))
+}
+
 func summariesOfTen(ctx context.Context, l *lab) ([]*figure, error) {
-	return l.summariesOf(ctx, 10, above(1))
+	return l.summariesOf(ctx, 10, usualHorizons, above(1))
 }
 
 func summariesOfAMillion(ctx context.Context, l *lab) ([]*figure, error) {
-	return l.summariesOf(ctx, l.scaled(1_000_000), atLeast(3))
+	return l.summariesOf(ctx, l.scaled(1_000_000), equalHorizons, atLeast(3))
 }
 
-func (l *lab) summariesOf(ctx context.Context, devices int, perCPUSecond *target) ([]*figure, error) {
-	b, err := l.fillEvents(ctx, l.scaled(summarizedEvents), devices)
+func (l *lab) summariesOf(ctx context.Context, devices int, h horizons, perCPUSecond *target) ([]*figure, error) {
+	b, err := l.fillEvents(ctx, l.scaled(summarizedEvents), devices, h)
 	if err != nil {
 		return nil, err
 	}
@@ -89,8 +105,8 @@ func (f fleet) event(n int) event.Event {
 	}
 }
 
-// fillEvents makes every twentieth record a copy of one of the thousand events before it.
-func (l *lab) fillEvents(ctx context.Context, records, devices int) (*backlog, error) {
+// fillEvents makes every twentieth record a copy of one of the thousand events before it. A record arrives as the next event occurs.
+func (l *lab) fillEvents(ctx context.Context, records, devices int, h horizons) (*backlog, error) {
 	f, distinct := newFleet(records, devices), 0
 	topic, err := l.fill(ctx, partitions, records, func(n int) stream.Record {
 		number := distinct
@@ -100,14 +116,14 @@ func (l *lab) fillEvents(ctx context.Context, records, devices int) (*backlog, e
 			distinct++
 		}
 		e := f.event(number)
-		return stream.Record{Key: []byte(e.Device), Value: e.AppendJSON(nil)}
+		return stream.Record{Key: []byte(e.Device), Value: e.AppendJSON(nil), TimeMs: f.event(distinct).OccurredAt.UnixMilli()}
 	})
 	return &backlog{
 		inputs: []kafka.Topic{topic}, records: int64(records), outputPartitions: 1,
 		rekapArgs: func(name string) ([]string, error) {
-			return []string{"perekap", "--events-topic", topic.Name, "--summaries-topic", name, "--group", name}, nil
+			return append([]string{"perekap", "--events-topic", topic.Name, "--summaries-topic", name, "--group", name}, h.rekapArgs...), nil
 		},
-		streamsJob: "kind=summaries in=" + topic.Name, usualTuning: tuning{"memory", 1},
+		peerJob: "kind=summaries in=" + topic.Name + " " + h.streamsArgs, peers: []tuning{{streams, "memory", 1}},
 		results: func(ctx context.Context, output kafka.Topic) (digest, error) {
 			return l.lastSummaries(ctx, output, int64(distinct))
 		},

@@ -48,7 +48,20 @@ func Of(pids ...int) (total Usage, err error) {
 	return total, nil
 }
 
-// ResetPeak lowers a process's peak to its present size.
-func ResetPeak(pid int) error {
-	return os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0)
+// During returns the processor time that a process takes while run does, and its peak in that time.
+func During(pid int, run func() error) (Usage, error) {
+	const resetPeak = "5"
+	if err := os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte(resetPeak), 0); err != nil {
+		return Usage{}, err
+	}
+	before, err := Of(pid)
+	if err != nil {
+		return Usage{}, err
+	}
+	if err := run(); err != nil {
+		return Usage{}, err
+	}
+	used, err := Of(pid)
+	used.CPU -= before.CPU
+	return used, err
 }

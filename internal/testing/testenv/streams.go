@@ -11,22 +11,22 @@ import (
 	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
-// StreamsCommand runs a class of bench/streams, the Kafka Streams peer, which it builds if need be.
+// StreamsCommand runs a class of bench/peers, the Kafka Streams peer, which it builds if need be.
 // A JVM is heavy, so the test runs only in the pass on real servers.
 func StreamsCommand(t *testing.T, class string) *exec.Cmd {
 	t.Helper()
 	NeedRealServers(t)
 	Program(t, "javac")
 	Program(t, "mvn")
-	build := exec.Command(Path("bench/streams/build"))
+	build := exec.Command(Path("bench/peers/build"))
 	build.Stderr = t.Output()
 	classPath, err := build.Output()
 	Must(t, err)
 	return exec.Command(Program(t, "java"), "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m", "-Djava.io.tmpdir="+t.TempDir(),
-		"-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", strings.TrimSpace(string(classPath)), "rekap.peer."+class)
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", strings.TrimSpace(string(classPath)), "rekap.peer.streams."+class)
 }
 
-// StreamsCase is a job, as KEY=VALUE words for bench/streams, and its records in the order in which it gets them.
+// StreamsCase is a job, as KEY=VALUE words for bench/peers, and its records in the order in which it gets them.
 type StreamsCase struct {
 	Job     string
 	Records []stream.Record

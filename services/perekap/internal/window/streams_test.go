@@ -16,7 +16,7 @@ func TestSummariesOfEventsInOrderEqualThoseOfKafkaStreams(t *testing.T) {
 	t.Parallel()
 	var cases []testenv.StreamsCase
 	for seed := range uint64(30) {
-		cases = append(cases, testenv.StreamsCase{Job: "kind=summaries in=events store=memory", Records: eventsInOrder(seed)})
+		cases = append(cases, testenv.StreamsCase{Job: "kind=summaries grace=300000 in=events store=memory", Records: eventsInOrder(seed)})
 	}
 	for seed, theirs := range testenv.DriveStreams(t, cases) {
 		for i := range theirs {

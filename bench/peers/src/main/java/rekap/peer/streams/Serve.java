@@ -1,10 +1,11 @@
-package rekap.peer;
+package rekap.peer.streams;
 
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
 import org.apache.kafka.streams.KafkaStreams;
+import rekap.peer.Job;
 
 /**
  * Runs jobs against a broker, one after another, so that one can warm the JVM for the next. A line of
@@ -23,7 +24,7 @@ public final class Serve {
   }
 
   private static void run(Job job, BufferedReader in) throws IOException {
-    KafkaStreams streams = new KafkaStreams(job.topology(), job.properties());
+    KafkaStreams streams = new KafkaStreams(Application.topology(job), Application.properties(job));
     streams.setUncaughtExceptionHandler(
         failure -> {
           failure.printStackTrace();

@@ -1,4 +1,4 @@
-package rekap.peer;
+package rekap.peer.streams;
 
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KeyValue;
@@ -10,6 +10,7 @@ import org.apache.kafka.streams.kstream.Produced;
 import org.apache.kafka.streams.kstream.SessionWindows;
 import org.apache.kafka.streams.kstream.TimeWindows;
 import org.apache.kafka.streams.kstream.Windowed;
+import rekap.peer.Job;
 
 /** Counts each key's records in hopping windows or sessions. A result's key is "KEY START END". */
 final class Counts {

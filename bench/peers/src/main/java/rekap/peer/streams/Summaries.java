@@ -1,4 +1,4 @@
-package rekap.peer;
+package rekap.peer.streams;
 
 import java.time.Duration;
 import org.apache.kafka.common.serialization.Serde;
@@ -12,11 +12,11 @@ import org.apache.kafka.streams.kstream.Produced;
 import org.apache.kafka.streams.kstream.TimeWindows;
 import org.apache.kafka.streams.processor.TimestampExtractor;
 import org.apache.kafka.streams.state.WindowStore;
+import rekap.peer.Job;
 
 /** perekap's job. Events are keyed by their device, so nothing is repartitioned. */
 final class Summaries {
   private static final Duration WINDOW = Duration.ofHours(1);
-  private static final Duration GRACE = Duration.ofMinutes(5);
 
   private static final Serde<Event> EVENTS =
       Serdes.serdeFrom(
@@ -31,11 +31,11 @@ final class Summaries {
   private Summaries() {}
 
   static void build(StreamsBuilder builder, Job job) {
-    builder.addStateStore(Deduplicator.store(WINDOW, GRACE, job.inMemory()));
+    builder.addStateStore(Deduplicator.store(WINDOW, job.duration("grace"), job.inMemory()));
     builder.stream(job.get("in"), Consumed.with(Serdes.String(), EVENTS).withTimestampExtractor(OCCURRED_AT))
         .processValues(() -> new Deduplicator(WINDOW), Deduplicator.STORE)
         .groupByKey()
-        .windowedBy(TimeWindows.ofSizeAndGrace(WINDOW, GRACE))
+        .windowedBy(TimeWindows.ofSizeAndGrace(WINDOW, job.duration("grace")))
         .aggregate(
             () -> Totals.NONE,
             (device, event, totals) -> totals.add(event),

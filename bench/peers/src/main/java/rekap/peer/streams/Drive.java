@@ -1,4 +1,4 @@
-package rekap.peer;
+package rekap.peer.streams;
 
 import java.io.BufferedReader;
 import java.io.IOException;
@@ -9,6 +9,7 @@ import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 import org.apache.kafka.streams.TopologyTestDriver;
 import org.apache.kafka.streams.test.TestRecord;
+import rekap.peer.Job;
 
 /**
  * Runs jobs without a broker, on records in a given order. Standard input has a job on one line, then
@@ -27,7 +28,7 @@ public final class Drive {
   }
 
   private static String run(Job job, BufferedReader in) throws IOException {
-    try (TopologyTestDriver driver = new TopologyTestDriver(job.topology(), job.properties())) {
+    try (TopologyTestDriver driver = new TopologyTestDriver(Application.topology(job), Application.properties(job))) {
       for (String line = in.readLine(); line != null && !line.isEmpty(); line = in.readLine()) {
         String[] fields = line.split("\t", 4);
         driver

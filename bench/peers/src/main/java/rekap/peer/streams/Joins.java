@@ -1,4 +1,4 @@
-package rekap.peer;
+package rekap.peer.streams;
 
 import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonToken;
@@ -21,6 +21,7 @@ import org.apache.kafka.streams.kstream.Repartitioned;
 import org.apache.kafka.streams.kstream.StreamJoined;
 import org.apache.kafka.streams.kstream.ValueJoiner;
 import org.apache.kafka.streams.state.Stores;
+import rekap.peer.Job;
 
 /** The joiner's four kinds of join, with its pipe format. */
 final class Joins {

@@ -1,4 +1,4 @@
-package rekap.peer;
+package rekap.peer.streams;
 
 import java.time.Duration;
 import org.apache.kafka.common.serialization.Serdes;

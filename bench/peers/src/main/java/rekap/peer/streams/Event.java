@@ -1,4 +1,4 @@
-package rekap.peer;
+package rekap.peer.streams;
 
 import com.fasterxml.jackson.core.JsonFactory;
 import com.fasterxml.jackson.core.JsonParser;
