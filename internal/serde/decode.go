@@ -17,6 +17,13 @@ type Schema interface {
 	Decode(payload string, selected *Selection) (Value, error)
 }
 
+// DirectSchema can also pick the fields of a record without building it.
+type DirectSchema interface {
+	Schema
+	// Pick calls Fill for each selected member. It reports false if the payload is no record or has any fault, which Decode then names.
+	Pick(payload string, selected *Selection, fields []Field) bool
+}
+
 // Outage is an error that says nothing about the record, which must wait and be read again.
 type Outage struct{ error }
 
@@ -56,18 +63,23 @@ func IsWrapped(text string) bool {
 	return isWrapped
 }
 
-func decodeFramed(schemas Schemas, text string, selected *Selection) (Value, error) {
-	id := binary.BigEndian.Uint32([]byte(text[1:frameBytes]))
+func schemaID(framed string) uint32 { return binary.BigEndian.Uint32([]byte(framed[1:frameBytes])) }
+
+func schemaOf(schemas Schemas, framed string) (Schema, error) {
 	if schemas == nil {
-		return Value{}, fmt.Errorf("has Schema Registry's framing (schema %d); name the registry with --schema-registry", id)
+		return nil, fmt.Errorf("has Schema Registry's framing (schema %d); name the registry with --schema-registry", schemaID(framed))
 	}
-	schema, err := schemas.Schema(id)
+	return schemas.Schema(schemaID(framed))
+}
+
+func decodeFramed(schemas Schemas, text string, selected *Selection) (Value, error) {
+	schema, err := schemaOf(schemas, text)
 	if err != nil {
 		return Value{}, err
 	}
 	value, err := schema.Decode(text[frameBytes:], selected)
 	if err != nil {
-		return Value{}, fmt.Errorf("does not fit its schema %d: it %w", id, err)
+		return Value{}, fmt.Errorf("does not fit its schema %d: it %w", schemaID(text), err)
 	}
 	return value, nil
 }

@@ -67,6 +67,8 @@ type Field struct {
 	// Items is the kind of an array's items, if a schema gives it.
 	Items Kind
 	Null  bool
+	// UnixMicro stands in for the text of an instant that is picked only for a TimeReader.
+	UnixMicro int64
 }
 
 var jsonKinds = map[gjson.Type]Kind{gjson.String: Text, gjson.Number: Number, gjson.True: Boolean, gjson.False: Boolean, gjson.JSON: JSON}

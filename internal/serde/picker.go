@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 )
@@ -54,9 +55,19 @@ type Selection struct {
 	// slot is its place among the paths, or -1.
 	slot    int
 	members []*Selection
+	// paths are what is left of those that lead through a member of the root.
+	paths []slotPath
+	// isTime means that only a TimeReader reads the field.
+	isTime bool
 }
 
-func (s *Selection) member(name string) *Selection {
+type slotPath struct {
+	slot int
+	rest FieldPath
+}
+
+// Member returns nil unless something is selected of the member.
+func (s *Selection) Member(name string) *Selection {
 	for _, member := range s.members {
 		if member.name == name {
 			return member
@@ -65,12 +76,41 @@ func (s *Selection) member(name string) *Selection {
 	return nil
 }
 
+// Fill takes the value of a member of the root, and sets the fields in it. It reports whether all could be read.
+func (s *Selection) Fill(v *Value, fields []Field) bool {
+	for i := range s.paths {
+		path := &s.paths[i]
+		var err error
+		if fields[path.slot], err = v.At(path.rest, ""); err != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// SetInstant takes a member that counts units since 1970, and reports whether its field needs no text.
+func (s *Selection) SetInstant(field *Field, count int64, unit time.Duration) bool {
+	if seconds := count / int64(time.Second/unit); !s.isTime || seconds < firstSecond || seconds >= endSecond {
+		return false
+	}
+	field.Kind, field.UnixMicro, field.Null = ZonedTimestamp, count*unit.Microseconds(), false
+	return true
+}
+
+// Plain returns the field to which the member's value goes as it is, or nil if there is more to read in it.
+func (s *Selection) Plain(fields []Field) *Field {
+	if len(s.members) > 0 {
+		return nil
+	}
+	return &fields[s.slot]
+}
+
 // Of returns what is selected of a member, and whether anything is.
 func (s *Selection) Of(name string) (*Selection, bool) {
 	if s == nil || s.slot >= 0 {
 		return nil, true
 	}
-	member := s.member(name)
+	member := s.Member(name)
 	return member, member != nil
 }
 
@@ -88,14 +128,25 @@ func NewPicker(schemas Schemas, paths []FieldPath) *Picker {
 	for slot, path := range paths {
 		at := &p.root
 		for _, name := range path {
-			if at.member(name) == nil {
+			if at.Member(name) == nil {
 				at.members = append(at.members, &Selection{name: name, slot: -1})
 			}
-			at = at.member(name)
+			at = at.Member(name)
 		}
 		at.slot, p.names = slot, append(p.names, path.String())
+		if len(path) > 0 {
+			top := p.root.Member(path[0])
+			top.paths = append(top.paths, slotPath{slot, path[1:]})
+		}
 	}
 	return p
+}
+
+// OnlyAsTime promises that nothing but a TimeReader reads one of the fields, which spares writing an instant as text. Call it before Pick.
+func (p *Picker) OnlyAsTime(slot int) {
+	if path := p.paths[slot]; len(path) == 1 {
+		p.root.Member(path[0]).isTime = true
+	}
 }
 
 // ErrNullValue means that the whole value is JSON's null, as Kafka Connect may write a tombstone.
@@ -112,21 +163,32 @@ func (p *Picker) Pick(text string, fields []Field) error {
 		fields[i] = Field{Null: true}
 	}
 	if IsFramed(text) {
-		value, err := decodeFramed(p.schemas, text, &p.root)
-		if err != nil {
-			return err
-		}
-		return p.pickFrom(&value, fields)
+		return p.pickFramed(text, fields)
 	}
 	s := scanner{text: text, fields: fields}
 	if err := s.document(&p.root); err != nil {
 		return err
 	}
 	// A path into the wrapper is taken as it is written.
-	if s.topMembers == 2 && s.hasSchema && p.root.member("schema") == nil && p.root.member("payload") == nil {
+	if s.topMembers == 2 && s.hasSchema && p.root.Member("schema") == nil && p.root.Member("payload") == nil {
 		return p.pickWrapped(text, fields)
 	}
 	return nil
+}
+
+func (p *Picker) pickFramed(text string, fields []Field) error {
+	schema, err := schemaOf(p.schemas, text)
+	if err != nil {
+		return err
+	}
+	if direct, ok := schema.(DirectSchema); ok && p.root.slot < 0 && direct.Pick(text[frameBytes:], &p.root, fields) {
+		return nil
+	}
+	value, err := decodeFramed(p.schemas, text, &p.root)
+	if err != nil {
+		return err
+	}
+	return p.pickFrom(&value, fields)
 }
 
 func (p *Picker) pickWrapped(text string, fields []Field) error {

@@ -114,10 +114,10 @@ func (s *scanner) container(opening byte, w *Selection, depth int) bool {
 				s.topMembers, s.hasSchema = index+1, s.hasSchema || name == "schema"
 			}
 			if isOnPath {
-				member = w.member(name)
+				member = w.Member(name)
 			}
 		} else if isOnPath {
-			member = w.member(strconv.Itoa(index))
+			member = w.Member(strconv.Itoa(index))
 		}
 		if !s.value(member, depth) {
 			return false

@@ -40,6 +40,8 @@ func (r *TimeReader) Read(field Field) (at time.Time, local bool, err error) {
 	switch {
 	case field.Null:
 		return at, false, errMissing
+	case field.UnixMicro != 0:
+		return time.UnixMicro(field.UnixMicro).UTC(), false, nil
 	case field.Kind == LocalTimestamp && r.zone != nil:
 		at, local, err = r.parseISO(strings.TrimSuffix(field.Text, "Z"))
 	case field.Kind.IsTimestamp() || field.Kind == Date: // its schema has said what it is

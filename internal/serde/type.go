@@ -67,16 +67,22 @@ func (t *Type) Member(name string) *Type {
 
 // Kind is Unknown if the plain or the logical type is.
 func (t *Type) Kind() Kind {
-	switch {
-	case t == nil:
+	if t == nil {
 		return Unknown
-	case t.Name != "" && logicalTypes[t.Name].decode != nil:
-		return logicalTypes[t.Name].kind
-	case t.Name != "" && t.plainKind() != JSON: // a container's name says nothing about its values
-		return Unknown
-	default:
-		return t.plainKind()
 	}
+	return t.meaning().kind
+}
+
+// meaning has no decode for a plain type.
+func (t *Type) meaning() logicalType {
+	if t.Name == "" {
+		return logicalType{kind: t.plainKind()}
+	}
+	logical, isKnown := logicalTypes[t.Name]
+	if !isKnown && t.plainKind() == JSON { // a container's name says nothing about its values
+		logical.kind = JSON
+	}
+	return logical
 }
 
 func (t *Type) plainKind() Kind {

@@ -131,8 +131,10 @@ var shapeKinds = [...]Kind{BooleanShape: Boolean, NumberShape: Number, StringSha
 func (v *Value) Field(name string) (field Field, err error) {
 	field = Field{Name: name, Kind: shapeKinds[v.Shape], Text: v.Text, Null: v.IsNull()}
 	t, ok := v.Type, true
+	var logical logicalType
 	if t != nil {
-		field.Kind = t.Kind()
+		logical = t.meaning()
+		field.Kind = logical.kind
 	}
 	switch {
 	case t != nil && t.plainKind() == Unknown:
@@ -141,8 +143,8 @@ func (v *Value) Field(name string) (field Field, err error) {
 	case field.Kind == Unknown:
 		return field, fmt.Errorf("gives the field %.100q the logical type %.100q, which rekap does not know, and its %s could be misread; "+
 			"have the source write a plain type, or give a connector the transform Cast", name, t.Name, t.Plain)
-	case t != nil && t.Name != "" && logicalTypes[t.Name].decode != nil:
-		field.Text, ok = logicalTypes[t.Name].decode(v)
+	case logical.decode != nil:
+		field.Text, ok = logical.decode(v)
 	case field.Kind == JSON:
 		ok = v.Shape >= ArrayShape
 		err = v.describeContainer(&field)

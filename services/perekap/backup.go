@@ -9,7 +9,6 @@ import (
 	"github.com/rekap/rekap/internal/runtime/backup"
 	"github.com/rekap/rekap/internal/runtime/engine"
 	"github.com/rekap/rekap/internal/runtime/replay"
-	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
 	"github.com/rekap/rekap/services/perekap/internal/window"
@@ -82,10 +81,6 @@ func Backup(
 // so an owner's copy may have records that a forwarder's has not sent, and the other way round.
 func (c *Config) scanWaiting(ctx context.Context, t topics, checkpoints []task.Checkpoint, ledgers []window.Ledger, visit func(*stream.Record) error) (err error) {
 	defer stream.Recover(&err)
-	forwarded, err := c.unprocessed(ctx, checkpoints, window.InputRepartition, t.repartition)
-	if err != nil {
-		return err
-	}
 	events, err := c.unprocessed(ctx, checkpoints, window.InputEvents, t.events)
 	if err != nil {
 		return err
@@ -94,16 +89,21 @@ func (c *Config) scanWaiting(ctx context.Context, t topics, checkpoints []task.C
 	if err := settings.Adopt(checkpoints[0].Logic); err != nil {
 		return err
 	}
-	logic := window.New(settings, 0)
-	return c.Engine.Kafka.ScanRecords(ctx, c.Engine.Group, append(forwarded, events...), func(r *stream.Record) error {
+	err = c.scanForwarded(ctx, checkpoints, t.repartition, func(_ int32, r *stream.Record, hasOrigin bool) error {
 		switch {
-		case r.Topic == t.events.Name:
-			if owner, hasOwner := logic.OwnerOf(r, time.Now()); hasOwner && settings.HasStepped(&ledgers[owner], r) {
-				return nil
-			}
 		case r.Retraction() != nil:
 			return errRetracting
-		case !shuffle.Restore(r), r.Partition >= 0 && int(r.Partition) < len(events) && r.Offset >= events[r.Partition].Start:
+		case !hasOrigin, r.Partition >= 0 && int(r.Partition) < len(events) && r.Offset >= events[r.Partition].Start:
+			return nil
+		}
+		return visit(r)
+	})
+	if err != nil {
+		return err
+	}
+	logic := window.New(settings, 0)
+	return c.Engine.Kafka.ScanRecords(ctx, c.Engine.Group, events, func(r *stream.Record) error {
+		if owner, hasOwner := logic.OwnerOf(r, time.Now()); hasOwner && settings.HasStepped(&ledgers[owner], r) {
 			return nil
 		}
 		return visit(r)

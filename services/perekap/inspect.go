@@ -47,6 +47,27 @@ func (c *Config) unprocessed(ctx context.Context, checkpoints []task.Checkpoint,
 	return extents, err
 }
 
+// scanForwarded visits what waits in the shuffle for the checkpoints' owners. Only a command has no origin.
+func (c *Config) scanForwarded(ctx context.Context, checkpoints []task.Checkpoint, topic kafka.Topic, visit func(owner int32, r *stream.Record, hasOrigin bool) error) error {
+	waiting, err := c.unprocessed(ctx, checkpoints, window.InputRepartition, topic)
+	if err != nil {
+		return err
+	}
+	return c.Engine.Kafka.ScanRecords(ctx, c.Engine.Group, waiting, func(r *stream.Record) (err error) {
+		carried, hasOrigin := shuffle.Unbundle(nil, r)
+		if int(r.Partition) < len(checkpoints) {
+			place := checkpoints[r.Partition].Place(task.Source{Input: window.InputRepartition, Extent: waiting[r.Partition]})
+			if place.TopicID == topic.ID && place.Offset == r.Offset {
+				carried = carried[min(place.Done, len(carried)):]
+			}
+		}
+		for i := 0; i < len(carried) && err == nil; i++ {
+			err = visit(r.Partition, &carried[i], hasOrigin)
+		}
+		return err
+	})
+}
+
 // Unprocessed returns what perekap has yet to commit of the events topic and of the repartition
 // topic, by its own state rather than by the group's offsets, which anyone can move.
 func Unprocessed(ctx context.Context, c Config, inspector engine.Inspector) ([]stream.Extent, error) {

@@ -289,14 +289,10 @@ func (r *replayer) cut(ctx context.Context, logic *window.Recount) ([]task.Sourc
 		logic.Ends[window.Route{Origin: extent.Partition, Owner: extent.Partition}] = r.checkpoints[i].Place(log[i]).In(extent)
 		log[i].End = forwardedTo
 	}
-	waiting, err := r.unprocessed(ctx, r.checkpoints, window.InputRepartition, r.topics.repartition)
-	if err != nil {
-		return nil, err
-	}
-	return log, r.Engine.Kafka.ScanRecords(ctx, r.Engine.Group, waiting, func(record *stream.Record) error {
-		if origin, ok := record.ForwardedOrigin(); ok {
-			route := window.Route{Origin: origin.Partition, Owner: record.Partition}
-			logic.Ends[route] = min(logic.Ends[route], origin.Offset)
+	return log, r.scanForwarded(ctx, r.checkpoints, r.topics.repartition, func(owner int32, record *stream.Record, hasOrigin bool) error {
+		if hasOrigin {
+			route := window.Route{Origin: record.Partition, Owner: owner}
+			logic.Ends[route] = min(logic.Ends[route], record.Offset)
 		}
 		return nil
 	})

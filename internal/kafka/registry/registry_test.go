@@ -145,6 +145,23 @@ func pickAsWhole(r *Registry, framed []byte) error {
 	return pickErr
 }
 
+func TestAnInstantIsReadAlikeWithoutItsText(t *testing.T) {
+	server := registrytest.New(t)
+	r, times := connect(t, Config{URLs: server.URL}), serde.NewTimeReader("in", "", nil)
+	for logical, inSecond := range map[string]int64{"timestamp-millis": 1e3, "timestamp-micros": 1e6, "timestamp-nanos": 1e9} {
+		frame := server.Register(sr.TypeAvro, testenv.Name(), `{"type":"record","name":"R","fields":[{"name":"at","type":{"type":"long","logicalType":"`+logical+`"}}]}`)
+		picker, fields := serde.NewPicker(r, []serde.FieldPath{{"at"}}), make([]serde.Field, 1)
+		picker.OnlyAsTime(0)
+		for _, seconds := range []int64{-86_400, 0, 631_151_999, 631_152_000, 1_798_000_000, 4_102_444_799, 4_102_444_800} {
+			testenv.Must(t, picker.Pick(string(binary.AppendVarint(slices.Clip(frame), seconds*inSecond+7)), fields))
+			got, _, err := times.Read(fields[0])
+			if want := time.Unix(seconds, 7*(1e9/inSecond)); err != nil || !got.Equal(want) {
+				t.Errorf("%s: got %s, %v; want %s", logical, got, err, want)
+			}
+		}
+	}
+}
+
 func TestDamagedRecordsAreJudgedAlikeWhateverIsPicked(t *testing.T) {
 	server := registrytest.New(t)
 	r, random := connect(t, Config{URLs: server.URL}), rand.New(rand.NewPCG(1, 2))

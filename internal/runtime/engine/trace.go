@@ -33,7 +33,7 @@ func (j *tracedJournal) noteBatch(source int, records []stream.Record) {
 	telemetry.CountConsumed(j.group, j.group, records)
 }
 
-// Records that come out of an ordered shuffle count as a source of their own. They are stepped at once.
+// Records that come out of a shuffle count as a source of their own. They are stepped at once.
 const arrivalsSource = -1
 
 func (j *tracedJournal) noteArrival(r *stream.Record) {

@@ -54,11 +54,7 @@ func appendStart(buf []byte, origin int, timestampMs int64, at order, clockMs in
 
 func appendRecord(buf []byte, origin int, at order, clockMs int64, r *stream.Record) []byte {
 	buf = stream.PackInts(appendStart(buf, origin, r.TimeMs, at, clockMs), int64(r.Partition), r.Offset)
-	buf = stream.PackInts(stream.PackBytes(stream.PackBytes(buf, r.Key), r.Value), int64(len(r.Headers)))
-	for _, h := range r.Headers {
-		buf = stream.PackBytes(stream.PackString(buf, h.Key), h.Value)
-	}
-	return buf
+	return packContent(buf, r, r.Headers)
 }
 
 func appendMark(buf []byte, at order, clockMs int64, mark progress) []byte {
@@ -84,10 +80,8 @@ func (b *block) cut(e *Entry, origins []string) bool {
 		return false
 	default:
 		e.Record = stream.Record{Topic: origins[origin], Partition: int32(u.Int()), Offset: u.Int(), TimeMs: timestampMs, Forwarded: true}
-		e.Record.SetCopy(u.Bytes(), u.Bytes())
-		for range u.Count() {
-			e.Record.Headers = append(e.Record.Headers, stream.Header{Key: string(u.Bytes()), Value: u.Bytes()})
-		}
+		unpackContent(&u, &e.Record)
+		e.Record.SetCopy(e.Record.Key, e.Record.Value) // a join keeps them
 	}
 	b.entries, b.first, e.endsBlock = u.Data, b.first+1, len(u.Data) == 0
 	return !e.endsBlock || u.Done() == nil

@@ -1,15 +1,11 @@
 // Package shuffle sends a record to the task that owns its key, through a topic with a partition for each owner.
 // It is pure: a task commits what it sends together with the offsets of its origins, which makes that exactly once.
 //
-// Where results do not depend on the order between origins, a record travels alone, and is stepped when it arrives.
+// Where results do not depend on the order between origins, a record travels in a bundle, and is stepped when it arrives.
 // Frontiers then tell how far the origins have got. Where they do, an Exchange carries it, with the progress of every origin.
 package shuffle
 
-import (
-	"time"
-
-	"github.com/rekap/rekap/internal/runtime/stream"
-)
+import "time"
 
 // Config describes a job's shuffle.
 type Config struct {
@@ -41,13 +37,3 @@ func (c *Config) Ordered() bool { return c != nil && c.Tasks > 0 }
 
 // Topic names the shuffle of a group.
 func Topic(group string) string { return group + "-rekap-repartition" }
-
-// Restore turns a record that travelled alone back into the one that was read at its origin. It reports whether it has one.
-func Restore(r *stream.Record) bool {
-	origin, ok := r.ForwardedOrigin()
-	if ok {
-		r.Topic, r.Partition, r.Offset, r.TimeMs = origin.Topic, origin.Partition, origin.Offset, origin.TimeMs
-	}
-	r.Forwarded = true
-	return ok
-}

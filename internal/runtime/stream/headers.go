@@ -31,6 +31,7 @@ const (
 	HeaderFile = "rekap-file"
 
 	// These stay on the topic of a shuffle.
+	HeaderBundle   = "rekap-bundle"
 	HeaderState    = "rekap-state"
 	HeaderFrontier = "rekap-frontier"
 	HeaderClose    = "rekap-close"
@@ -114,19 +115,28 @@ func Forward(r *Record, topic string, partition int32) Record {
 }
 
 func withOrigin(r *Record, origin Origin, topic string, partition int32) Record {
-	headers := make([]Header, 0, len(r.Headers)+8)
+	headers := origin.AppendHeaders(ForwardedHeaders(make([]Header, 0, len(r.Headers)+8), r))
+	return Record{Topic: topic, Partition: partition, Key: r.Key, Value: r.Value, Headers: headers}
+}
+
+// ForwardedHeaders appends those that a copy of the record keeps. Of rekap's own, they are the ones that an import sets.
+func ForwardedHeaders(headers []Header, r *Record) []Header {
 	for _, h := range r.Headers {
 		if !strings.HasPrefix(h.Key, "rekap-") || h.Key == HeaderHeldBack || h.Key == HeaderRow || h.Key == HeaderFile {
 			headers = append(headers, h)
 		}
 	}
-	headers = append(headers,
-		Header{HeaderOriginTopic, []byte(origin.Topic)},
-		Header{HeaderOriginPartition, strconv.AppendInt(nil, int64(origin.Partition), 10)},
-		Header{HeaderOriginOffset, strconv.AppendInt(nil, origin.Offset, 10)},
-		Header{HeaderOriginTimestamp, strconv.AppendInt(nil, origin.TimeMs, 10)},
+	return headers
+}
+
+// AppendHeaders appends those that ForwardedOrigin reads.
+func (o Origin) AppendHeaders(headers []Header) []Header {
+	return append(headers,
+		Header{HeaderOriginTopic, []byte(o.Topic)},
+		Header{HeaderOriginPartition, strconv.AppendInt(nil, int64(o.Partition), 10)},
+		Header{HeaderOriginOffset, strconv.AppendInt(nil, o.Offset, 10)},
+		Header{HeaderOriginTimestamp, strconv.AppendInt(nil, o.TimeMs, 10)},
 	)
-	return Record{Topic: topic, Partition: partition, Key: r.Key, Value: r.Value, Headers: headers}
 }
 
 // SetAside copies a record to a set-aside topic, with the reason in headers.

@@ -51,7 +51,9 @@ type Place struct {
 	Input     int   `json:"input"`
 	Partition int32 `json:"partition"`
 	stream.Position
-	// Unfinished means that the record at this position has had some of its effects.
+	// Done is how many records have been stepped of the bundle at this position.
+	Done int `json:"done,omitempty"`
+	// Unfinished means that the next record has had some of its effects.
 	Unfinished bool `json:"unfinished,omitempty"`
 }
 
@@ -145,14 +147,20 @@ func (t *Task[T]) resume(ctx context.Context) error {
 		if position, loss = position.Resume(extent); loss != "" {
 			t.Notify(loss)
 		}
-		place := Place{Input: source.Input, Partition: source.Partition, Position: position, Unfinished: was.Unfinished && loss == ""}
+		place := Place{Input: source.Input, Partition: source.Partition, Position: position}
+		if loss == "" {
+			place.Done, place.Unfinished = was.Done, was.Unfinished
+		}
 		t.inputs[i] = input[T]{place: place, next: position.Offset, atEnd: position.Offset == extent.End}
 	}
-	if t.Shuffle.HasFrontiers() {
-		t.frontiers = shuffle.OpenFrontiers(*t.Shuffle, t.Partition, t.stamp.Journal, saved.Frontiers)
-	}
-	if t.Shuffle.Ordered() {
+	switch {
+	case t.Shuffle.Ordered():
 		return t.openExchange(saved.Shuffle, loss != "")
+	case t.Shuffle.HasFrontiers():
+		t.frontiers = shuffle.OpenFrontiers(*t.Shuffle, t.Partition, t.stamp.Journal, saved.Frontiers)
+		t.bundler = shuffle.NewBundler(t.Shuffle.Topic, t.frontiers.Sign())
+	case t.Shuffle != nil:
+		t.bundler = shuffle.NewBundler(t.Shuffle.Topic)
 	}
 	return nil
 }

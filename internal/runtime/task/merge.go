@@ -1,9 +1,9 @@
 package task
 
 import (
+	"slices"
 	"time"
 
-	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
@@ -17,16 +17,23 @@ type input[T any] struct {
 	// atEnd is what the last batch said, and end an offset that the source is known to have reached.
 	atEnd bool
 	end   int64
+
+	// These are for an unordered shuffle: the records in the queue, and the part of the batch that is not there yet.
+	unbundled []stream.Record
+	rest      stream.Batch
 }
 
 type item[T any] struct {
 	decoded T
+	record  *stream.Record
 	timeMs  int64
-	offset  int64
+	// offset is that of the record or of its bundle. Done is the Place's once it is stepped.
+	offset int64
+	done   int
 	// partition is that of the record's origin, or -1 if it has none.
 	partition int32
-	// mark is set instead of decoded for a record that is for the task's frontiers.
-	mark *stream.Record
+	// isMark means that the record is for the task's frontiers, and is not decoded.
+	isMark bool
 }
 
 func (in *input[T]) empty() bool { return in.head == len(in.queue) }
@@ -34,9 +41,13 @@ func (in *input[T]) empty() bool { return in.head == len(in.queue) }
 func (in *input[T]) caughtUp() bool { return in.atEnd && in.next >= in.end }
 
 func (in *input[T]) pop() {
-	in.place.Offset, in.place.Unfinished = in.queue[in.head].offset+1, false
+	it := &in.queue[in.head]
+	if in.place.Offset, in.place.Done, in.place.Unfinished = it.offset, it.done, false; it.done == 0 {
+		in.place.Offset++
+	}
 	if in.head++; in.empty() {
 		clear(in.queue) // lets go of the records
+		clear(in.unbundled)
 		in.place.Offset = in.next
 	}
 }
@@ -55,32 +66,28 @@ func (t *Task[T]) Offer(source int, batch stream.Batch) {
 		t.offerBlocks(batch)
 		return
 	}
-	in := &t.inputs[source]
-	if cap(in.queue) < len(batch.Records) {
-		in.queue = make([]item[T], len(batch.Records))
-	}
-	in.queue, in.head, in.prefetched = in.queue[:len(batch.Records)], 0, 0
+	t.offer(&t.inputs[source], batch)
+}
+
+func (t *Task[T]) offer(in *input[T], batch stream.Batch) {
+	in.queue, in.head, in.prefetched = in.queue[:0], 0, 0
 	in.next, in.atEnd = batch.Next, batch.CaughtUp
 	now := t.Now()
-	for i := range batch.Records {
-		it, r := &in.queue[i], &batch.Records[i]
-		it.offset, it.partition = r.Offset, r.Partition
-		if t.Shuffle != nil && in.place.Input == t.Shuffle.Input() {
-			if t.frontiers != nil && t.frontiers.IsOwn(r) {
-				it.mark, it.timeMs = r, stream.BeforeAll
-				continue
-			}
-			if it.partition = -1; shuffle.Restore(r) {
-				it.partition = r.Partition
-			}
+	if t.bundler != nil && in.place.Input == t.Shuffle.Input() {
+		t.offerBundles(in, batch)
+	} else {
+		in.queue = slices.Grow(in.queue, len(batch.Records))[:len(batch.Records)]
+		for i := range batch.Records {
+			it, r := &in.queue[i], &batch.Records[i]
+			it.record, it.offset, it.partition = r, r.Offset, r.Partition
+			it.timeMs = t.logic.Decode(in.place.Input, r, now, &it.decoded)
 		}
-		it.timeMs = t.logic.Decode(in.place.Input, r, now, &it.decoded)
 	}
 	if !in.empty() {
 		t.cache.round++
 		t.offeredAt = now
 	} else if in.place.Offset != in.next {
-		in.place.Offset, t.moved = in.next, true
+		in.place.Offset, in.place.Done, t.moved = in.next, 0, true
 	}
 }
 

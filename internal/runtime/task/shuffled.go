@@ -55,11 +55,38 @@ func (x *tx[T]) Forward(owner int32, r *stream.Record, clockMs int64) {
 		t.arrivals.Send(owner, in.place.Input, r, in.queue[in.head].timeMs, clockMs)
 		return
 	}
-	forwarded := stream.Forward(r, t.Shuffle.Topic, owner)
-	if t.frontiers != nil {
-		forwarded.Headers = append(forwarded.Headers, t.frontiers.Sign())
+	t.bundler.Add(owner, r, x.Emit)
+}
+
+// offerBundles queues a run of what a batch of an unordered shuffle carries, and keeps the rest for later.
+func (t *Task[T]) offerBundles(in *input[T], batch stream.Batch) {
+	in.unbundled = in.unbundled[:0]
+	now, taken := t.Now(), 0
+	for ; taken < len(batch.Records) && len(in.queue) < runLength; taken++ {
+		r := &batch.Records[taken]
+		if t.frontiers != nil && t.frontiers.IsOwn(r) {
+			in.queue = append(in.queue, item[T]{record: r, isMark: true, offset: r.Offset, timeMs: stream.BeforeAll})
+			continue
+		}
+		first, hasOrigin, done := len(in.unbundled), false, 0
+		in.unbundled, hasOrigin = shuffle.Unbundle(in.unbundled, r)
+		carried := in.unbundled[first:]
+		if r.Offset == in.place.Offset {
+			done = in.place.Done
+		}
+		for ; done < len(carried); done++ {
+			in.queue = append(in.queue, item[T]{})
+			it := &in.queue[len(in.queue)-1]
+			if it.record, it.offset, it.done, it.partition = &carried[done], r.Offset, (done+1)%len(carried), -1; hasOrigin {
+				it.partition = it.record.Partition
+			}
+			it.timeMs = t.logic.Decode(in.place.Input, it.record, now, &it.decoded)
+		}
 	}
-	x.Emit(forwarded)
+	if in.rest = (stream.Batch{}); taken < len(batch.Records) {
+		in.rest = stream.Batch{Records: batch.Records[taken:], Next: batch.Next, CaughtUp: batch.CaughtUp}
+		in.next, in.atEnd = in.rest.Records[0].Offset, false
+	}
 }
 
 // AwaitFrontier tells a task with a heartbeat where its partition of the origin stands, once it has read that up to an end.
@@ -76,12 +103,12 @@ func (t *Task[T]) reachFrontier() {
 // followOrigin moves the frontiers up to an item, and reports whether that is for the logic.
 // The time by which such a job merges must be the record timestamp.
 func (t *Task[T]) followOrigin(it *item[T], nowMs int64) bool {
-	if it.mark != nil {
-		t.frontiers.Receive(it.mark)
+	if it.isMark {
+		t.frontiers.Receive(it.record)
 	} else if it.timeMs <= nowMs+stream.MaxClockLeadMs {
 		t.frontiers.Read(it.partition, min(it.timeMs, nowMs))
 	}
-	return it.mark == nil
+	return !it.isMark
 }
 
 func (x *tx[T]) Frontier() stream.Frontier {

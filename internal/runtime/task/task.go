@@ -41,7 +41,7 @@ type Config struct {
 	Sources func(context.Context) ([]Source, error)
 	// Shuffle is set if the logic forwards records. The task's partition of its topic, if there is one, is the last source.
 	Shuffle *shuffle.Config
-	// Arrived, if set, is told of each record that comes out of an ordered shuffle.
+	// Arrived, if set, is told of each record that comes out of the shuffle.
 	Arrived func(*stream.Record)
 	// Results is the topic that the job owns. The checkpoint records it.
 	Results string
@@ -62,6 +62,8 @@ type Task[T any] struct {
 	inputs []input[T]
 	// arrivals is nil without an ordered shuffle.
 	arrivals *arrivals[T]
+	// bundler is nil without an unordered one.
+	bundler *shuffle.Bundler
 	// frontiers is nil without a heartbeat.
 	frontiers *shuffle.Frontiers
 	// shuffleRead is set once the task has come to the end of its partition of an unordered shuffle.
@@ -193,6 +195,9 @@ func (t *Task[T]) stepRecords(tx *tx[T]) {
 		}
 		tx.stepping = in
 		if it := &in.queue[in.head]; t.frontiers == nil || t.followOrigin(it, tx.nowMs) {
+			if it.record.Forwarded {
+				t.Arrived(it.record)
+			}
 			t.logic.Step(&it.decoded, tx)
 		}
 		tx.stepping = nil
@@ -202,6 +207,9 @@ func (t *Task[T]) stepRecords(tx *tx[T]) {
 			stream.Abort(t.commit(tx.ctx))
 		}
 		if in.empty() {
+			if len(in.rest.Records) > 0 {
+				t.offer(in, in.rest)
+			}
 			break
 		}
 	}
@@ -212,7 +220,7 @@ func (t *Task[T]) prefetchInputs(tx *tx[T]) {
 		for i := range t.inputs {
 			in := &t.inputs[i]
 			for j := max(in.head, in.prefetched); j < len(in.queue); j++ {
-				if it := &in.queue[j]; it.mark == nil {
+				if it := &in.queue[j]; !it.isMark {
 					t.logic.Prefetch(&it.decoded, &t.cache)
 				}
 			}
@@ -257,6 +265,9 @@ func (t *Task[T]) commit(ctx context.Context) (err error) {
 		for _, block := range a.Flush(c.Sequence, t.positions(), t.hasReadAll()) {
 			t.cache.Emit(block)
 		}
+	}
+	if t.bundler != nil {
+		t.bundler.Flush(t.cache.Emit)
 	}
 	if t.frontiers != nil {
 		t.cache.outputs = append(t.cache.outputs, t.frontiers.Marks()...)

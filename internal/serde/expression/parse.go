@@ -29,17 +29,23 @@ const (
 type Schema struct {
 	Paths   []serde.FieldPath
 	UsesKey bool
+	// mentions are by slot.
+	mentions []int
 }
+
+// IsReadOnce reports whether a field stands in only one place of all the expressions.
+func (s *Schema) IsReadOnce(slot int) bool { return s.mentions[slot] == 1 }
 
 func (s *Schema) slot(path serde.FieldPath) (int, error) {
 	slot := slices.IndexFunc(s.Paths, func(known serde.FieldPath) bool { return slices.Equal(known, path) })
 	switch {
 	case slot >= 0:
+		s.mentions[slot]++
 		return slot, nil
 	case len(s.Paths) == MaxFields:
 		return 0, fmt.Errorf("makes the job read over %d fields", MaxFields)
 	}
-	s.Paths = append(s.Paths, path)
+	s.Paths, s.mentions = append(s.Paths, path), append(s.mentions, 1)
 	return len(s.Paths) - 1, nil
 }
 

@@ -31,6 +31,9 @@ func newDeclared(job *summary.Job, schemas serde.Schemas) *declared {
 		Job: job, plan: measure.NewPlan(job.Measures), schemas: schemas, picker: serde.NewPicker(schemas, job.Fields.Paths),
 		hash: strconv.FormatUint(xxh3.HashString(fmt.Sprint(job.Shape(), job.Rules(), job.Fields.Paths)), 36),
 	}
+	if at := job.In.Time; at != nil && len(at.Slots) == 1 && job.Fields.IsReadOnce(at.Slots[0]) {
+		d.picker.OnlyAsTime(at.Slots[0])
+	}
 	var inKey []serde.FieldPath
 	for slot, path := range job.Fields.Paths {
 		if len(path) > 1 && path[0] == serde.RecordKey {

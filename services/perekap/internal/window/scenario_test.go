@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rekap/rekap/internal/runtime/shuffle"
 	"github.com/rekap/rekap/internal/runtime/state"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
@@ -225,8 +226,9 @@ func (s *scenario) send(partition int32, sent stream.Record) (effects []string) 
 			effects = append(effects, describe(summary))
 			continue
 		}
-		origin, _ := r.ForwardedOrigin()
-		if log := s.rigs[partition].Logs[InputEvents]; origin != log[len(log)-1].Origin() || r.Text() != sent.Text() || string(r.Key) != string(sent.Key) {
+		carried, _ := shuffle.Unbundle(nil, &r)
+		copied, log := carried[0], s.rigs[partition].Logs[InputEvents]
+		if len(carried) != 1 || copied.Origin() != log[len(log)-1].Origin() || copied.Text() != sent.Text() || string(copied.Key) != string(sent.Key) {
 			s.t.Fatal(fmt.Sprintf("the copy on %s is not the original with its origin: %+v", r.Topic, r))
 		}
 		if reason, ok := r.Header(stream.HeaderReason); ok {

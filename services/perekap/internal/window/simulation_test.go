@@ -22,7 +22,7 @@ func TestSimulationNoticesAMissingSafeguard(t *testing.T) {
 	for flaw, harm := range map[simulation.Flaw]string{
 		simulation.NoStampCheckOnWrite: simulation.WrongStore,
 		simulation.NoStampCheckOnRead:  "has lost its checkpoint, so its input would count twice|^the count of .* went from",
-		simulation.NoFencing:           "^what is set aside differs|^the books are",
+		simulation.NoFencing:           "^what is set aside differs|^the books are|" + simulation.WrongStore,
 		simulation.NoTombstoneCheck:    simulation.WrongStore,
 	} {
 		t.Run(string(flaw), func(t *testing.T) { trial(func(job *simulation.Job[Event]) { job.Flaw = flaw }).Fail(t, harm) })
