@@ -17,7 +17,7 @@ func (c *compiler) unary(n *ast.UnaryNode) operand {
 	}
 	o := arithmetic(n.Operator, numberLiteral(decimal.Int(0)), c.compileAs(n.Node, Number))
 	if _, isInteger := n.Node.(*ast.IntegerNode); isInteger {
-		return numberLiteral(o.eval(nil).number)
+		return numberLiteral(*o.eval(nil).number)
 	}
 	return o
 }

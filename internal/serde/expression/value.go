@@ -28,16 +28,16 @@ func (t Type) String() string {
 	return [...]string{"null", "true or false", "a number", "text", "an object or an array"}[t]
 }
 
-// Value is null if it is zero.
+// Value is null if it is zero. At four words, Go keeps it in registers.
 type Value struct {
 	Type Type
 	// text is empty for a number that was computed.
 	text   string
-	number decimal.Number
+	number *decimal.Number
 }
 
 func text(s string) Value           { return Value{Type: Text, text: s} }
-func number(n decimal.Number) Value { return Value{Type: Number, number: n} }
+func number(n decimal.Number) Value { return Value{Type: Number, number: &n} }
 func truth(holds bool) Value        { return Value{Type: Boolean, text: strconv.FormatBool(holds)} }
 
 // TextValue returns a value of the type Text.
@@ -68,8 +68,8 @@ func FieldValue(f *serde.Field) Value {
 
 // asNumber takes text that is a number too.
 func (v Value) asNumber() (decimal.Number, bool) {
-	if v.Type == Number && v.text == "" {
-		return v.number, true
+	if v.number != nil {
+		return *v.number, true
 	}
 	return decimal.Parse(v.text)
 }
