@@ -9,6 +9,7 @@ import (
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/rekap/rekap/internal/kafka/bulk"
+	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/runtime/stream"
 )
 
@@ -176,6 +177,10 @@ func (r *reader) poll(ctx context.Context) ([]stream.Record, error) {
 	if err := context.Cause(r.client.life); err != nil {
 		return nil, err
 	}
+	if r.queue.Length() == 0 {
+		r.compareWithEnd()
+		return nil, nil
+	}
 	records, notices := r.queue.Take(nil, 1)
 	if len(records) > 0 {
 		var more []ck.Event
@@ -192,13 +197,16 @@ func (r *reader) poll(ctx context.Context) ([]stream.Record, error) {
 			}
 		}
 	}
-	r.locate()
+	if positions, err := r.client.Position([]ck.TopicPartition{r.partition}); err == nil { // it is past transaction markers too
+		r.next = max(r.next, int64(positions[0].Offset))
+	}
+	r.compareWithEnd()
 	return records, nil
 }
 
 func (r *reader) await(ctx context.Context) {
 	if r.caughtUp {
-		r.timer.Reset(caughtUpWait)
+		r.timer.Reset(time.Until(retry.Aligned(time.Now().Add(caughtUpWait))))
 	} else {
 		r.timer.Reset(behindWait)
 	}
@@ -210,13 +218,10 @@ func (r *reader) await(ctx context.Context) {
 	}
 }
 
-// locate moves past transaction markers, and compares the position with the high watermark of the last fetch.
+// compareWithEnd takes the high watermark of the last fetch.
 // The end-of-partition event cannot report having caught up: a busy partition never gives one, and it also
 // comes where an open transaction begins, with committed records waiting behind that.
-func (r *reader) locate() {
-	if positions, err := r.client.Position([]ck.TopicPartition{r.partition}); err == nil {
-		r.next = max(r.next, int64(positions[0].Offset))
-	}
+func (r *reader) compareWithEnd() {
 	_, high, err := r.client.GetWatermarkOffsets(*r.partition.Topic, r.partition.Partition)
 	r.caughtUp = err == nil && high >= 0 && r.next >= high
 }

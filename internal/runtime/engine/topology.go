@@ -118,6 +118,21 @@ func (t Topology) extents(ctx context.Context, cluster *kafka.Cluster) (extents 
 	return extents, nil
 }
 
+// extentsOf is extents for the partitions that one task reads.
+func (t Topology) extentsOf(ctx context.Context, cluster *kafka.Cluster, taskNumber int32) (extents [][]stream.Extent, err error) {
+	extents = make([][]stream.Extent, len(t.Inputs))
+	for i, input := range t.Inputs {
+		read := slices.DeleteFunc(input.PartitionNumbers(), func(partition int32) bool { return !t.reads(taskNumber, i, partition) })
+		if len(read) == 0 {
+			continue
+		}
+		if extents[i], err = cluster.ExtentsOf(ctx, input.Topic, read); err != nil {
+			return nil, err
+		}
+	}
+	return extents, nil
+}
+
 // sources picks the partitions that one task reads.
 func (t Topology) sources(taskNumber int32, extents [][]stream.Extent) []task.Source {
 	var first, rest []task.Source

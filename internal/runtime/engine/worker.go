@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rekap/rekap/internal/runtime/retry"
 	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/runtime/task"
 )
@@ -20,7 +21,7 @@ func openTask[T any](ctx context.Context, config *Config, job Job[T], logic stre
 		Store:     config.Stores.Open(config.StoreName(), lease.Partition),
 		OwnStore:  !config.Stores.Shared(),
 		Sources: func(ctx context.Context) ([]task.Source, error) {
-			extents, err := job.extents(ctx, config.Kafka)
+			extents, err := job.extentsOf(ctx, config.Kafka, lease.Partition)
 			return job.sources(lease.Partition, extents), err
 		},
 		Shuffle:        job.shuffle(),
@@ -65,10 +66,7 @@ func runTask[T any](ctx context.Context, config *Config, job Job[T], journal tas
 	for fresh := true; w.intake.Err() == nil; {
 		offered := w.offer()
 		if due := t.Due(); !offered && !t.Runnable() && time.Now().Before(due) {
-			if glance := time.Now().Add(job.Heartbeat / 2); sampler != nil && glance.Before(due) {
-				due = glance
-			}
-			w.intake.wait(due)
+			w.intake.wait(w.wakeAt(due, job.Heartbeat))
 			continue
 		}
 		first := fresh && t.Runnable()
@@ -89,11 +87,25 @@ func runTask[T any](ctx context.Context, config *Config, job Job[T], journal tas
 	return w.intake.Err()
 }
 
+// wakeAt is when a task that waits for records looks up. One that follows a frontier has nothing else to be punctual for.
+func (w *worker[T]) wakeAt(due time.Time, heartbeat time.Duration) time.Time {
+	if w.sampler == nil {
+		return due
+	}
+	if w.task.Idle() {
+		due = retry.Aligned(due.Add(time.Second))
+	}
+	if glance := time.Now().Add(heartbeat / 2); glance.Before(due) {
+		return glance
+	}
+	return due
+}
+
 // offer gives the task the next batch of each source for which it is ready, and any new sample.
 func (w *worker[T]) offer() (offered bool) {
 	if w.sampler != nil && w.sample != w.sampler.latest.Load() {
 		w.sample, offered = w.sampler.latest.Load(), true
-		w.task.AwaitFrontier(w.sample.ends[w.task.Partition], w.sample.Frontier)
+		w.task.AwaitFrontier(w.sample.ends, w.sample.Frontier)
 	}
 	for source := range w.intake.places {
 		if !w.task.Wants(source) {

@@ -32,7 +32,7 @@ type Checkpoint struct {
 	// Shuffle is set if the job has an ordered one. Its topic has the last of the Places.
 	Shuffle *shuffle.State `json:"shuffle,omitempty"`
 	// Frontiers are set if the job has a heartbeat.
-	Frontiers []stream.Frontier `json:"frontiers,omitempty"`
+	Frontiers []shuffle.Origin `json:"frontiers,omitempty"`
 	// Hold is set if the logic is a stream.Holder. With Tasks, the job's number of them, it tells another job how far this one has got.
 	Hold  *stream.Hold `json:"hold,omitempty"`
 	Tasks int32        `json:"tasks,omitempty"`

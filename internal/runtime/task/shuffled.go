@@ -89,8 +89,10 @@ func (t *Task[T]) offerBundles(in *input[T], batch stream.Batch) {
 	}
 }
 
-// AwaitFrontier tells a task with a heartbeat where its partition of the origin stands, once it has read that up to an end.
-func (t *Task[T]) AwaitFrontier(end int64, at stream.Frontier) { t.frontiers.Await(end, at) }
+// AwaitFrontier tells a task with a heartbeat where the partitions of the origin stand, once they are read up to their ends.
+func (t *Task[T]) AwaitFrontier(ends map[int32]int64, at stream.Frontier) {
+	t.frontiers.Await(ends, at)
+}
 
 // reachFrontier first waits for what the shuffle held at the start, which a restore may have put there behind no mark.
 func (t *Task[T]) reachFrontier() {

@@ -177,7 +177,7 @@ func (t *Task[T]) Flush(ctx context.Context) error {
 
 func (t *Task[T]) uncommitted() bool {
 	return t.moved || t.cache.pendingRecords() > 0 || t.arrivals != nil && t.arrivals.HasNews(t.hasReadAll()) ||
-		t.frontiers != nil && t.frontiers.HasNews()
+		t.frontiers != nil && t.frontiers.HasNews(t.inputs[0].place.Offset)
 }
 
 func (t *Task[T]) commitIsFull() bool {
@@ -270,7 +270,7 @@ func (t *Task[T]) commit(ctx context.Context) (err error) {
 		t.bundler.Flush(t.cache.Emit)
 	}
 	if t.frontiers != nil {
-		t.cache.outputs = append(t.cache.outputs, t.frontiers.Marks()...)
+		t.cache.outputs = append(t.cache.outputs, t.frontiers.Marks(t.inputs[0].place.Offset)...)
 	}
 	checkpoint, err := t.encodeCheckpoint(tx, c, saved)
 	if err != nil {

@@ -25,7 +25,7 @@ type runner interface {
 	Wants(source int) bool
 	Offer(source int, batch stream.Batch)
 	ExpectOrigins(ends shuffle.Offsets)
-	AwaitFrontier(end int64, at stream.Frontier)
+	AwaitFrontier(ends map[int32]int64, at stream.Frontier)
 	Advance(context.Context) error
 	Flush(context.Context) error
 }
@@ -140,7 +140,11 @@ func (p *process) run() error {
 			t.ExpectOrigins(w.originEnds())
 		}
 		if w.shuffle.HasFrontiers() && w.random.IntN(4) == 0 {
-			t.AwaitFrontier(w.originEnds()[0][p.partition.number], stream.Frontier{ArrivalMs: w.now.UnixMilli(), CompleteMs: stream.AfterAll})
+			ends := map[int32]int64{}
+			for partition, end := range w.originEnds()[0] {
+				ends[int32(partition)] = end
+			}
+			t.AwaitFrontier(ends, stream.Frontier{ArrivalMs: w.now.UnixMilli(), CompleteMs: stream.AfterAll})
 		}
 		for source, at := range places {
 			if t.Wants(source) {

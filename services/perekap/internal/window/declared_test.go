@@ -47,7 +47,11 @@ func (f *fleet) sample(partition int, at stream.Frontier) {
 	if rig.Task == nil {
 		must(f.t, rig.Open())
 	}
-	rig.Task.AwaitFrontier(int64(len(rig.Logs[InputEvents])), at)
+	ends := map[int32]int64{}
+	for i, other := range f.rigs {
+		ends[int32(i)] = int64(len(other.Logs[InputEvents]))
+	}
+	rig.Task.AwaitFrontier(ends, at)
 }
 
 // lastRows returns what a table would hold: each result's value by its key.
