@@ -101,22 +101,14 @@ func (t *Transactor) commit(ctx context.Context, records iter.Seq[stream.Record]
 }
 
 func (t *Transactor) queue(records iter.Seq[stream.Record]) error {
-	var message ck.Message
 	var record stream.Record
 	for record = range records {
-		if t.run.Add(&record) {
-			continue
+		if !t.run.Takes(&record) {
+			if err := t.sendRun(); err != nil {
+				return err
+			}
 		}
-		if err := t.sendRun(); err != nil {
-			return err
-		}
-		if t.run.Add(&record) {
-			continue
-		}
-		fillMessage(&message, &record)
-		if err := t.producer.client.Produce(&message, nil); err != nil {
-			return writeError(record.Topic, err)
-		}
+		t.run.Add(&record)
 	}
 	return t.sendRun()
 }

@@ -82,6 +82,7 @@ var rows = []row{
 	{"declared", declared},
 	{"few", summariesOfTen},
 	{"million", summariesOfAMillion},
+	{"expiring", summariesOfAMillionInSteadyState},
 	{"join", join},
 	{"shuffle", joinOnAField},
 	{"start", start},

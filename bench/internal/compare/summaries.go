@@ -24,12 +24,14 @@ const (
 type horizons struct {
 	rekapArgs   []string
 	streamsArgs string
+	// expire spreads the events over the longest span, however large the fleet.
+	expire bool
 }
 
 var (
 	usualHorizons = horizons{streamsArgs: "grace=300000"}
 	// Both keep a window for 2¼ hours, so state expires for most of the run, and both have 96 MiB of cache.
-	equalHorizons = horizons{[]string{"--horizon", "1h"}, "grace=4500000 statestore.cache.max.bytes=100663296"}
+	equalHorizons = horizons{[]string{"--horizon", "1h"}, "grace=4500000 statestore.cache.max.bytes=100663296", true}
 )
 
 func summariesOfTenThousand(ctx context.Context, l *lab) ([]*figure, error) {
@@ -58,19 +60,24 @@ func summariesOfTenThousand(ctx context.Context, l *lab) ([]*figure, error) {
 }
 
 func summariesInSteadyState(ctx context.Context, l *lab) ([]*figure, error) {
-	return l.summariesOf(ctx, 10_000, equalHorizons, atLeast(6))
+	return l.summariesOf(ctx, summarizedEvents, 10_000, equalHorizons, atLeast(6))
 }
 
 func summariesOfTen(ctx context.Context, l *lab) ([]*figure, error) {
-	return l.summariesOf(ctx, 10, usualHorizons, above(1))
+	return l.summariesOf(ctx, summarizedEvents, 10, usualHorizons, above(1))
 }
 
 func summariesOfAMillion(ctx context.Context, l *lab) ([]*figure, error) {
-	return l.summariesOf(ctx, l.scaled(1_000_000), equalHorizons, atLeast(3))
+	return l.summariesOf(ctx, summarizedEvents, l.scaled(1_000_000), usualHorizons, atLeast(3))
 }
 
-func (l *lab) summariesOf(ctx context.Context, devices int, h horizons, perCPUSecond *target) ([]*figure, error) {
-	b, err := l.fillEvents(ctx, l.scaled(summarizedEvents), devices, h)
+// Each event opens a window of its own, and retires one.
+func summariesOfAMillionInSteadyState(ctx context.Context, l *lab) ([]*figure, error) {
+	return l.summariesOf(ctx, 2_000_000, l.scaled(1_000_000), equalHorizons, atLeast(3))
+}
+
+func (l *lab) summariesOf(ctx context.Context, events, devices int, h horizons, perCPUSecond *target) ([]*figure, error) {
+	b, err := l.fillEvents(ctx, l.scaled(events), devices, h)
 	if err != nil {
 		return nil, err
 	}
@@ -108,6 +115,9 @@ func (f fleet) event(n int) event.Event {
 // fillEvents makes every twentieth record a copy of one of the thousand events before it. A record arrives as the next event occurs.
 func (l *lab) fillEvents(ctx context.Context, records, devices int, h horizons) (*backlog, error) {
 	f, distinct := newFleet(records, devices), 0
+	if h.expire {
+		f.step = longestSpan / time.Duration(records)
+	}
 	topic, err := l.fill(ctx, partitions, records, func(n int) stream.Record {
 		number := distinct
 		if n%duplicateEvery == duplicateEvery-1 {

@@ -32,13 +32,16 @@ int rd_kafka_message_headers(const rd_kafka_message_t *message, rd_kafka_headers
 void rd_kafka_message_destroy(rd_kafka_message_t *message);
 size_t rd_kafka_header_cnt(const rd_kafka_headers_t *headers);
 int rd_kafka_header_get_all(const rd_kafka_headers_t *headers, size_t index, const char **name, const void **value, size_t *size);
+rd_kafka_headers_t *rd_kafka_headers_new(size_t count);
+int rd_kafka_header_add(rd_kafka_headers_t *headers, const char *name, ptrdiff_t name_size, const void *value, ptrdiff_t size);
+void rd_kafka_headers_destroy(rd_kafka_headers_t *headers);
 rd_kafka_topic_t *rd_kafka_topic_new(rd_kafka_t *client, const char *name, void *settings);
 void rd_kafka_topic_destroy(rd_kafka_topic_t *topic);
 int rd_kafka_last_error(void);
 int rd_kafka_producev(rd_kafka_t *client, ...);
 
 // The tags of its arguments, and its flag for copying a value.
-enum { V_END = 0, V_TOPIC = 2, V_PARTITION = 3, V_VALUE = 4, V_KEY = 5, V_FLAGS = 7, V_TIMESTAMP = 8 };
+enum { V_END = 0, V_TOPIC = 2, V_PARTITION = 3, V_VALUE = 4, V_KEY = 5, V_FLAGS = 7, V_TIMESTAMP = 8, V_HEADERS = 10 };
 enum { COPY_VALUE = 2 };
 
 void rekapQueueFilled(uintptr_t handle);
@@ -93,24 +96,51 @@ static inline void release_run(run_t *run) {
   run->count = 0;
 }
 
-// A size of -1 is null, and a time of 0 the present.
+// A time of 0 is the present.
 typedef struct {
   int64_t time_ms;
-  int32_t partition, key_size, value_size;
+  int32_t partition, header_count;
 } outgoing_t;
 
-static inline int produce_run(rd_kafka_t *client, const char *name, const outgoing_t *records, size_t count, char *data) {
+// Parts are each record's key and value, and then the name and value of each of its headers. A size of -1 is null.
+typedef struct {
+  const int32_t *sizes;
+  char *data;
+} parts_t;
+
+static inline void *next_part(parts_t *parts, size_t *size) {
+  int32_t given = *parts->sizes++;
+  *size = given > 0 ? given : 0;
+  parts->data += *size;
+  return given < 0 ? NULL : parts->data - *size;
+}
+
+static inline int produce_record(rd_kafka_t *client, rd_kafka_topic_t *topic, const outgoing_t *r, parts_t *parts) {
+  size_t key_size, value_size;
+  void *key = next_part(parts, &key_size), *value = next_part(parts, &value_size);
+  rd_kafka_headers_t *headers = r->header_count ? rd_kafka_headers_new(r->header_count) : NULL;
+  for (int32_t i = 0; i < r->header_count; i++) {
+    size_t name_size, size;
+    void *name = next_part(parts, &name_size), *content = next_part(parts, &size);
+    rd_kafka_header_add(headers, name, name_size, content, size);
+  }
+  int err = rd_kafka_producev(client, V_TOPIC, topic, V_PARTITION, r->partition, V_FLAGS, COPY_VALUE, V_KEY, key, key_size,
+                              V_VALUE, value, value_size, V_TIMESTAMP, r->time_ms, V_HEADERS, headers, V_END);
+  if (err && headers) { // the client takes them only with the record
+    rd_kafka_headers_destroy(headers);
+  }
+  return err;
+}
+
+static inline int produce_run(rd_kafka_t *client, const char *name, const outgoing_t *records, size_t count, const int32_t *sizes, char *data) {
   rd_kafka_topic_t *topic = rd_kafka_topic_new(client, name, NULL);
   if (!topic) {
     return rd_kafka_last_error();
   }
   int err = 0;
-  for (const outgoing_t *r = records; r < records + count && !err; r++) {
-    size_t key_size = r->key_size > 0 ? r->key_size : 0, value_size = r->value_size > 0 ? r->value_size : 0;
-    void *key = r->key_size < 0 ? NULL : data, *value = r->value_size < 0 ? NULL : data + key_size;
-    err = rd_kafka_producev(client, V_TOPIC, topic, V_PARTITION, r->partition, V_FLAGS, COPY_VALUE,
-                            V_KEY, key, key_size, V_VALUE, value, value_size, V_TIMESTAMP, r->time_ms, V_END);
-    data += key_size + value_size;
+  parts_t parts = {sizes, data};
+  for (size_t i = 0; i < count && !err; i++) {
+    err = produce_record(client, topic, &records[i], &parts);
   }
   rd_kafka_topic_destroy(topic);
   return err;

@@ -19,8 +19,9 @@ type Run struct {
 	// Topic is that of the records.
 	Topic   string
 	records []C.outgoing_t
-	// data has each record's key and then its value.
-	data []byte
+	// data has the parts of the records, one after another.
+	data  []byte
+	sizes []C.int32_t
 }
 
 // NewRun returns an empty one. It must not be used once the producer is closed.
@@ -28,24 +29,29 @@ func NewRun(producer *ck.Producer) *Run {
 	return &Run{client: (*C.rd_kafka_t)(privateField(producer, "rk")), data: make([]byte, 0, runBytes)}
 }
 
-// Add copies a record, and reports whether it fitted. One with headers never does.
-func (run *Run) Add(r *stream.Record) bool {
-	if len(r.Headers) > 0 || len(run.data)+len(r.Key)+len(r.Value) >= runBytes ||
-		len(run.records) > 0 && (r.Topic != run.Topic || len(run.records) == C.RUN_LENGTH) {
-		return false
-	}
-	run.Topic, run.data = r.Topic, append(append(run.data, r.Key...), r.Value...)
-	run.records = append(run.records, C.outgoing_t{
-		time_ms: C.int64_t(max(r.TimeMs, 0)), partition: C.int32_t(r.Partition), key_size: sizeOf(r.Key), value_size: sizeOf(r.Value),
-	})
-	return true
+// Takes reports whether a record may be added before the next Send. Any may be the first.
+func (run *Run) Takes(r *stream.Record) bool {
+	return len(run.records) == 0 || r.Topic == run.Topic && len(run.records) < C.RUN_LENGTH && len(run.data)+r.Size() < runBytes
 }
 
-func sizeOf(data []byte) C.int32_t {
-	if data == nil {
-		return -1
+// Add copies a record.
+func (run *Run) Add(r *stream.Record) {
+	run.Topic = r.Topic
+	run.records = append(run.records, C.outgoing_t{time_ms: C.int64_t(max(r.TimeMs, 0)), partition: C.int32_t(r.Partition), header_count: C.int32_t(len(r.Headers))})
+	run.addPart(r.Key)
+	run.addPart(r.Value)
+	for _, h := range r.Headers {
+		run.data, run.sizes = append(run.data, h.Key...), append(run.sizes, C.int32_t(len(h.Key)))
+		run.addPart(h.Value)
 	}
-	return C.int32_t(len(data))
+}
+
+func (run *Run) addPart(part []byte) {
+	size := C.int32_t(len(part))
+	if part == nil {
+		size = -1
+	}
+	run.data, run.sizes = append(run.data, part...), append(run.sizes, size)
 }
 
 // Send queues the records in the producer, up to the first that it refuses, and empties the run.
@@ -55,8 +61,11 @@ func (run *Run) Send() error {
 	}
 	topic := C.CString(run.Topic)
 	defer C.free(unsafe.Pointer(topic))
-	code := C.produce_run(run.client, topic, &run.records[0], C.size_t(len(run.records)), (*C.char)(unsafe.Pointer(unsafe.SliceData(run.data))))
-	if run.records, run.data = run.records[:0], run.data[:0]; code != 0 {
+	code := C.produce_run(run.client, topic, &run.records[0], C.size_t(len(run.records)), &run.sizes[0], (*C.char)(unsafe.Pointer(unsafe.SliceData(run.data))))
+	if run.records, run.sizes, run.data = run.records[:0], run.sizes[:0], run.data[:0]; cap(run.data) > 2*runBytes {
+		run.data = make([]byte, 0, runBytes) // a large record leaves no large buffer
+	}
+	if code != 0 {
 		return ck.NewError(ck.ErrorCode(code), ck.ErrorCode(code).String(), false)
 	}
 	return nil

@@ -57,10 +57,36 @@ func (q *Timers) AnyBefore(beforeMs int64) bool { return q.earliestMs < beforeMs
 // Due removes and yields the timers before a time. It may commit between two of them.
 func (q *Timers) Due(tx stream.Tx, beforeMs int64) iter.Seq[Place] {
 	return func(yield func(Place) bool) {
-		for first := q.first(tx, beforeMs); first != nil && yield(q.pop(tx, first)); first = q.first(tx, beforeMs) {
+		ahead, aheadIn := 0, tx.Sequence()
+		for first := q.first(tx, beforeMs); first != nil; first = q.first(tx, beforeMs) {
+			if ahead--; ahead < 0 || aheadIn != tx.Sequence() { // a commit may have emptied the cache
+				ahead, aheadIn = q.lookAhead(tx, first.last().node, beforeMs), tx.Sequence()
+			}
+			if !yield(q.pop(tx, first)) {
+				return
+			}
 			tx.MayCommit()
 		}
 	}
+}
+
+// lookAhead prefetches for the front leaf once. While whole leaves are due it does so for several, which spares
+// most round trips, and returns how many timers after the first it has covered.
+func (q *Timers) lookAhead(tx stream.Tx, front *node, beforeMs int64) (ahead int) {
+	const mostLeaves = 16
+	leaves := []*node{front}
+	if front.items[len(front.items)-1].TimeMs < beforeMs {
+		leaves = Ceiling(tx, q.root, Place{Lane: q.lane, TimeMs: math.MinInt64}).leavesBefore(tx, beforeMs, mostLeaves)
+	} else if front == q.prefetched {
+		return 0
+	}
+	for _, leaf := range leaves {
+		q.prefetched, ahead = leaf, ahead+len(leaf.items)
+		for i := range leaf.items {
+			q.prefetch(tx, leaf.items[i].Place)
+		}
+	}
+	return ahead - 1
 }
 
 // first returns the first timer if it is before a time, or nil.
@@ -82,15 +108,9 @@ func (q *Timers) first(tx stream.Tx, beforeMs int64) Cursor {
 	return first
 }
 
-// pop removes what first found. At the start of a leaf, it prefetches for all of that leaf's timers.
+// pop removes what first found.
 func (q *Timers) pop(tx stream.Tx, first Cursor) Place {
 	leaf, p := first.last().node, first.Item().Place
-	if leaf != q.prefetched {
-		q.prefetched = leaf
-		for i := range leaf.items {
-			q.prefetch(tx, leaf.items[i].Place)
-		}
-	}
 	if first.Remove(tx); len(leaf.items) > 0 {
 		q.front[0].node = leaf
 	} else {

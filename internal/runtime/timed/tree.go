@@ -143,6 +143,23 @@ func (c Cursor) step(state stream.View, by int) Cursor {
 	return nil
 }
 
+// leavesBefore returns the cursor's leaf, and those after it under the same parent that start before a time. It fetches them together.
+func (c Cursor) leavesBefore(state stream.View, beforeMs int64, most int) []*node {
+	leaves := []*node{c.last().node}
+	if len(c) == 1 {
+		return leaves
+	}
+	parent := c[len(c)-2]
+	next := parent.at + 1
+	for ; next < min(len(parent.items), parent.at+most) && parent.items[next].TimeMs < beforeMs; next++ {
+		state.Peek(nodeKey(parent.items[next].Number), decodeNode)
+	}
+	for parent.at++; parent.at < next; parent.at++ {
+		leaves = append(leaves, Cursor{parent}.child(state))
+	}
+	return leaves
+}
+
 func (c Cursor) inLane(lane int) Cursor {
 	if c == nil || c.Item().Lane != lane {
 		return nil

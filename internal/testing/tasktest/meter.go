@@ -26,6 +26,8 @@ type Cost struct {
 	Took time.Duration
 	// WrittenBytes went to the changelog, and ReadBytes came from the store.
 	WrittenBytes, ReadBytes int64
+	// Reads are round trips to the store.
+	Reads int64
 }
 
 // Meter runs a task over any number of records, and keeps none of them. It commits after each batch.
@@ -163,6 +165,7 @@ func (a *account) Commit(_ context.Context, c *task.Commit) (state.Stamp, error)
 
 func (a *account) Get(ctx context.Context, keys []string) ([][]byte, state.Stamp, error) {
 	values, stamp, err := a.Store.Get(ctx, keys)
+	a.Reads++
 	for i, value := range values {
 		a.ReadBytes += int64(len(keys[i]) + len(value))
 	}

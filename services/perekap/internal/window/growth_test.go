@@ -73,6 +73,19 @@ func TestChangelogGrowsLinearly(t *testing.T) {
 	}
 }
 
+func TestTheWindowsOfAFleetAreSweptInFewRoundTrips(t *testing.T) {
+	testenv.SkipIfShort(t)
+	const devices = 50_000
+	m := newMeter(t)
+	m.logic.Horizon = time.Hour
+	for n := range 3 * devices {
+		m.report(n%devices, day.Add(time.Duration(n)*4*time.Hour/devices))
+	}
+	if cost := m.finish(t); cost.Reads > cost.Records/50 {
+		t.Errorf("%d events took %d reads", cost.Records, cost.Reads)
+	}
+}
+
 func BenchmarkGrowth(b *testing.B) {
 	for _, g := range growths {
 		b.Run(g.name, func(b *testing.B) { g.load.ReportGrowth(b, g.benchSize) })
