@@ -63,7 +63,7 @@ func TestFiftyKillsOfUpLoseNothing(t *testing.T) {
 	}
 	j.start("up")
 	events.finish()
-	pairs := orders.finish()
+	pairs := orders.finish("paid")
 	if warnings := j.status().Warnings; len(warnings) > 0 {
 		t.Errorf("status warns: %q", warnings)
 	}
@@ -75,7 +75,7 @@ func startEagerLoad(s *system) *load {
 	eager := grpc.WithConnectParams(grpc.ConnectParams{
 		Backoff: backoff.Config{BaseDelay: 20 * time.Millisecond, MaxDelay: 20 * time.Millisecond}, MinConnectTimeout: testenv.Timeout,
 	})
-	c, err := client.Dial([]string{s.addresses["up"]}, eager)
+	c, err := client.Dial([]string{s.addressOf("perekam")}, eager)
 	testenv.Must(s.t, err)
 	l, ctx := &load{system: s, done: make(chan struct{})}, s.t.Context()
 	go func() {
@@ -136,9 +136,9 @@ func (o *orderLoad) flow() (stop func()) {
 }
 
 // finish joins by search what the topics hold, which may be more than was acknowledged.
-func (o *orderLoad) finish() (pairs int) {
+func (o *orderLoad) finish(join string) (pairs int) {
 	cluster := o.kafka()
-	orders, payments := cluster.ReadAll("j-don"), cluster.ReadAll("j-tt")
+	orders, payments := cluster.ReadAll(o.prefix+"j-don"), cluster.ReadAll(o.prefix+"j-tt")
 	copies := map[string]int{}
 	for _, r := range slices.Concat(orders, payments) {
 		copies[r.Topic+" "+string(r.Key)]++
@@ -150,12 +150,12 @@ func (o *orderLoad) finish() (pairs int) {
 	}
 	var want []string
 	for _, order := range orders {
-		for range copies["j-tt "+string(order.Key)] {
+		for range copies[o.prefix+"j-tt "+string(order.Key)] {
 			want = append(want, fmt.Sprintf("%s %s|tt-%s", order.Key, order.Value, order.Key[1:]))
 		}
 	}
-	figures := o.awaitRead(o.api(), "paid", len(orders)+len(payments))
-	if o.expectResults(want, "paid"); len(want) == 0 || figures.GetResults() != int64(len(want)) || figures.GetLeft().GetRead() != int64(len(orders)) {
+	figures := o.awaitRead(o.api(), join, len(orders)+len(payments))
+	if o.expectResults(want, o.prefix+join); len(want) == 0 || figures.GetResults() != int64(len(want)) || figures.GetLeft().GetRead() != int64(len(orders)) {
 		o.t.Errorf("%d orders make %d pairs, but the figures are %v", len(orders), len(want), figures)
 	}
 	return len(want)
