@@ -119,15 +119,13 @@ func (o *Ownership) refresh(ctx context.Context) error {
 		return err
 	}
 	var current claim
-	err = o.cluster.Scan(ctx, o.group, extent, func(batch stream.Batch) error {
-		for _, r := range batch.Records {
-			var c claim
-			if err := json.Unmarshal(r.Value, &c); err != nil || c.Number == 0 {
-				return errors.New("it holds a record that is no claim; delete the topic, and the job that runs claims its output again")
-			}
-			if c.Number > current.Number {
-				current = c
-			}
+	err = o.cluster.ScanRecords(ctx, o.group, []stream.Extent{extent}, func(r *stream.Record) error {
+		var c claim
+		if err := json.Unmarshal(r.Value, &c); err != nil || c.Number == 0 {
+			return errors.New("it holds a record that is no claim; delete the topic, and the job that runs claims its output again")
+		}
+		if c.Number > current.Number {
+			current = c
 		}
 		return nil
 	})

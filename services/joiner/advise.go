@@ -58,10 +58,8 @@ func surveySide(ctx context.Context, cluster *kafka.Cluster, j *spec.Join, side 
 		if open, _ := cluster.OpenTransaction(ctx, group, extent); open != nil { // the scan meets any error again
 			log.Warn("waiting: " + open.String())
 		}
-		err := cluster.Scan(ctx, group, extent, func(batch stream.Batch) error {
-			for i := range batch.Records {
-				survey.Add(decoder.Decode(side, &batch.Records[i], now))
-			}
+		err := cluster.ScanRecords(ctx, group, []stream.Extent{extent}, func(r *stream.Record) error {
+			survey.Add(decoder.Decode(side, r, now))
 			return nil
 		})
 		if err != nil {

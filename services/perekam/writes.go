@@ -96,23 +96,19 @@ func WritesSince(ctx context.Context, cluster *kafka.Cluster, group, events stri
 		return nil, 0, err
 	}
 	runs := map[[2]string]Writes{}
-	for _, extent := range extents {
-		err := cluster.Scan(ctx, group, extent, func(batch stream.Batch) error {
-			for _, r := range batch.Records {
-				var w Writes
-				if json.Unmarshal(r.Value, &w) != nil || w.Run == "" {
-					foreign++
-					continue
-				}
-				// A report that was kept on disk can come after a later one.
-				key := [2]string{w.Day, w.Run}
-				runs[key] = runs[key].merge(w, func(a, b int64) int64 { return max(a, b) })
-			}
+	err = cluster.ScanRecords(ctx, group, extents, func(r *stream.Record) error {
+		var w Writes
+		if json.Unmarshal(r.Value, &w) != nil || w.Run == "" {
+			foreign++
 			return nil
-		})
-		if err != nil {
-			return nil, 0, err
 		}
+		// A report that was kept on disk can come after a later one.
+		key := [2]string{w.Day, w.Run}
+		runs[key] = runs[key].merge(w, func(a, b int64) int64 { return max(a, b) })
+		return nil
+	})
+	if err != nil {
+		return nil, 0, err
 	}
 	days := map[string]Writes{}
 	for _, run := range runs {

@@ -178,19 +178,19 @@ func (l *readingsList) noteSetAside(ctx context.Context) error {
 		return err
 	}
 	extents, err := cluster.ExtentsSince(ctx, topic, time.UnixMilli(max(0, sinceMs-stream.MaxClockLeadMs)))
-	for _, extent := range extents {
-		extent.End = min(extent.End, extent.Start+maxSetAsideScanned)
-		err = errors.Join(err, cluster.Scan(ctx, l.config.Engine.Group, extent, func(batch stream.Batch) error {
-			for i := range batch.Records {
-				if origin, _ := batch.Records[i].ForwardedOrigin(); byOrigin[origin] != nil {
-					reason, _ := batch.Records[i].Header(stream.HeaderReason)
-					byOrigin[origin].Outcome = window.Outcome(reason)
-				}
-			}
-			return nil
-		}))
+	if err != nil {
+		return err
 	}
-	return err
+	for i, extent := range extents {
+		extents[i].End = min(extent.End, extent.Start+maxSetAsideScanned)
+	}
+	return cluster.ScanRecords(ctx, l.config.Engine.Group, extents, func(r *stream.Record) error {
+		if origin, _ := r.ForwardedOrigin(); byOrigin[origin] != nil {
+			reason, _ := r.Header(stream.HeaderReason)
+			byOrigin[origin].Outcome = window.Outcome(reason)
+		}
+		return nil
+	})
 }
 
 func (l *readingsList) noteRetracted(ctx context.Context) error {

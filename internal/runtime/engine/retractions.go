@@ -89,11 +89,9 @@ func ScanRetractions(ctx context.Context, config *Config, from int64, visit func
 	}
 	extent.Start = max(extent.Start, from)
 	errEnough := errors.New("enough")
-	err = config.Kafka.Scan(ctx, config.Group, extent, func(batch stream.Batch) error {
-		for i := range batch.Records {
-			if r := batch.Records[i].Retraction(); r != nil && !visit(r, batch.Records[i].Offset) {
-				return errEnough
-			}
+	err = config.Kafka.ScanRecords(ctx, config.Group, []stream.Extent{extent}, func(record *stream.Record) error {
+		if r := record.Retraction(); r != nil && !visit(r, record.Offset) {
+			return errEnough
 		}
 		return nil
 	})

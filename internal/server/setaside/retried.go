@@ -77,10 +77,8 @@ func (r *retries) refresh(ctx context.Context, t *Topic) (changed bool, _ error)
 		return false, err
 	}
 	tokens := map[string]string{}
-	err = t.kafka.Scan(ctx, t.Group, extent, func(batch stream.Batch) error {
-		for i := range batch.Records {
-			tokens[string(batch.Records[i].Key)] = batch.Records[i].Text()
-		}
+	err = t.kafka.ScanRecords(ctx, t.Group, []stream.Extent{extent}, func(record *stream.Record) error {
+		tokens[string(record.Key)] = record.Text()
 		return nil
 	})
 	if err == nil {
