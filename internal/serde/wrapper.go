@@ -2,26 +2,47 @@ package serde
 
 import (
 	"strings"
+	"sync/atomic"
 
 	"github.com/tidwall/gjson"
 )
 
-// Every record of a topic repeats its schema, so each is compiled once. A Type takes a few times the bytes of its text.
-var wrapperTypes = NewCache[string, *Type](4 << 20)
+type wrapperSchema struct {
+	text string
+	// t is nil if the text is no schema.
+	t *Type
+}
+
+// Every record of a topic repeats its schema, so each is compiled once, and the last is not even scanned again.
+// A Type takes a few times the bytes of its text.
+var (
+	wrapperSchemas    = NewCache[string, *wrapperSchema](4 << 20)
+	lastWrapperSchema atomic.Pointer[wrapperSchema]
+)
 
 // unwrap returns the payload of JsonConverter's wrapper and its type, which is nil if the schema is null.
 func unwrap(text string) (payload string, t *Type, isWrapped bool) {
-	schema, payload, ok := splitWrapper(text)
-	if !ok || schema == "null" {
+	last, likely := lastWrapperSchema.Load(), ""
+	if last != nil {
+		likely = last.text
+	}
+	written, payload, ok := splitWrapper(text, likely)
+	switch {
+	case !ok || written == "null":
 		return payload, nil, ok
+	case written == likely:
+		return payload, last.t, true
 	}
-	t, isKnown := wrapperTypes.Get(schema)
+	schema, isKnown := wrapperSchemas.Get(written)
 	if !isKnown {
-		schema = strings.Clone(schema)
-		t = connectType(gjson.Parse(schema), 0)
-		wrapperTypes.Add(schema, t, len(schema))
+		written = strings.Clone(written)
+		schema = &wrapperSchema{written, connectType(gjson.Parse(written), 0)}
+		wrapperSchemas.Add(written, schema, len(written))
 	}
-	return payload, t, t != nil
+	if schema.t != nil {
+		lastWrapperSchema.Store(schema)
+	}
+	return payload, schema.t, schema.t != nil
 }
 
 // connectType returns nil for what is no schema.
