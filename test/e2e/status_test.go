@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/rekap/rekap/internal/testing/kafkatest"
 	"github.com/rekap/rekap/internal/testing/linktest"
 	"github.com/rekap/rekap/internal/testing/testenv"
 	"github.com/rekap/rekap/pkg/event"
@@ -32,7 +33,9 @@ func (s *system) awaitStatusTable(exit int, patterns ...string) {
 
 func TestAServiceThatIsDownKeepsItsNameAndItsLag(t *testing.T) {
 	t.Parallel()
-	s := newDeployed(t).start("perekam", "perekap", "sink")
+	broker := kafkatest.NewBroker(t) // a shared one may have more connectors than are searched for the sink
+	broker.Start()
+	s := newDeployedOn(t, broker.Address).start("perekam", "perekap", "sink")
 	s.run("import", exampleFile, "--wait")
 	s.awaitStatusTable(0, `perekap .* serving +0 1 2 +\S+$`)
 	web := spawn(t, "", "web", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", s.addrSetting()).awaitReady()
