@@ -260,10 +260,19 @@ func TestIdlePartitionsShareAFetchAgainAfterABacklog(t *testing.T) {
 			return testenv.Unless(fetchedTogether[partitions].Load() > since, "no fetch has %d partitions", partitions)
 		})
 	}
-	counts := follow(t, cluster, topic, func(int32, stream.Batch) {})
+	filled := make(chan struct{}) // a reader that keeps up with the producer has no backlog
+	counts := follow(t, cluster, topic, func(_ int32, batch stream.Batch) {
+		if len(batch.Records) > 0 {
+			select {
+			case <-filled:
+			case <-t.Context().Done():
+			}
+		}
+	})
 	awaitFetch(12, 0)
 	alone := fetchedTogether[1].Load()
 	fill(cluster, topic, 7, 100_000)
+	close(filled)
 	awaitCount(t, &counts[7], 100_000)
 	awaitFetch(1, alone)
 	awaitFetch(12, fetchedTogether[12].Load())
