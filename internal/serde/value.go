@@ -146,8 +146,9 @@ func (v *Value) Field(name string) (field Field, err error) {
 	case logical.decode != nil:
 		field.Text, ok = logical.decode(v)
 	case field.Kind == JSON:
-		ok = v.Shape >= ArrayShape
-		err = v.describeContainer(&field)
+		if ok = v.Shape >= ArrayShape; ok { // writing anything else as JSON would come back here
+			err = v.describeContainer(&field)
+		}
 	case field.Kind == Bytes:
 		field.Text, ok = hex.EncodeToString([]byte(v.Text)), v.Shape == BytesShape
 	case field.Kind == Text && !utf8.ValidString(v.Text):
