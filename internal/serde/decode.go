@@ -77,6 +77,10 @@ func decodeFramed(schemas Schemas, text string, selected *Selection) (Value, err
 	if err != nil {
 		return Value{}, err
 	}
+	return decodeBy(schema, text, selected)
+}
+
+func decodeBy(schema Schema, text string, selected *Selection) (Value, error) {
 	value, err := schema.Decode(text[frameBytes:], selected)
 	if err != nil {
 		return Value{}, fmt.Errorf("does not fit its schema %d: it %w", schemaID(text), err)

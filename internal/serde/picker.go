@@ -184,7 +184,7 @@ func (p *Picker) pickFramed(text string, fields []Field) error {
 	if direct, ok := schema.(DirectSchema); ok && p.root.slot < 0 && direct.Pick(text[frameBytes:], &p.root, fields) {
 		return nil
 	}
-	value, err := decodeFramed(p.schemas, text, &p.root)
+	value, err := decodeBy(schema, text, &p.root)
 	if err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ type backlog struct {
 	peerJob   string
 	// streamsTopics are the ends of the names of the repartition topics that Streams must also work off.
 	streamsTopics []string
-	// peers are Streams, and then perhaps Flink, each as it does most in a CPU-second.
+	// peers are Streams, and then perhaps Flink, with the settings that they have unless a trial picks others.
 	peers []tuning
 	// streamsLoses is set if Streams is known to give fewer results. It is spared the check, and the log says how many it gave.
 	streamsLoses bool
