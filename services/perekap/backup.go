@@ -177,7 +177,7 @@ func (r *Restorer) restoreWaiting(ctx context.Context, settings *window.Settings
 	if r.Config.Job != nil {
 		logic := window.New(settings, 0)
 		topic, place = settings.RepartitionTopic, func(record *stream.Record) {
-			record.Topic, record.Partition, record.Offset = r.Config.Events.Name, -1, -1
+			record.Topic, record.Partition, record.Offset, record.Forwarded = r.Config.Events.Name, -1, -1, true
 			owner, _ := logic.OwnerOf(record, time.Now())
 			*record = stream.Forward(record, settings.RepartitionTopic, owner)
 		}

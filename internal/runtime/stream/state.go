@@ -51,6 +51,7 @@ type Tx interface {
 	Emit(r Record)
 	// Forward sends a record through the job's shuffle, to be stepped by the task that owns its key. It is for the Step
 	// of a record that is not Forwarded itself. ClockMs is how far the record moves the clock of a ClockFollower.
+	// An unordered shuffle copies the record at once, so its memory may be used again.
 	Forward(owner int32, r *Record, clockMs int64)
 
 	// MayCommit commits if enough has piled up, which keeps the commits of long work bounded. Values must be read again

@@ -64,13 +64,10 @@ func (v *timedValue) field() serde.Field {
 	}
 }
 
-func (v *timedValue) pack(buf []byte) []byte {
-	return stream.PackString(v.number.Pack(stream.PackInts(stream.PackTime(buf, v.at), int64(v.typ))), v.text)
-}
+func (v *timedValue) pack(buf []byte) []byte { return v.Pack(stream.PackTime(buf, v.at)) }
 
 func unpackTimedValue(u *stream.Unpacker) (v timedValue) {
-	v.at, v.typ = u.Time(), expression.Type(u.Int())
-	v.number.Unpack(u)
-	v.text = string(u.Bytes())
+	v.at = u.Time()
+	v.Unpack(u)
 	return v
 }

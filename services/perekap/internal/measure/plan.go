@@ -10,6 +10,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/rekap/rekap/internal/runtime/stream"
 	"github.com/rekap/rekap/internal/serde"
 	"github.com/rekap/rekap/internal/serde/decimal"
 	"github.com/rekap/rekap/internal/serde/expression"
@@ -124,6 +125,18 @@ func (a *argument) read(env *expression.Env) (Value, error) {
 		return Value{}, fmt.Errorf("%s is %s, and first and last keep up to %d bytes, without the character U+0000", a, v.Quoted(), summary.MaxTextBytes)
 	}
 	return Value{typ: v.Type, text: text}, nil
+}
+
+// Pack appends the value.
+func (v *Value) Pack(buf []byte) []byte {
+	return stream.PackString(v.number.Pack(stream.PackInts(buf, int64(v.typ))), v.text)
+}
+
+// Unpack is the inverse of Pack, on a value that is zero.
+func (v *Value) Unpack(u *stream.Unpacker) {
+	v.typ = expression.Type(u.Int())
+	v.number.Unpack(u)
+	v.text = string(u.Bytes())
 }
 
 // Fingerprint is the same for two events whose measured values are.

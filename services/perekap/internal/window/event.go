@@ -37,6 +37,7 @@ type Event struct {
 	filtered, heldBack, isObject bool
 	// isRow means that the id is that of an imported row as a whole.
 	isImported, isRow bool
+	isExtract         bool
 }
 
 func (v *Event) hasID() bool { return v.id.digest != digest{} }

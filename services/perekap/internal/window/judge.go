@@ -20,7 +20,7 @@ func (l *Logic) judge(tx stream.Tx, v *Event, arrivedMs int64, believed bool) {
 	written := slices.IndexFunc(targets, func(t target) bool { return t.window != nil && t.window.written })
 	ahead := l.isAhead(v, arrivedMs)
 	clockMs, hasClock := k.clock(v.record.Partition)
-	late := !v.heldBack && hasClock && l.earliestEndMs(v, targets)+l.Grace.Milliseconds() <= clockMs
+	late := !v.heldBack && !v.isExtract && hasClock && l.earliestEndMs(v, targets)+l.Grace.Milliseconds() <= clockMs
 
 	keyChanged := false
 	switch {

@@ -36,6 +36,10 @@ type Ledger struct {
 	Shape map[string]string `json:"shape,omitempty"`
 	// UsesRegistry means that the job has decoded a record by a Schema Registry.
 	UsesRegistry bool `json:"uses_registry,omitempty"`
+	// HasExtracted means that the task has forwarded an extract, which only a file of the same shape can read.
+	HasExtracted bool `json:"has_extracted,omitempty"`
+	// ShortestHorizonMs is the shortest that a declared job has had. What that retired stays retired.
+	ShortestHorizonMs int64 `json:"shortest_horizon_ms,omitempty"`
 	// TimeMs is the task's highest believable record timestamp.
 	TimeMs int64 `json:"time_ms"`
 	Books  Books `json:"books"`
@@ -57,6 +61,15 @@ type Ledger struct {
 	RetractionProgress
 	timed.Trees
 	queueExtent
+}
+
+// isShaped reports whether anything depends on the shape of a declared job's file.
+func (l *Ledger) isShaped() bool { return l.Books.Counted > 0 || l.HasExtracted }
+
+func (l *Ledger) noteHorizon(horizonMs int64) {
+	if horizonMs > 0 && (l.ShortestHorizonMs == 0 || horizonMs < l.ShortestHorizonMs) {
+		l.ShortestHorizonMs = horizonMs
+	}
 }
 
 // ReadLedger decodes a saved ledger, or makes a new one from nil. It refuses one that other settings shaped.
@@ -94,7 +107,7 @@ func (s *Settings) checkLedger(ledger *Ledger) error {
 			"create that topic again with %[1]d, or use a new --group or name", ledger.Owners, s.RepartitionTopic, s.Owners)
 	case s.declared == nil:
 		return nil
-	case ledger.Books.Counted > 0:
+	case ledger.isShaped():
 		return cmp.Or(s.declared.checkRegistry(ledger), s.declared.checkShape(ledger.Shape))
 	default:
 		return s.declared.checkRegistry(ledger)
@@ -116,7 +129,7 @@ func (s *Settings) CheckShape(saved []byte) (isSame bool, _ error) {
 		return true, nil //nolint:nilerr // ReadLedger refuses such state, with its real cause
 	}
 	err := s.declared.checkShape(ledger.Shape)
-	if ledger.Books.Counted == 0 {
+	if !ledger.isShaped() {
 		return err == nil, nil
 	}
 	return err == nil, err

@@ -26,6 +26,7 @@ type Logic struct {
 	// These are buffers.
 	stateKey []byte
 	targets  []target
+	extract  stream.Record
 }
 
 // New returns the logic of one task.
@@ -47,6 +48,9 @@ func (*Logic) Format() stream.Format { return Format() }
 func (l *Logic) Resume(saved []byte) (err error) {
 	l.ledger, err = l.ReadLedger(saved)
 	l.ledger.Rules = l.rules()
+	if l.declared != nil {
+		l.ledger.noteHorizon(l.Horizon.Milliseconds())
+	}
 	if l.ledger.SteppedIn != l.EventsID {
 		l.ledger.SteppedIn, l.ledger.Stepped = l.EventsID, nil
 	}
@@ -97,7 +101,7 @@ func (l *Logic) Step(v *Event, tx stream.Tx) {
 	case v.filtered:
 		l.ledger.Books.Filtered++
 	case v.owner != l.partition:
-		tx.Forward(v.owner, v.record, arrivedMs)
+		l.forward(tx, v, arrivedMs)
 		return // only the owner books it
 	default:
 		l.judge(tx, v, arrivedMs, believed)
@@ -125,7 +129,11 @@ func (l *Logic) timeMs(tx stream.Tx) int64 {
 }
 
 func (l *Logic) setAside(tx stream.Tx, v *Event, reason, detail string) {
-	out := stream.SetAside(v.record, v.record.Origin(), l.SetAsideTopic, reason, detail)
+	record := v.record
+	if v.isExtract {
+		record, detail = &stream.Record{Headers: record.Headers}, detail+extractDetail
+	}
+	out := stream.SetAside(record, v.record.Origin(), l.SetAsideTopic, reason, detail)
 	if l.declared == nil && event.ValidateDevice(v.key) == nil {
 		out.Headers = append(out.Headers, stream.Header{Key: stream.HeaderDevice, Value: []byte(v.key)})
 	}

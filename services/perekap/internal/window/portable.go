@@ -25,7 +25,8 @@ func (l *Logic) Inherit(tx stream.Tx, saved [][]byte) {
 		var earlier Ledger
 		stream.Abort(json.Unmarshal(data, &earlier))
 		l.ledger.TimeMs, l.ledger.FirstSeenMs = max(l.ledger.TimeMs, earlier.TimeMs), max(l.ledger.FirstSeenMs, earlier.FirstSeenMs)
-		l.ledger.UsesRegistry = l.ledger.UsesRegistry || earlier.UsesRegistry
+		l.ledger.UsesRegistry, l.ledger.HasExtracted = l.ledger.UsesRegistry || earlier.UsesRegistry, l.ledger.HasExtracted || earlier.HasExtracted
+		l.ledger.noteHorizon(earlier.ShortestHorizonMs)
 		if l.partition == 0 {
 			l.ledger.Books.Add(earlier.Books)
 		}
@@ -72,7 +73,7 @@ func (l *Logic) Import(tx stream.Tx, data []byte) {
 	}
 }
 
-// OwnerOf returns that of an input's record. Any task can book one that has none.
+// OwnerOf returns that of an input's record, or of a forwarded one. Any task can book one that has none.
 func (l *Logic) OwnerOf(r *stream.Record, now time.Time) (owner int32, hasOwner bool) {
 	var v Event
 	l.Decode(InputEvents, r, now, &v)

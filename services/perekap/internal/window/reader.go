@@ -22,6 +22,8 @@ const eventsPerSlab = 256
 // A window of the greatest length must still start and end in a year of four digits.
 var earliestTime, latestTime = time.Date(100, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(9900, 1, 1, 0, 0, 0, 0, time.UTC)
 
+func isInRange(at time.Time) bool { return !at.Before(earliestTime) && !at.After(latestTime) }
+
 var errUpdate = errors.New("the record replaces an earlier result (it has the header " + stream.HeaderUpdate + "), and a summary would count each revision; " +
 	"give the summary that writes it emit: final, or read that job's own input")
 
@@ -43,6 +45,10 @@ func newEventReader(d *declared) *eventReader {
 }
 
 func (e *eventReader) read(r *stream.Record, _ time.Time, v *Event) {
+	if isExtract(r) {
+		e.readExtract(r, v)
+		return
+	}
 	switch err := e.pick(r, v); {
 	case errors.Is(err, serde.ErrNullValue):
 		v.filtered = true
@@ -116,14 +122,19 @@ func (e *eventReader) readEvent(r *stream.Record, v *Event) (err error) {
 	if v.at, err = e.readTime(r); err != nil {
 		return err
 	}
+	v.values = e.newValues()
+	e.plan.Read(&e.env, v.values)
+	e.readID(r, v)
+	return e.env.Err
+}
+
+func (e *eventReader) newValues() (values []measure.Value) {
 	count := e.plan.Values()
 	if len(e.slab) < count {
 		e.slab = make([]measure.Value, count*eventsPerSlab)
 	}
-	v.values, e.slab = e.slab[:count:count], e.slab[count:]
-	e.plan.Read(&e.env, v.values)
-	e.readID(r, v)
-	return e.env.Err
+	values, e.slab = e.slab[:count:count], e.slab[count:]
+	return values
 }
 
 func (e *eventReader) readKey() (string, error) {
@@ -150,7 +161,7 @@ func (e *eventReader) readTime(r *stream.Record) (at time.Time, err error) {
 	switch at, _, err = e.times.Read(field); {
 	case err != nil:
 		return at, fmt.Errorf("%s %w", e.In.Time, err)
-	case at.Before(earliestTime) || at.After(latestTime):
+	case !isInRange(at):
 		return at, fmt.Errorf("%s is %.40s, outside the years %d to %d; it may be a clock that was not set", e.In.Time, field.Text, earliestTime.Year(), latestTime.Year())
 	case e.In.TimeFormat == "%Q" && serde.LooksLikeSeconds(at.UnixMilli()):
 		return at, fmt.Errorf(`%s is %.40s, which is in 1970 as milliseconds; if it counts seconds, leave in.time_format out`, e.In.Time, field.Text)
