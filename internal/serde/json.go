@@ -1,6 +1,7 @@
 package serde
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -105,7 +106,7 @@ func (p *treeParser) members(t *Type, depth int) (members []Value, ok bool) {
 	if t != nil {
 		declared = t.Members
 	}
-	members = make([]Value, len(declared), max(len(declared), usualMembers))
+	members = make([]Value, len(declared), cmp.Or(len(declared), usualMembers))
 	for i, member := range declared {
 		members[i] = (&Value{Name: member.Name, Type: member.Type}).orDefault()
 	}

@@ -9,7 +9,6 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/rekap/rekap/internal/telemetry"
-	"github.com/rekap/rekap/services/sink/internal/table"
 )
 
 var (
@@ -18,13 +17,13 @@ var (
 )
 
 // observeWrite starts to time and trace a batch's transaction. done takes its outcome, and returns the error to pass on.
-func (w *writer) observeWrite(ctx context.Context, batch *table.Batch) (_ context.Context, done func(records, rejected int, err error) error) {
+func (w *writer) observeWrite(ctx context.Context, batch *batch) (_ context.Context, done func(records, rejected int, err error) error) {
 	system := semconv.DBSystemNameSQLite
 	if w.db.IsPostgres() {
 		system = semconv.DBSystemNamePostgreSQL
 	}
 	connector, job := attribute.String("connector", w.source.Connector), telemetry.Job(w.source.Connector)
-	ctx, work := w.traces.Start(ctx, "write "+w.spec.Name, func(int) int64 { return batch.To.Offset }, append(telemetry.Processing(w.groupName()),
+	ctx, work := batch.traces.Start(ctx, "write "+w.spec.Name, func(int) int64 { return batch.To.Offset }, append(telemetry.Processing(w.groupName()),
 		system, semconv.DBCollectionName(w.spec.Name), semconv.MessagingBatchMessageCount(len(batch.Rows)+len(batch.Unreadable)))...)
 	started := time.Now()
 	return ctx, func(records, rejected int, err error) error {
@@ -32,7 +31,7 @@ func (w *writer) observeWrite(ctx context.Context, batch *table.Batch) (_ contex
 		if err == nil {
 			writtenRows.Add(ctx, int64(records-rejected), metric.WithAttributes(connector, job, attribute.String("outcome", "written")))
 			writtenRows.Add(ctx, int64(rejected), metric.WithAttributes(connector, job, attribute.String("outcome", "set_aside")))
-			writtenRows.Add(ctx, int64(w.dropped), metric.WithAttributes(connector, job, attribute.String("outcome", "filtered")))
+			writtenRows.Add(ctx, int64(batch.dropped), metric.WithAttributes(connector, job, attribute.String("outcome", "filtered")))
 			if work.Traced() {
 				w.lease.Log.DebugContext(ctx, "wrote rows", "count", records-rejected)
 			}

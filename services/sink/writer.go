@@ -6,26 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/rekap/rekap/internal/kafka"
 	"github.com/rekap/rekap/internal/runtime/engine"
 	"github.com/rekap/rekap/internal/runtime/jobstatus"
 	"github.com/rekap/rekap/internal/runtime/stream"
-	"github.com/rekap/rekap/internal/serde"
 	"github.com/rekap/rekap/internal/server/setaside"
-	"github.com/rekap/rekap/internal/telemetry"
 	"github.com/rekap/rekap/services/sink/internal/table"
-	"github.com/rekap/rekap/services/sink/internal/transform"
 )
 
 const (
-	// A transaction takes what has arrived, until it has this much.
-	maxBatchRecords = 10_000
-	maxBatchBytes   = 16 << 20
-	// Outside a preset each row may take a statement of its own, or several to find that it is the bad one.
-	maxUnevenRecords = 1000
-	writeTimeout     = time.Minute
+	writeTimeout = time.Minute
 	// This often the writer checks its table and its offset, to notice a dropped table or a
 	// restored database even when idle, and copies the offset to the consumer group.
 	verifyInterval = 2 * time.Second
@@ -49,9 +42,8 @@ type writer struct {
 	published int64
 	// producer is made when the first record is set aside.
 	producer *kafka.Producer
-	// traces are those of the batch under way, and dropped is how many of its records a transform has dropped.
-	traces  telemetry.Traces
-	dropped int
+	// wasQuick is about the last write.
+	wasQuick bool
 }
 
 func (c *copier) write(ctx context.Context, topic kafka.Topic, lease engine.Lease, inherits bool) error {
@@ -71,17 +63,19 @@ func (c *copier) write(ctx context.Context, topic kafka.Topic, lease engine.Leas
 		lease.Ready()
 	}
 
-	for verifyAt := time.Now().Add(verifyInterval); feed.Err() == nil; {
-		batch, err := w.nextBatch(feed)
-		if err == nil && batch.To == w.stored {
+	for b, verifyAt := w.newBatch(w.stored), time.Now().Add(verifyInterval); feed.Err() == nil; {
+		w.fill(b, feed)
+		next, err := b, b.outage
+		if err == nil && b.To == b.From {
 			feed.Wait(verifyAt)
 		} else if err == nil {
-			err = w.copy(ctx, batch)
+			next, err = w.copyAndReadOn(ctx, b, feed)
 		}
 		if err != nil {
-			w.failedBatch.noteFailure(batch)
+			w.failedBatch.noteFailure(&b.Batch)
 			return err
 		}
+		b = next
 		if time.Now().After(verifyAt) && feed.Err() == nil {
 			if err := w.verify(ctx); err != nil {
 				return err
@@ -128,7 +122,7 @@ func (w *writer) resume(ctx context.Context, inherits bool) (err error) {
 			return err
 		}
 	}
-	first := w.newBatch()
+	first := w.newBatch(w.stored)
 	first.To, first.Loss = start.Resume(extent)
 	if first.Loss != "" {
 		w.lease.Log.Error(first.Loss)
@@ -162,48 +156,21 @@ func (w *writer) connectsPosition(ctx context.Context) (stream.Position, error) 
 	return stream.Position{Topic: topic.Name, TopicID: topic.ID, Offset: offset.Offset}, nil
 }
 
-func (w *writer) newBatch() *table.Batch {
-	return &table.Batch{Source: w.source, Partition: w.lease.Partition, From: w.stored, To: w.stored, Strict: w.strict}
-}
-
-// nextBatch fails if a schema cannot be fetched now. A strict batch ends with the first record that cannot be read, and so does its writer.
-func (w *writer) nextBatch(feed *engine.Feed) (*table.Batch, error) {
-	w.dropped = 0
-	batch, maxRecords := w.newBatch(), maxUnevenRecords
-	if w.spec.IsPreset() {
-		maxRecords = maxBatchRecords
+// copyAndReadOn reads the next batch while it writes one.
+func (w *writer) copyAndReadOn(ctx context.Context, b *batch, feed *engine.Feed) (next *batch, err error) {
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	if next = w.newBatch(b.To); !b.hasEnded() {
+		reading.Go(func() { w.fill(next, feed) })
 	}
-	for records, bytes := 0, 0; records < maxRecords && bytes < maxBatchBytes; {
-		read, ok := feed.Take(0)
-		if !ok {
-			break
-		}
-		w.traces.Note(0, read.Records)
-		telemetry.CountConsumed(w.source.Connector, w.groupName(), read.Records)
-		for i := range read.Records {
-			record := &read.Records[i]
-			records, bytes = records+1, bytes+record.Size()
-			batch.To.Offset = record.Offset + 1
-			switch row, err := w.row(record); {
-			case err == nil:
-				batch.Rows = append(batch.Rows, row)
-			case errors.Is(err, transform.ErrDropped):
-				w.dropped++
-			case serde.AsOutage(err) != nil:
-				return batch, serde.AsOutage(err)
-			default:
-				if batch.Unreadable = append(batch.Unreadable, table.Rejection{Record: record, Cause: err}); w.strict {
-					return batch, nil
-				}
-			}
-		}
-		batch.To.Offset = read.Next
-	}
-	return batch, nil
+	started := time.Now()
+	err = w.copy(ctx, b)
+	w.wasQuick = time.Since(started) < quickWrite
+	return next, err
 }
 
 // copy asks for the topic's owner only now that the batch is read, so that no record of a later job passes for an earlier one's.
-func (w *writer) copy(ctx context.Context, batch *table.Batch) (err error) {
+func (w *writer) copy(ctx context.Context, batch *batch) (err error) {
 	if batch.Owner, err = w.topicOwner(ctx); err != nil {
 		return err
 	}
@@ -225,14 +192,14 @@ func (w *writer) copy(ctx context.Context, batch *table.Batch) (err error) {
 }
 
 // store finishes even if ctx ends meanwhile.
-func (w *writer) store(ctx context.Context, batch *table.Batch) error {
+func (w *writer) store(ctx context.Context, batch *batch) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
 	ctx, observed := w.observeWrite(ctx, batch)
 	rejected := 0
 	var notSetAside error
 	var stop *table.Rejection
-	err := w.target.Write(ctx, batch, func(rejections []table.Rejection) error {
+	err := w.target.Write(ctx, &batch.Batch, func(rejections []table.Rejection) error {
 		if batch.Strict {
 			stop = &rejections[0]
 			return nil

@@ -31,7 +31,9 @@ func (s *Settings) Rows(in database.Location) func(*stream.Record) (table.Row, e
 			return row, err
 		}
 		row.Rising, row.Replaces = s.risingField(r, row), record.Flattened
-		row.Plain = func(column string) (serde.Field, bool) { return s.plainField(record, column, in) }
+		if slices.ContainsFunc(row.Fields, table.MayBePlain) { // it keeps the whole record in memory
+			row.Plain = func(column string) (serde.Field, bool) { return s.plainField(record, column, in) }
+		}
 		if s.unquoted {
 			row.Rising = s.columnName(row.Rising, in)
 			for i := range row.Fields {
@@ -100,12 +102,8 @@ func (s *Settings) fill(row *table.Row, record *transform.Record) (err error) {
 		return errors.New("its key has no fields")
 	}
 	// As in Kafka Connect, the key has the column if the value has a field of the same name.
-	row.Fields, row.Keys = append(make([]serde.Field, 0, len(key)+len(values)), key...), len(key)
-	for _, field := range values {
-		if serde.IndexOf(key, field.Name) < 0 {
-			row.Fields = append(row.Fields, field)
-		}
-	}
+	values = slices.DeleteFunc(values, func(f serde.Field) bool { return serde.IndexOf(key, f.Name) >= 0 })
+	row.Fields, row.Keys = slices.Insert(values, 0, key...), len(key)
 	return nil
 }
 
@@ -205,7 +203,7 @@ func (s *Settings) recordKey(record *transform.Record) ([]serde.Field, error) {
 // pick returns the fields that pk.fields names, or all if it is not set.
 func (s *Settings) pick(fields []serde.Field) (key []serde.Field, err error) {
 	if len(s.keyFields) == 0 {
-		return slices.Clip(fields), nil
+		return slices.Clone(fields), nil
 	}
 	for _, name := range s.keyFields {
 		i := serde.IndexOf(fields, name)

@@ -15,7 +15,7 @@ type dialect interface {
 	// cast turns an expression of text into one of the column's type.
 	cast(expression string, column columnType) string
 	// value returns what the database is given for a field that is not null, or why the column would change it.
-	value(f serde.Field, column columnType, inKey bool) (any, error)
+	value(f serde.Field, column *columnType, inKey bool) (cell, error)
 	// isPlain reports whether a column is for whole numbers or bytes, as Kafka Connect makes them for logical types that it does not know.
 	isPlain(column columnType) bool
 	// typeToHold names a column type that keeps the field as it is.
@@ -53,7 +53,7 @@ type dialect interface {
 	// input returns what an INSERT takes after its columns, and the condition on the key with which a DELETE finds the rows.
 	input(columns []columnType) (insert, matchKey string)
 	// execute runs a statement that was built on input.
-	execute(ctx context.Context, tx *sql.Tx, statement string, rows []Row) error
+	execute(ctx context.Context, tx *sql.Tx, statement string, rows []*Row) error
 	// writesAtOnce reports whether one statement takes all rows, and so must not meet a key twice.
 	writesAtOnce() bool
 	// constraintColumns returns those of a constraint or a unique index, if the database can tell.

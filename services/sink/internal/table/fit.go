@@ -51,14 +51,14 @@ func (t *Table) prepareFor(ctx context.Context, tx *sql.Tx, rows []Row) error {
 	return t.reload(ctx, tx)
 }
 
-// fit returns the row as the table takes it, having added the columns that it may.
-func (t *Table) fit(ctx context.Context, tx *sql.Tx, row Row) (Row, error) {
+// fit makes a row what the table takes, and adds the columns that it may. It returns those of the row's fields.
+func (t *Table) fit(ctx context.Context, tx *sql.Tx, row *Row) (columns []columnType, err error) {
 	if !t.spec.IsPreset() {
-		if err := t.checkFields(row); err != nil {
-			return row, err
+		if err := t.checkFields(*row); err != nil {
+			return nil, err
 		}
-		if err := t.makeRoom(ctx, tx, row); err != nil {
-			return row, err
+		if err := t.makeRoom(ctx, tx, *row); err != nil {
+			return nil, err
 		}
 	}
 	// What still has no column is null, or optional in a preset.
@@ -66,14 +66,15 @@ func (t *Table) fit(ctx context.Context, tx *sql.Tx, row Row) (Row, error) {
 		row.Fields = slices.DeleteFunc(slices.Clone(row.Fields), lacksColumn)
 	}
 	if len(row.Replaces) > 0 {
-		row.Fields = slices.Concat(row.Fields, t.replacedColumns(row))
+		row.Fields = slices.Concat(row.Fields, t.replacedColumns(*row))
 	}
 	if len(row.Fields) == 0 && !row.Delete {
-		return row, misfitf("it has no value for any column")
+		return nil, misfitf("it has no value for any column")
 	}
-	var err error
-	row.stored, err = t.convert(row)
-	return row, err
+	for _, field := range row.Fields {
+		columns = append(columns, t.types[t.fold(field.Name)])
+	}
+	return columns, nil
 }
 
 func (t *Table) checkFields(row Row) error {

@@ -38,8 +38,9 @@ func (postgres) cast(expression string, column columnType) string {
 	return fmt.Sprintf("CAST(%s::text AS %s)", expression, column.cast)
 }
 
-func (postgres) value(f serde.Field, column columnType, inKey bool) (any, error) {
-	return postgresValue(f, column, inKey)
+func (postgres) value(f serde.Field, column *columnType, inKey bool) (cell, error) {
+	text, err := postgresValue(f, column, inKey)
+	return cell{Text: pgtype.Text{String: text, Valid: true}}, err
 }
 
 func (postgres) isPlain(column columnType) bool {
@@ -136,12 +137,12 @@ func (d postgres) input(columns []columnType) (insert, matchKey string) {
 	return "OVERRIDING SYSTEM VALUE " + rows, "IN (" + rows + ")"
 }
 
-func (postgres) execute(ctx context.Context, tx *sql.Tx, statement string, rows []Row) error {
+func (postgres) execute(ctx context.Context, tx *sql.Tx, statement string, rows []*Row) error {
 	arrays := make([]any, len(rows[0].stored))
 	for i := range arrays {
-		values := make(pgtype.FlatArray[pgtype.Text], len(rows))
+		values := make(pgtype.FlatArray[*pgtype.Text], len(rows))
 		for j, row := range rows {
-			values[j].String, values[j].Valid = row.stored[i].(string)
+			values[j] = &row.stored[i].Text
 		}
 		arrays[i] = values
 	}
@@ -162,7 +163,7 @@ func (postgres) refusedColumn(ctx context.Context, tx *sql.Tx, l layout, row Row
 		if !exists || field.Null || column.declared == "text" {
 			continue
 		}
-		text, _ := postgresValue(field, column, false) // the row has passed this check
+		text, _ := postgresValue(field, &column, false) // the row has passed this check
 		if _, err := tx.ExecContext(ctx, "SELECT CAST($1::text AS "+column.declared+")", text); database.IsDataError(err) {
 			name = field.Name
 			break

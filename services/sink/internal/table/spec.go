@@ -116,8 +116,9 @@ type Row struct {
 	Plain  func(column string) (serde.Field, bool)
 	Record *stream.Record
 
-	// stored has what the database is given for each field. The table sets it.
-	stored []any
+	// The table sets these: what the database is given for each field, and the row's place in its statement.
+	stored []cell
+	place  int
 }
 
 // IsCorrection reports whether a repair or a retraction sent a record.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/rekap/rekap/internal/database"
 	"github.com/rekap/rekap/internal/serde"
 )
@@ -32,8 +34,13 @@ func LowerASCII(name string) string {
 // SQLite converts by the column's affinity.
 func (sqlite) cast(expression string, _ columnType) string { return expression }
 
-func (sqlite) value(f serde.Field, column columnType, inKey bool) (any, error) {
-	return sqliteValue(f, column, inKey)
+func (sqlite) value(f serde.Field, column *columnType, inKey bool) (cell, error) {
+	value, err := sqliteValue(f, *column, inKey)
+	text, isText := value.(string)
+	if !isText {
+		text = f.Text
+	}
+	return cell{pgtype.Text{String: text, Valid: true}, value}, err
 }
 
 func (sqlite) isPlain(column columnType) bool {
@@ -106,14 +113,18 @@ func (sqlite) input(columns []columnType) (insert, matchKey string) {
 	return "VALUES " + row, "= " + row
 }
 
-func (sqlite) execute(ctx context.Context, tx *sql.Tx, statement string, rows []Row) error {
+func (sqlite) execute(ctx context.Context, tx *sql.Tx, statement string, rows []*Row) error {
 	prepared, err := tx.PrepareContext(ctx, statement)
 	if err != nil {
 		return err
 	}
 	defer prepared.Close()
+	values := make([]any, len(rows[0].stored))
 	for _, row := range rows {
-		if _, err := prepared.Exec(row.stored...); err != nil {
+		for i := range values {
+			values[i] = row.stored[i].value
+		}
+		if _, err := prepared.Exec(values...); err != nil {
 			return err
 		}
 	}

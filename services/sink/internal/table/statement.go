@@ -10,7 +10,7 @@ import (
 )
 
 // execute writes rows of one shape. Names go into the statement quoted, and values only as parameters.
-func (t *Table) execute(ctx context.Context, tx *sql.Tx, rows []Row) error {
+func (t *Table) execute(ctx context.Context, tx *sql.Tx, rows []*Row) error {
 	if len(rows) == 0 {
 		return nil
 	}
@@ -32,7 +32,7 @@ func (t *Table) deleteAlone(ctx context.Context, tx *sql.Tx, row Row) error {
 }
 
 // statement takes one parameter for each of the row's fields.
-func (t *Table) statement(shape Row) string {
+func (t *Table) statement(shape *Row) string {
 	var names, updates []string
 	var types []columnType
 	for i, field := range shape.Fields {

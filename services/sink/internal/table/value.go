@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/rekap/rekap/internal/serde"
 )
 
@@ -28,33 +30,42 @@ var (
 	errRespelled   = errors.New("is text, and would become a number that is spelled otherwise")
 )
 
-// convert returns what is stored for each of a row's fields.
-func (t *Table) convert(row Row) (stored []any, err error) {
-	stored = make([]any, len(row.Fields))
+// MayBePlain reports whether a field is of a logical type for which Row.Plain is asked.
+func MayBePlain(f serde.Field) bool { return f.Kind > serde.Instant }
+
+// cell is what the database is given for a field. PostgreSQL takes the text, and SQLite the value. Keys are compared by their text.
+type cell struct {
+	pgtype.Text
+	value any
+}
+
+// convert sets what is stored for each of a row's fields, whose columns are given.
+func (t *Table) convert(row *Row, columns []columnType) (err error) {
+	row.stored = make([]cell, len(row.Fields))
 	for i, field := range row.Fields {
-		column, inKey := t.types[t.fold(field.Name)], i < row.Keys
+		column, inKey := &columns[i], i < row.Keys
 		if !row.Delete && (column.generated || column.identity && !inKey && !t.spec.InsertOnly) {
-			return nil, misfitf("the database generates the column %q; make it a plain column, or leave the field out", field.Name)
+			return misfitf("the database generates the column %q; make it a plain column, or leave the field out", field.Name)
 		}
 		if field.Null {
 			continue
 		}
-		if field.Kind > serde.Instant && row.Plain != nil && t.dialect.isPlain(column) {
+		if MayBePlain(field) && row.Plain != nil && t.dialect.isPlain(*column) {
 			if plain, ok := row.Plain(field.Name); ok {
 				field = plain
 			}
 		}
-		stored[i], err = t.dialect.value(field, column, inKey)
+		row.stored[i], err = t.dialect.value(field, column, inKey)
 		if err != nil {
 			change := "change the field"
 			if errors.Is(err, errRoundedTime) {
 				change += ", as the transform TimestampConverter does"
 			}
-			return nil, misfitf("the column %q (%s) cannot hold %s, which %w; give the column the type %s, or %s",
+			return misfitf("the column %q (%s) cannot hold %s, which %w; give the column the type %s, or %s",
 				field.Name, column.declared, describeValue(field), err, t.dialect.typeToHold(field), change)
 		}
 	}
-	return stored, nil
+	return nil
 }
 
 func describeValue(f serde.Field) string {

@@ -29,10 +29,10 @@ var (
 func hasNUL(text string) bool { return strings.IndexByte(text, 0) >= 0 }
 
 // postgresValue returns the text that PostgreSQL reads as the field's value.
-func postgresValue(f serde.Field, column columnType, inKey bool) (string, error) {
+func postgresValue(f serde.Field, column *columnType, inKey bool) (string, error) {
 	switch {
 	case column.isArray:
-		return postgresArray(f, column, inKey)
+		return postgresArray(f, *column, inKey)
 	case column.base == "bytea" && f.Kind == serde.Bytes:
 		return `\x` + f.Text, nil
 	case column.base == "bytea": // in plain text a backslash would start an escape
@@ -46,7 +46,7 @@ func postgresValue(f serde.Field, column columnType, inKey bool) (string, error)
 	case "text", "citext":
 		return f.Text, nil
 	case "varchar", "bpchar", "name", "char":
-		return f.Text, checkLength(f.Text, column)
+		return f.Text, checkLength(f.Text, *column)
 	case "int2", "int4", "int8", "float4", "float8", "numeric", "money":
 		return postgresNumber(f, column, inKey)
 	case "bool":
@@ -57,9 +57,9 @@ func postgresValue(f serde.Field, column columnType, inKey bool) (string, error)
 	case "json", "jsonb":
 		return postgresJSON(f)
 	case "timestamp", "timestamptz", "date":
-		return postgresTimestamp(f, column)
+		return postgresTimestamp(f, *column)
 	case "time", "timetz":
-		return f.Text, checkTimeOfDay(f, column)
+		return f.Text, checkTimeOfDay(f, *column)
 	case "bit", "varbit":
 		if f.Kind == serde.Boolean { // as Debezium writes a single bit
 			return map[string]string{"true": "1", "false": "0"}[f.Text], nil
@@ -68,7 +68,7 @@ func postgresValue(f serde.Field, column columnType, inKey bool) (string, error)
 	case "hstore":
 		return postgresHstore(f), nil
 	case "interval":
-		return f.Text, checkInterval(f, column)
+		return f.Text, checkInterval(f, *column)
 	default: // such as uuid, inet or an enum, which take their own notation or fail
 		return f.Text, nil
 	}
@@ -86,7 +86,12 @@ func checkLength(text string, column columnType) error {
 	}
 }
 
-func postgresNumber(f serde.Field, column columnType, inKey bool) (string, error) {
+func postgresNumber(f serde.Field, column *columnType, inKey bool) (string, error) {
+	if strings.HasPrefix(column.base, "int") && serde.IsJSONNumber(f.Text) && f.Text != "-0" {
+		if _, err := strconv.ParseInt(f.Text, 10, numberBits[column.base]); err == nil { // it is spelled as the database would
+			return f.Text, nil
+		}
+	}
 	n, isNumber := parseNumber(f.Text)
 	if !isNumber {
 		if f.Text == "NaN" || f.Text == "Infinity" || f.Text == "-Infinity" { // a type that lacks these refuses them
@@ -94,7 +99,7 @@ func postgresNumber(f serde.Field, column columnType, inKey bool) (string, error
 		}
 		return "", errors.New("is not a number")
 	}
-	scale, hasScale := scaleOf(column)
+	scale, hasScale := scaleOf(*column)
 	if !f.Kind.IsNumber() {
 		// Zeros at the end are kept by numeric, but "1.10" and "1.1" would be one key.
 		_, fraction, _ := strings.Cut(f.Text, ".")
@@ -187,7 +192,7 @@ func postgresArray(f serde.Field, column columnType, inKey bool) (string, error)
 		default:
 		}
 		item.Kind = cmp.Or(f.Items, item.Kind)
-		text, err := postgresValue(item, column, inKey)
+		text, err := postgresValue(item, &column, inKey)
 		if column.base == "bytea" && f.Items != serde.Bytes {
 			err = errors.New("may be text or base64")
 		}

@@ -124,25 +124,36 @@ func (t *Table) applyOrSplit(ctx context.Context, tx *sql.Tx, rows []Row, strict
 
 // apply keeps the rows' order, with one statement for each run of rows that name the same columns.
 func (t *Table) apply(ctx context.Context, tx *sql.Tx, rows []Row) error {
-	run := make([]Row, 0, len(rows))
-	for i, row := range rows {
-		if row.Delete && !t.Exists() || i > 0 && sameSpan(rows[i-1], row) {
+	rows = slices.Clone(rows) // an attempt that fails must leave them as they were
+	run := make([]*Row, 0, len(rows))
+	var last *Row
+	var columns []columnType
+	for i := range rows {
+		row := &rows[i]
+		if row.Delete && !t.Exists() || i > 0 && sameSpan(&rows[i-1], row) {
 			continue
 		}
-		row, err := t.fit(ctx, tx, row)
-		if err != nil {
+		var err error
+		// Most rows name just the columns that the one before has taken.
+		isAlike := last != nil && len(row.Replaces) == 0 && sameShape(last, row)
+		if !isAlike {
+			if columns, err = t.fit(ctx, tx, row); err != nil {
+				return err
+			}
+		}
+		if err := t.convert(row, columns); err != nil {
 			return err
 		}
 		goesAlone := row.Span != nil || row.Delete && t.spec.NullsInKey
-		if len(run) > 0 && (goesAlone || !sameShape(run[0], row)) {
+		if len(run) > 0 && (goesAlone || !isAlike && !sameShape(last, row)) {
 			if err := t.execute(ctx, tx, t.winners(run)); err != nil {
 				return err
 			}
 			run = run[:0]
 		}
-		if !goesAlone {
+		if last = row; !goesAlone {
 			run = append(run, row)
-		} else if err := t.deleteAlone(ctx, tx, row); err != nil {
+		} else if err := t.deleteAlone(ctx, tx, *row); err != nil {
 			return err
 		}
 	}
@@ -150,11 +161,11 @@ func (t *Table) apply(ctx context.Context, tx *sql.Tx, rows []Row) error {
 }
 
 // sameSpan reports whether two rows delete the same.
-func sameSpan(a, b Row) bool {
+func sameSpan(a, b *Row) bool {
 	return a.Span != nil && b.Span != nil && a.Span.String() == b.Span.String() && slices.Equal(a.Fields[:a.Keys-1], b.Fields[:b.Keys-1])
 }
 
-func sameShape(a, b Row) bool {
+func sameShape(a, b *Row) bool {
 	return a.Delete == b.Delete && a.MustBeNew == b.MustBeNew && a.Keys == b.Keys && a.Rising == b.Rising && IsCorrection(a.Record) == IsCorrection(b.Record) &&
 		slices.EqualFunc(a.Fields, b.Fields, func(a, b serde.Field) bool { return a.Name == b.Name })
 }
@@ -162,49 +173,50 @@ func sameShape(a, b Row) bool {
 // winners keeps, for each key, the row that would remain if all were written in
 // turn: one statement may not touch a row twice. They come sorted, so that two
 // writers lock rows in the same order.
-func (t *Table) winners(run []Row) []Row {
+func (t *Table) winners(run []*Row) []*Row {
 	// SQLite takes one row at a time, and it alone knows which keys are equal: 1 and 1.0 may be, and 1 and "1" may not.
 	if t.spec.InsertOnly || len(run) == 0 || run[0].MustBeNew || !t.dialect.writesAtOnce() && !t.spec.IsPreset() {
 		return run
 	}
-	compareKeys := func(a, b Row) int {
-		return slices.CompareFunc(a.Fields[:a.Keys], b.Fields[:b.Keys], func(a, b serde.Field) int { return strings.Compare(a.Text, b.Text) })
-	}
 	rising := risingField(run[0])
-	rank := func(r Row) (n int64) {
+	rank := func(r *Row) (n int64) {
 		if rising >= 0 {
 			n, _ = strconv.ParseInt(r.Fields[rising].Text, 10, 64) // the database refuses what is not a number
 		}
 		return n
 	}
-	var winners []Row
-	var key []byte
-	places := make(map[string]int, len(run))
-	for _, row := range run {
-		key = key[:0]
-		for i, field := range row.Fields[:row.Keys] {
-			text, isText := row.stored[i].(string)
-			if !isText {
-				text = field.Text
-			}
-			if field.Null {
-				text = "\xfe"
-			}
-			key = append(append(key, text...), 0xff) // UTF-8 lacks these two bytes
-		}
-		if place, seen := places[string(key)]; !seen {
-			places[string(key)] = len(winners)
+	for place, row := range run {
+		row.place = place
+	}
+	slices.SortFunc(run, func(a, b *Row) int { return cmp.Or(compareKeys(a, b), a.place-b.place) })
+	winners := run[:1]
+	for _, row := range run[1:] {
+		if last := &winners[len(winners)-1]; compareKeys(*last, row) != 0 {
 			winners = append(winners, row)
-		} else if rank(row) >= rank(winners[place]) {
-			winners[place] = row
+		} else if rank(row) >= rank(*last) {
+			*last = row
 		}
 	}
-	slices.SortFunc(winners, compareKeys)
 	return winners
 }
 
+// compareKeys takes rows of one shape, and puts a null first.
+func compareKeys(a, b *Row) int {
+	for i := range a.Keys {
+		switch x, y := &a.stored[i], &b.stored[i]; {
+		case x.Valid && !y.Valid:
+			return +1
+		case y.Valid && !x.Valid:
+			return -1
+		case x.String != y.String:
+			return strings.Compare(x.String, y.String)
+		}
+	}
+	return 0
+}
+
 // risingField returns a place among the row's fields, or -1 if the row replaces any other.
-func risingField(row Row) int {
+func risingField(row *Row) int {
 	if IsCorrection(row.Record) {
 		return -1
 	}
