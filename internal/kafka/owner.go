@@ -93,7 +93,7 @@ func (o *Ownership) append(ctx context.Context, c claim) error {
 	if err != nil {
 		return err
 	}
-	defer producer.Close()
+	defer func() { go producer.Close() }() // closing takes up to 100 ms, which a start need not wait for
 	value, err := json.Marshal(c)
 	if err != nil {
 		return err

@@ -59,38 +59,71 @@ func (s TopicSpec) config() map[string]string {
 
 // EnsureTopic creates the topic if it is missing. One that exists is left as it
 // is, and the log says where it differs from the spec.
-func (c *Cluster) EnsureTopic(ctx context.Context, spec TopicSpec) (Topic, error) {
-	brokers, err := c.liveBrokers(ctx)
-	if err != nil {
-		return Topic{}, err
-	}
-	topic, err := c.Describe(ctx, spec.Name)
+func (c *Cluster) EnsureTopic(ctx context.Context, spec TopicSpec) (topic Topic, _ error) {
+	topics, err := c.EnsureTopics(ctx, spec)
 	if err == nil {
-		c.logDifferences(ctx, spec, topic, len(brokers))
+		topic = topics[0]
 	}
-	if !IsMissingTopic(err) {
-		return topic, err
-	}
-	if err := c.create(ctx, spec, brokers); err != nil {
-		return Topic{}, fmt.Errorf("creating topic %s: %w", spec.Name, err)
-	}
-	return c.awaitPartitions(ctx, spec.Name, 1)
+	return topic, err
 }
 
-func (c *Cluster) create(ctx context.Context, spec TopicSpec, brokers []ck.Node) error {
+// EnsureTopics is EnsureTopic for several. It asks for the missing ones together, since each request takes the brokers a moment.
+func (c *Cluster) EnsureTopics(ctx context.Context, specs ...TopicSpec) ([]Topic, error) {
+	brokers, err := c.liveBrokers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	topics, missing := make([]Topic, len(specs)), map[string]TopicSpec{}
+	for i, spec := range specs {
+		switch topics[i], err = c.Describe(ctx, spec.Name); {
+		case err == nil:
+			c.logDifferences(ctx, spec, topics[i], len(brokers))
+		case IsMissingTopic(err):
+			missing[spec.Name] = spec
+		default:
+			return nil, err
+		}
+	}
+	if len(missing) == 0 {
+		return topics, nil
+	}
+	err = c.create(ctx, missing, brokers)
+	for i := 0; i < len(specs) && err == nil; i++ {
+		if topics[i].Name == "" {
+			topics[i], err = c.awaitPartitions(ctx, specs[i].Name, 1)
+		}
+	}
+	return topics, err
+}
+
+// create takes the specs by name.
+func (c *Cluster) create(ctx context.Context, specs map[string]TopicSpec, brokers []ck.Node) error {
+	names := slices.Sorted(maps.Keys(specs))
 	replication, err := c.replication(ctx, brokers)
-	if err != nil {
-		return err
+	var results []ck.TopicResult
+	if err == nil {
+		var wanted []ck.TopicSpecification
+		for _, name := range names {
+			spec := specs[name]
+			config := spec.config()
+			config["min.insync.replicas"] = strconv.Itoa(max(1, min(2, replication-1)))
+			wanted = append(wanted, ck.TopicSpecification{Topic: name, NumPartitions: int(spec.Partitions), ReplicationFactor: replication, Config: config})
+		}
+		results, err = c.admin.CreateTopics(ctx, wanted, ck.SetAdminRequestTimeout(2*adminTimeout), ck.SetAdminOperationTimeout(adminTimeout))
 	}
-	config := spec.config()
-	config["min.insync.replicas"] = strconv.Itoa(max(1, min(2, replication-1)))
-	results, err := c.admin.CreateTopics(ctx,
-		[]ck.TopicSpecification{{Topic: spec.Name, NumPartitions: int(spec.Partitions), ReplicationFactor: replication, Config: config}},
-		ck.SetAdminRequestTimeout(2*adminTimeout), ck.SetAdminOperationTimeout(adminTimeout))
 	if err != nil {
-		return err
+		return fmt.Errorf("creating topic %s: %w", strings.Join(names, ", "), err)
 	}
-	switch err := asError(results[0].Error); {
+	for _, result := range results {
+		if err := c.judgeCreation(specs[result.Topic], replication, asError(result.Error)); err != nil {
+			return fmt.Errorf("creating topic %s: %w", result.Topic, err)
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) judgeCreation(spec TopicSpec, replication int, err error) error {
+	switch {
 	case err == nil:
 		c.config.Log.Debug("created a topic", "topic", spec.Name, "partitions", spec.Partitions, "replication", replication)
 		return nil

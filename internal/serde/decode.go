@@ -51,6 +51,9 @@ func Decode(schemas Schemas, text string) (Value, error) {
 	if IsFramed(text) {
 		return decodeFramed(schemas, text, nil)
 	}
+	if value, ok := decodeRecentlyWrapped(text); ok {
+		return value, nil
+	}
 	if payload, t, isWrapped := unwrap(text); isWrapped {
 		return ParseJSON(payload, t)
 	}

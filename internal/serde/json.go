@@ -167,8 +167,8 @@ func (s *nameSet) add(name string) (isNew bool) {
 	return true
 }
 
-// splitWrapper returns the two parts of {"schema": …, "payload": …}, as JsonConverter writes it. Likely is "" or a valid object.
-func splitWrapper(text, likely string) (schema, payload string, ok bool) {
+// splitWrapper returns the two parts of {"schema": …, "payload": …}, as JsonConverter writes it.
+func splitWrapper(text string) (schema, payload string, ok bool) {
 	s := scanner{text: text}
 	if !s.skip('{') {
 		return "", "", false
@@ -176,9 +176,7 @@ func splitWrapper(text, likely string) (schema, payload string, ok bool) {
 	for _, separator := range []byte{',', '}'} {
 		name, ok := s.name()
 		start := s.at
-		if ok && name == "schema" && likely != "" && strings.HasPrefix(text[start:], likely) {
-			s.at += len(likely)
-		} else if !ok || name != "schema" && name != "payload" || !s.value(nil, 0) {
+		if !ok || name != "schema" && name != "payload" || !s.value(nil, 0) {
 			return "", "", false
 		}
 		if part := strings.TrimSpace(text[start:s.at]); name == "schema" {

@@ -47,6 +47,8 @@ type Picker struct {
 	// names are the paths as text, for errors.
 	names []string
 	root  Selection
+	// readsPayload is false if a path leads into Kafka Connect's wrapper, which is then taken as it is written.
+	readsPayload bool
 }
 
 // Selection is a member that is a field to read, or lies on the way to one. Nil selects everything.
@@ -139,6 +141,7 @@ func NewPicker(schemas Schemas, paths []FieldPath) *Picker {
 			top.paths = append(top.paths, slotPath{slot, path[1:]})
 		}
 	}
+	p.readsPayload = p.root.Member("schema") == nil && p.root.Member("payload") == nil
 	return p
 }
 
@@ -165,12 +168,16 @@ func (p *Picker) Pick(text string, fields []Field) error {
 	if IsFramed(text) {
 		return p.pickFramed(text, fields)
 	}
+	if p.readsPayload {
+		if value, ok := decodeRecentlyWrapped(text); ok {
+			return p.pickFrom(&value, fields)
+		}
+	}
 	s := scanner{text: text, fields: fields}
 	if err := s.document(&p.root); err != nil {
 		return err
 	}
-	// A path into the wrapper is taken as it is written.
-	if s.topMembers == 2 && s.hasSchema && p.root.Member("schema") == nil && p.root.Member("payload") == nil {
+	if s.topMembers == 2 && s.hasSchema && p.readsPayload {
 		return p.pickWrapped(text, fields)
 	}
 	return nil

@@ -8,39 +8,45 @@ import (
 )
 
 type wrapperSchema struct {
-	text string
+	// head is what comes before the payload, as JsonConverter writes it.
+	head string
 	// t is nil if the text is no schema.
 	t *Type
 }
 
-// Every record of a topic repeats its schema, so each is compiled once, and the last is not even scanned again.
+// Every record of a topic repeats its schema, so each is compiled once, and the recent ones are not even scanned again.
 // A Type takes a few times the bytes of its text.
 var (
-	wrapperSchemas    = NewCache[string, *wrapperSchema](4 << 20)
-	lastWrapperSchema atomic.Pointer[wrapperSchema]
+	wrapperSchemas = NewCache[string, *wrapperSchema](4 << 20)
+	recentWrappers [4]atomic.Pointer[wrapperSchema]
+	wrappersSeen   atomic.Uint32
 )
+
+// decodeRecentlyWrapped is a short way for a sound record with a recent schema.
+func decodeRecentlyWrapped(text string) (Value, bool) {
+	for i := range recentWrappers {
+		if schema := recentWrappers[i].Load(); schema != nil && strings.HasPrefix(text, schema.head) && strings.HasSuffix(text, "}") {
+			value, err := ParseJSON(text[len(schema.head):len(text)-1], schema.t)
+			return value, err == nil
+		}
+	}
+	return Value{}, false
+}
 
 // unwrap returns the payload of JsonConverter's wrapper and its type, which is nil if the schema is null.
 func unwrap(text string) (payload string, t *Type, isWrapped bool) {
-	last, likely := lastWrapperSchema.Load(), ""
-	if last != nil {
-		likely = last.text
-	}
-	written, payload, ok := splitWrapper(text, likely)
-	switch {
-	case !ok || written == "null":
+	written, payload, ok := splitWrapper(text)
+	if !ok || written == "null" {
 		return payload, nil, ok
-	case written == likely:
-		return payload, last.t, true
 	}
 	schema, isKnown := wrapperSchemas.Get(written)
 	if !isKnown {
 		written = strings.Clone(written)
-		schema = &wrapperSchema{written, connectType(gjson.Parse(written), 0)}
-		wrapperSchemas.Add(written, schema, len(written))
+		schema = &wrapperSchema{`{"schema":` + written + `,"payload":`, connectType(gjson.Parse(written), 0)}
+		wrapperSchemas.Add(written, schema, 2*len(written))
 	}
 	if schema.t != nil {
-		lastWrapperSchema.Store(schema)
+		recentWrappers[wrappersSeen.Add(1)%uint32(len(recentWrappers))].Store(schema)
 	}
 	return payload, schema.t, schema.t != nil
 }

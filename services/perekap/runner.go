@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rekap/rekap/internal/kafka"
@@ -88,14 +88,16 @@ func (r *runner) ensureTopics(ctx context.Context) (t topics, err error) {
 	repartition := kafka.TopicSpec{
 		Name: shuffle.Topic(c.Engine.Group), Partitions: t.events.Partitions, Retention: c.Events.Retention, Settings: kafka.RoomForAnyRecord(),
 	}
-	var errs [4]error
-	var creating sync.WaitGroup
-	creating.Go(func() { t.summaries, errs[0] = cluster.EnsureTopic(ctx, c.Summaries) })
-	creating.Go(func() { t.setAside, errs[1] = r.setAside.Ensure(ctx) })
-	creating.Go(func() { t.repartition, errs[2] = cluster.EnsureTopic(ctx, repartition) })
-	creating.Go(func() { t.retractions, errs[3] = cluster.EnsureTopic(ctx, engine.RetractionsTopic(c.Engine.Group)) })
-	creating.Wait()
-	return t, cmp.Or(errs[:]...)
+	var creating errgroup.Group
+	creating.Go(func() (err error) {
+		t.setAside, err = r.setAside.Ensure(ctx)
+		return err
+	})
+	own, err := cluster.EnsureTopics(ctx, c.Summaries, repartition, engine.RetractionsTopic(c.Engine.Group))
+	if err = cmp.Or(err, creating.Wait()); err == nil {
+		t.summaries, t.repartition, t.retractions = own[0], own[1], own[2]
+	}
+	return t, err
 }
 
 // ensureInput takes a user's topic as it is. It comes first, so that a job which is refused creates nothing.

@@ -2,7 +2,6 @@ package sink
 
 import (
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/rekap/rekap/internal/runtime/engine"
@@ -56,7 +55,6 @@ func (c *copier) fill(b *batch, feed *engine.Feed) {
 		}
 		b.traces.Note(0, read.Records)
 		telemetry.CountConsumed(c.source.Connector, c.groupName(), read.Records)
-		b.Rows = slices.Grow(b.Rows, len(read.Records))
 		for i := range read.Records {
 			if c.add(b, &read.Records[i]); b.hasEnded() {
 				return

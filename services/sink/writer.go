@@ -161,6 +161,7 @@ func (w *writer) copyAndReadOn(ctx context.Context, b *batch, feed *engine.Feed)
 	var reading sync.WaitGroup
 	defer reading.Wait()
 	if next = w.newBatch(b.To); !b.hasEnded() {
+		next.Rows = make([]table.Row, 0, len(b.Rows)+len(b.Rows)/4)
 		reading.Go(func() { w.fill(next, feed) })
 	}
 	started := time.Now()

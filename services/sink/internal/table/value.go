@@ -39,9 +39,8 @@ type cell struct {
 	value any
 }
 
-// convert sets what is stored for each of a row's fields, whose columns are given.
+// convert fills in what is stored for each of a row's fields, whose columns are given.
 func (t *Table) convert(row *Row, columns []columnType) (err error) {
-	row.stored = make([]cell, len(row.Fields))
 	for i, field := range row.Fields {
 		column, inKey := &columns[i], i < row.Keys
 		if !row.Delete && (column.generated || column.identity && !inKey && !t.spec.InsertOnly) {

@@ -16,6 +16,9 @@ import (
 	"github.com/rekap/rekap/internal/serde"
 )
 
+// The cells of so many rows are allocated together.
+const rowsPerSlab = 128
+
 // Rejection is a record that cannot become a row.
 type Rejection struct {
 	Record *stream.Record
@@ -124,10 +127,10 @@ func (t *Table) applyOrSplit(ctx context.Context, tx *sql.Tx, rows []Row, strict
 
 // apply keeps the rows' order, with one statement for each run of rows that name the same columns.
 func (t *Table) apply(ctx context.Context, tx *sql.Tx, rows []Row) error {
-	rows = slices.Clone(rows) // an attempt that fails must leave them as they were
 	run := make([]*Row, 0, len(rows))
 	var last *Row
 	var columns []columnType
+	var cells []cell
 	for i := range rows {
 		row := &rows[i]
 		if row.Delete && !t.Exists() || i > 0 && sameSpan(&rows[i-1], row) {
@@ -137,10 +140,15 @@ func (t *Table) apply(ctx context.Context, tx *sql.Tx, rows []Row) error {
 		// Most rows name just the columns that the one before has taken.
 		isAlike := last != nil && len(row.Replaces) == 0 && sameShape(last, row)
 		if !isAlike {
+			row = new(*row) // an attempt that fails must leave its fields as they were
 			if columns, err = t.fit(ctx, tx, row); err != nil {
 				return err
 			}
 		}
+		if len(cells) < len(row.Fields) {
+			cells = make([]cell, len(row.Fields)*min(len(rows)-i, rowsPerSlab))
+		}
+		row.stored, cells = cells[:len(row.Fields)], cells[len(row.Fields):]
 		if err := t.convert(row, columns); err != nil {
 			return err
 		}
