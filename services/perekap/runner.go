@@ -1,13 +1,11 @@
 package perekap
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rekap/rekap/internal/kafka"
@@ -78,7 +76,6 @@ func newJob(t topics, settings *window.Settings) engine.Job[window.Event] {
 	}
 }
 
-// ensureTopics creates the missing ones side by side, since each takes the brokers a moment.
 func (r *runner) ensureTopics(ctx context.Context) (t topics, err error) {
 	c, cluster := &r.config, r.config.Engine.Kafka
 	if t.events, err = r.ensureInput(ctx); err != nil {
@@ -88,14 +85,12 @@ func (r *runner) ensureTopics(ctx context.Context) (t topics, err error) {
 	repartition := kafka.TopicSpec{
 		Name: shuffle.Topic(c.Engine.Group), Partitions: t.events.Partitions, Retention: c.Events.Retention, Settings: kafka.RoomForAnyRecord(),
 	}
-	var creating errgroup.Group
-	creating.Go(func() (err error) {
-		t.setAside, err = r.setAside.Ensure(ctx)
-		return err
-	})
-	own, err := cluster.EnsureTopics(ctx, c.Summaries, repartition, engine.RetractionsTopic(c.Engine.Group))
-	if err = cmp.Or(err, creating.Wait()); err == nil {
-		t.summaries, t.repartition, t.retractions = own[0], own[1], own[2]
+	if err := r.setAside.Prepare(ctx); err != nil {
+		return t, err
+	}
+	own, err := cluster.EnsureTopics(ctx, c.Summaries, r.setAside.Spec, repartition, engine.RetractionsTopic(c.Engine.Group))
+	if err == nil {
+		t.summaries, t.setAside, t.repartition, t.retractions = own[0], own[1], own[2], own[3]
 	}
 	return t, err
 }

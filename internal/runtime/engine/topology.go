@@ -108,26 +108,22 @@ func (t Topology) PartitionsPerTask() (count int) {
 }
 
 // extents returns every partition of each input.
-func (t Topology) extents(ctx context.Context, cluster *kafka.Cluster) (extents [][]stream.Extent, err error) {
-	extents = make([][]stream.Extent, len(t.Inputs))
-	for i, input := range t.Inputs {
-		if extents[i], err = cluster.Extents(ctx, input.Topic); err != nil {
-			return nil, err
-		}
-	}
-	return extents, nil
+func (t Topology) extents(ctx context.Context, cluster *kafka.Cluster) ([][]stream.Extent, error) {
+	return t.extentsWhere(ctx, cluster, func(int, int32) bool { return true })
 }
 
 // extentsOf is extents for the partitions that one task reads.
-func (t Topology) extentsOf(ctx context.Context, cluster *kafka.Cluster, taskNumber int32) (extents [][]stream.Extent, err error) {
+func (t Topology) extentsOf(ctx context.Context, cluster *kafka.Cluster, taskNumber int32) ([][]stream.Extent, error) {
+	return t.extentsWhere(ctx, cluster, func(input int, partition int32) bool { return t.reads(taskNumber, input, partition) })
+}
+
+func (t Topology) extentsWhere(ctx context.Context, cluster *kafka.Cluster, wanted func(input int, partition int32) bool) (extents [][]stream.Extent, err error) {
 	extents = make([][]stream.Extent, len(t.Inputs))
 	for i, input := range t.Inputs {
-		read := slices.DeleteFunc(input.PartitionNumbers(), func(partition int32) bool { return !t.reads(taskNumber, i, partition) })
-		if len(read) == 0 {
-			continue
-		}
-		if extents[i], err = cluster.ExtentsOf(ctx, input.Topic, read); err != nil {
-			return nil, err
+		if partitions := slices.DeleteFunc(input.PartitionNumbers(), func(p int32) bool { return !wanted(i, p) }); len(partitions) > 0 {
+			if extents[i], err = cluster.ExtentsOf(ctx, input.Topic, partitions); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return extents, nil

@@ -131,16 +131,6 @@ func equality(left, right operand) operand {
 	if left.text == null.text {
 		left, right = right, left
 	}
-	if right.isLiteral && right.typ == Text { // the usual filter
-		literal := right.eval(nil)
-		return infix("==", left, right, Boolean, func(env *Env) Value {
-			v := env.scalar(&left)
-			if v.Type == Text {
-				return truth(v.text == literal.text)
-			}
-			return env.equal(v, literal, true)
-		})
-	}
 	return infix("==", left, right, Boolean, func(env *Env) Value {
 		if right.isLiteral && right.typ == Null {
 			return truth(left.eval(env).Type == Null)

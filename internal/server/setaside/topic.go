@@ -58,16 +58,24 @@ func New(cluster *kafka.Cluster, job Job) *Topic {
 	return t
 }
 
-// Ensure creates the topic if it is missing, and refuses one that stays compacted.
+// Ensure prepares the topic, and creates it if it is missing.
 func (t *Topic) Ensure(ctx context.Context) (kafka.Topic, error) {
-	if err := t.kafka.Ping(ctx); err != nil { // a ping fails sooner than the other calls, and names the cause
+	if err := t.Prepare(ctx); err != nil {
 		return kafka.Topic{}, err
+	}
+	return t.kafka.EnsureTopic(ctx, t.Spec)
+}
+
+// Prepare corrects the settings of a topic that exists, and refuses one that stays compacted.
+func (t *Topic) Prepare(ctx context.Context) error {
+	if err := t.kafka.Ping(ctx); err != nil { // a ping fails sooner than the other calls, and names the cause
+		return err
 	}
 	if err := t.stopCompaction(ctx); err != nil {
-		return kafka.Topic{}, err
+		return err
 	}
 	t.checkRetention(ctx)
-	return t.kafka.EnsureTopic(ctx, t.Spec)
+	return nil
 }
 
 // Command returns a `rekap set-aside` command for this job, in backquotes, for advice.
