@@ -171,6 +171,44 @@ func TestARefusedRecordLeavesNoColumnBehind(t *testing.T) {
 	f.expectSetAside(map[string]string{"taken": "the database refused it", "keyless": `lacks the key field "id"`, "null": "is null"})
 }
 
+// backlog has three revisions of each of 4,000 rows, one after another or far apart, with a bad record among them.
+func backlog(bad string) (pairs []string) {
+	for n := range 12_000 {
+		id := n % 2000
+		if n >= 6000 {
+			id = n / 3
+		}
+		if pairs = append(pairs, fmt.Sprintf(`k={"id":%d,"n":%d}`, id, n)); n == 4999 {
+			pairs = append(pairs, "bad="+bad)
+		}
+	}
+	return pairs
+}
+
+func TestABacklogOfManyBatchesKeepsItsOrder(t *testing.T) {
+	f := newConnectorFixture(t, 1)
+	f.produce(backlog(`{"id":1,"stray":1}`)...)
+	f.run("insert.mode=upsert pk.mode=record_value pk.fields=id auto.create=true")
+	f.write()
+	f.expectRows(`SELECT COUNT(*) FROM t WHERE n = CASE WHEN id < 2000 THEN id + 4000 ELSE 3 * id + 2 END`, "4000")
+	f.expectSetAside(map[string]string{"bad": "auto.evolve"})
+}
+
+func TestAStrictConnectorWritesNothingThatItHasReadAhead(t *testing.T) {
+	for name, bad := range map[string]string{"unreadable": `no JSON`, "refused": `{"id":1,"stray":1}`} {
+		t.Run(name, func(t *testing.T) {
+			f := newConnectorFixture(t, 1)
+			f.produce(backlog(bad)...)
+			f.run("auto.create=true errors.tolerance=none")
+			testenv.Eventually(t, func() error {
+				err := f.task.Check(t.Context())
+				return testenv.Unless(strings.Contains(fmt.Sprint(err), "stopped at offset 5000 "), "its state is %v", err)
+			})
+			f.expectRows(`SELECT COUNT(*), MAX(n) FROM t`, "5000|4999")
+		})
+	}
+}
+
 func TestAKeyObjectNeedsNoListOfFields(t *testing.T) {
 	f := newConnectorFixture(t, 1)
 	f.run("insert.mode=upsert pk.mode=record_key auto.create=true delete.enabled=true")

@@ -121,8 +121,10 @@ func TestDeclaredSimulation(t *testing.T) {
 		settings.Declare(job, nil)
 		tasks := settings.Owners + random.Int32N(2)
 		backlog, records := random.IntN(2) == 0, randomSales(random, 20+random.IntN(200), tasks, 15*time.Minute)
+		// From the second start, the newest events cross the shuffle as extracts.
+		start := []time.Time{day.AddDate(0, 1, 0), time.UnixMilli(records[len(records)-1].TimeMs)}[random.IntN(2)]
 		outcome, err := simulation.Run(random, simulation.Job[Event]{
-			Tasks: tasks, Start: day.AddDate(0, 1, 0), Backlog: backlog, Waves: [][]stream.Record{records, settings.CloseCommands(day.AddDate(0, 1, 0))},
+			Tasks: tasks, Start: start, Backlog: backlog, Waves: [][]stream.Record{records, settings.CloseCommands(day.AddDate(0, 1, 0))},
 			NewLogic: func(partition int32) stream.Logic[Event] { return New(settings, partition) },
 			Inputs:   []simulation.Input{{Topic: "events", Partitions: tasks}, {Topic: "repartition", Partitions: settings.Owners}},
 			Shuffle:  &shuffle.Config{Origins: []string{"events"}, Topic: "repartition", Heartbeat: time.Minute, Senders: tasks, Owners: settings.Owners},
