@@ -36,13 +36,16 @@ func (l *Logic) forward(tx stream.Tx, v *Event, arrivedMs int64) {
 	sent := v.record
 	if l.isSureToCount(v, max(arrivedMs, tx.NowMs())) {
 		x := &l.extract
-		key, value := append(x.Key[:0], v.key...), stream.PackTime(append(x.Value[:0], extractMark...), v.at)
+		*x = stream.Record{Topic: sent.Topic, Partition: sent.Partition, Offset: sent.Offset, TimeMs: sent.TimeMs, Headers: sent.Headers, Key: x.Key, Value: x.Value}
+		x.Key = append(x.Key[:0], v.key...)
+		x.Value = stream.PackTime(append(x.Value[:0], extractMark...), v.at)
 		for i := range v.values {
-			value = v.values[i].Pack(value)
+			x.Value = v.values[i].Pack(x.Value)
 		}
-		if len(key)+len(value) <= maxExtractBytes {
-			*x = *v.record
-			x.Key, x.Value, sent, l.ledger.HasExtracted = key, value, x, true
+		if len(x.Key)+len(x.Value) <= maxExtractBytes {
+			sent, l.ledger.HasExtracted = x, true
+		} else {
+			*x = stream.Record{} // a long text leaves no large buffer
 		}
 	}
 	tx.Forward(v.owner, sent, arrivedMs)
