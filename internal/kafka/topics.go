@@ -87,36 +87,43 @@ func (c *Cluster) EnsureTopics(ctx context.Context, specs ...TopicSpec) ([]Topic
 	if len(missing) == 0 {
 		return topics, nil
 	}
-	err = c.create(ctx, missing, brokers)
-	for i := 0; i < len(specs) && err == nil; i++ {
-		if topics[i].Name == "" {
-			topics[i], err = c.awaitPartitions(ctx, specs[i].Name, 1)
+	if err := c.create(ctx, missing, brokers); err != nil {
+		return nil, err
+	}
+	for i, spec := range specs {
+		if _, isNew := missing[spec.Name]; isNew {
+			if topics[i], err = c.awaitPartitions(ctx, spec.Name, 1); err != nil {
+				return nil, err
+			}
 		}
 	}
-	return topics, err
+	return topics, nil
 }
 
 // create takes the specs by name.
 func (c *Cluster) create(ctx context.Context, specs map[string]TopicSpec, brokers []ck.Node) error {
 	names := slices.Sorted(maps.Keys(specs))
-	replication, err := c.replication(ctx, brokers)
-	var results []ck.TopicResult
-	if err == nil {
-		var wanted []ck.TopicSpecification
-		for _, name := range names {
-			spec := specs[name]
-			config := spec.config()
-			config["min.insync.replicas"] = strconv.Itoa(max(1, min(2, replication-1)))
-			wanted = append(wanted, ck.TopicSpecification{Topic: name, NumPartitions: int(spec.Partitions), ReplicationFactor: replication, Config: config})
-		}
-		results, err = c.admin.CreateTopics(ctx, wanted, ck.SetAdminRequestTimeout(2*adminTimeout), ck.SetAdminOperationTimeout(adminTimeout))
-	}
-	if err != nil {
+	failure := func(err error, names ...string) error {
 		return fmt.Errorf("creating topic %s: %w", strings.Join(names, ", "), err)
+	}
+	replication, err := c.replication(ctx, brokers)
+	if err != nil {
+		return failure(err, names...)
+	}
+	var wanted []ck.TopicSpecification
+	for _, name := range names {
+		spec := specs[name]
+		config := spec.config()
+		config["min.insync.replicas"] = strconv.Itoa(max(1, min(2, replication-1)))
+		wanted = append(wanted, ck.TopicSpecification{Topic: name, NumPartitions: int(spec.Partitions), ReplicationFactor: replication, Config: config})
+	}
+	results, err := c.admin.CreateTopics(ctx, wanted, ck.SetAdminRequestTimeout(2*adminTimeout), ck.SetAdminOperationTimeout(adminTimeout))
+	if err != nil {
+		return failure(err, names...)
 	}
 	for _, result := range results {
 		if err := c.judgeCreation(specs[result.Topic], replication, asError(result.Error)); err != nil {
-			return fmt.Errorf("creating topic %s: %w", result.Topic, err)
+			return failure(err, result.Topic)
 		}
 	}
 	return nil

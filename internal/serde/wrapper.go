@@ -46,9 +46,18 @@ func unwrap(text string) (payload string, t *Type, isWrapped bool) {
 		wrapperSchemas.Add(written, schema, 2*len(written))
 	}
 	if schema.t != nil {
-		recentWrappers[wrappersSeen.Add(1)%uint32(len(recentWrappers))].Store(schema)
+		schema.makeRecent()
 	}
 	return payload, schema.t, schema.t != nil
+}
+
+func (schema *wrapperSchema) makeRecent() {
+	for i := range recentWrappers {
+		if recentWrappers[i].Load() == schema {
+			return
+		}
+	}
+	recentWrappers[wrappersSeen.Add(1)%uint32(len(recentWrappers))].Store(schema)
 }
 
 // connectType returns nil for what is no schema.
