@@ -11,6 +11,7 @@ import (
 	"time"
 
 	ck "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rekap/rekap/internal/kafka/registry"
@@ -57,6 +58,7 @@ type Cluster struct {
 	spares     spareClients
 	cleared    clearedEnds
 	consumers  consumerPool
+	leaders    *lru.Cache[string, knownLeaders]
 
 	adminCalls, offsetsClients, ownConsumers *semaphore.Weighted
 }
@@ -70,6 +72,7 @@ func Connect(config Config) (*Cluster, error) {
 		config: config, adminCalls: semaphore.NewWeighted(maxAdminCalls),
 		offsetsClients: semaphore.NewWeighted(maxOffsetsClients), ownConsumers: semaphore.NewWeighted(maxOwnConsumers),
 	}
+	c.leaders, _ = lru.New[string, knownLeaders](maxTopicsLeaders) // it fails only for a size below 1
 	var err error
 	if c.connection, err = c.newProducer("admin", nil); err != nil {
 		if len(config.Properties.values) > 0 {

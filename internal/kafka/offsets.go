@@ -71,24 +71,32 @@ func (c *Cluster) listOffsets(
 	for _, p := range partitions {
 		request[ck.TopicPartition{Topic: &topic, Partition: p}] = spec
 	}
-	result, err := inTurn(ctx, c, func() (ck.ListOffsetsResult, error) {
-		return c.admin.ListOffsets(ctx, request, ck.SetAdminIsolationLevel(isolation), ck.SetAdminRequestTimeout(adminTimeout))
+	offsets, err := askLeaders(ctx, c, topic, partitions, func() (map[int32]int64, error) {
+		result, err := c.admin.ListOffsets(ctx, request, ck.SetAdminIsolationLevel(isolation), ck.SetAdminRequestTimeout(adminTimeout))
+		if err != nil {
+			return nil, err
+		}
+		return listedOffsets(result, len(partitions))
 	})
-	offsets := map[int32]int64{}
-	for partition, info := range result.ResultInfos {
-		offsets[partition.Partition] = int64(info.Offset)
-		if err == nil {
-			err = asError(info.Error)
-		}
-		if err == nil && info.Offset == ck.OffsetInvalid { // how the client reports a request that failed
-			err = fmt.Errorf("the leader of partition %d did not answer", partition.Partition)
-		}
-	}
-	if err == nil && len(offsets) != len(partitions) {
-		err = fmt.Errorf("%d of %d partitions answered", len(offsets), len(partitions))
-	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the offsets of %s: %w", topic, err)
+	}
+	return offsets, nil
+}
+
+func listedOffsets(result ck.ListOffsetsResult, asked int) (map[int32]int64, error) {
+	offsets := map[int32]int64{}
+	for partition, info := range result.ResultInfos {
+		if err := asError(info.Error); err != nil {
+			return nil, err
+		}
+		if info.Offset == ck.OffsetInvalid { // how the client reports a request that failed
+			return nil, fmt.Errorf("the leader of partition %d did not answer", partition.Partition)
+		}
+		offsets[partition.Partition] = int64(info.Offset)
+	}
+	if len(offsets) != asked {
+		return nil, fmt.Errorf("%d of %d partitions answered", len(offsets), asked)
 	}
 	return offsets, nil
 }

@@ -178,10 +178,13 @@ func (c *Cluster) Clear(ctx context.Context, extent stream.Extent) error {
 }
 
 func (c *Cluster) deleteBefore(ctx context.Context, extent stream.Extent, end int64) error {
-	deleted, err := c.admin.DeleteRecords(ctx, []ck.TopicPartition{{Topic: &extent.Topic, Partition: extent.Partition, Offset: ck.Offset(end)}},
-		ck.SetAdminRequestTimeout(2*adminTimeout), ck.SetAdminOperationTimeout(adminTimeout))
-	for _, result := range deleted.DeleteRecordsResults {
-		err = errors.Join(err, result.TopicPartition.Error)
-	}
+	_, err := askLeaders(ctx, c, extent.Topic, []int32{extent.Partition}, func() (ck.DeleteRecordsResults, error) {
+		deleted, err := c.admin.DeleteRecords(ctx, []ck.TopicPartition{{Topic: &extent.Topic, Partition: extent.Partition, Offset: ck.Offset(end)}},
+			ck.SetAdminRequestTimeout(2*adminTimeout), ck.SetAdminOperationTimeout(adminTimeout))
+		for _, result := range deleted.DeleteRecordsResults {
+			err = errors.Join(err, result.TopicPartition.Error)
+		}
+		return deleted, err
+	})
 	return explainDenial(err, "Delete", extent.Topic)
 }

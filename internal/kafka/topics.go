@@ -225,9 +225,19 @@ func (c *Cluster) AddPartitions(ctx context.Context, topic Topic, total int32) (
 
 // Describe fails for a missing topic; see IsMissingTopic.
 func (c *Cluster) Describe(ctx context.Context, name string) (Topic, error) {
-	result, err := inTurn(ctx, c, func() (ck.DescribeTopicsResult, error) {
-		return c.admin.DescribeTopics(ctx, ck.NewTopicCollectionOfTopicNames([]string{name}), ck.SetAdminRequestTimeout(adminTimeout))
-	})
+	description, err := inTurn(ctx, c, func() (ck.TopicDescription, error) { return c.describeTopic(ctx, name) })
+	if err != nil {
+		return Topic{}, fmt.Errorf("topic %s: %w", name, err)
+	}
+	if id := description.TopicID; id.GetMostSignificantBits()|id.GetLeastSignificantBits() == 0 && !c.config.TrustTopicNames {
+		return Topic{}, stream.Fatalf("the brokers give topic %s no id, as those before Kafka 2.8 do, so a topic that is created again would "+
+			"pass for the old one, and its records be skipped; upgrade them or, if no topic is ever deleted, add --trust-topic-names", name)
+	}
+	return Topic{Name: name, ID: description.TopicID.String(), Partitions: int32(len(description.Partitions))}, nil
+}
+
+func (c *Cluster) describeTopic(ctx context.Context, name string) (ck.TopicDescription, error) {
+	result, err := c.admin.DescribeTopics(ctx, ck.NewTopicCollectionOfTopicNames([]string{name}), ck.SetAdminRequestTimeout(adminTimeout))
 	if err == nil && len(result.TopicDescriptions) != 1 {
 		err = errors.New("the broker did not describe it")
 	}
@@ -235,14 +245,11 @@ func (c *Cluster) Describe(ctx context.Context, name string) (Topic, error) {
 		err = asError(result.TopicDescriptions[0].Error)
 	}
 	if err != nil {
-		return Topic{}, fmt.Errorf("topic %s: %w", name, err)
+		c.leaders.Remove(name)
+		return ck.TopicDescription{}, err
 	}
-	description := result.TopicDescriptions[0]
-	if id := description.TopicID; id.GetMostSignificantBits()|id.GetLeastSignificantBits() == 0 && !c.config.TrustTopicNames {
-		return Topic{}, stream.Fatalf("the brokers give topic %s no id, as those before Kafka 2.8 do, so a topic that is created again would "+
-			"pass for the old one, and its records be skipped; upgrade them or, if no topic is ever deleted, add --trust-topic-names", name)
-	}
-	return Topic{Name: name, ID: description.TopicID.String(), Partitions: int32(len(description.Partitions))}, nil
+	c.leaders.Add(name, leadersOf(result.TopicDescriptions[0]))
+	return result.TopicDescriptions[0], nil
 }
 
 // CheckSame fails if a topic has been deleted since it was described, whether or not another has its name now.
