@@ -10,7 +10,7 @@ import (
 
 // Go lets garbage grow as large as the live heap. A burst of clients would then count twice, so above
 // leastGarbageBytes it gets up to garbageSavedBytes less. A large state hardly notices that.
-const leastGarbageBytes, garbageSavedBytes = 64 << 20, 112 << 20
+const leastGarbageBytes, garbageSavedBytes = 48 << 20, 112 << 20
 
 // A small heap under load would be collected many times a second. After so many quick cycles in a row, it gets more room.
 const busyCycles, quickCycle, busyGarbageBytes, leastLiveBytes = 20, time.Second, 32 << 20, 8 << 20

@@ -23,7 +23,7 @@ const (
 
 const (
 	// So many bytes of requests may be arriving at once, and so many be decoded.
-	arrivingBytes, decodedBytes = 32 << 20, 48 << 20
+	arrivingBytes, decodedBytes = 32 << 20, 32 << 20
 	// The start of a request needs no room, nor does a request that is cheap to decode. So large ones never hold up health or a sensor.
 	freeStartBytes, freeDecodedBytes = 64 << 10, 32 << 10
 	// itemBytes is what an item costs once it is decoded and has its result.
