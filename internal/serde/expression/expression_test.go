@@ -54,6 +54,15 @@ func TestValues(t *testing.T) {
 	}
 }
 
+func TestASignedNumberThatIsNestedTooDeeplyIsRefused(t *testing.T) {
+	for _, number := range []string{"+0", "-1"} {
+		var schema Schema
+		if _, err := schema.Compile(strings.Repeat("!", 31)+number, Any); err == nil {
+			t.Errorf("%s was taken", number)
+		}
+	}
+}
+
 func FuzzCompile(f *testing.F) {
 	for _, source := range []string{`price * count > 3.5 && word in ["a", 1] || !ok`, `shop?.tags[0] ?? lower($key)`, "1e400 % -0.0", `round(len, 9) matches "x"`} {
 		f.Add(source)

@@ -16,7 +16,7 @@ func (c *compiler) unary(n *ast.UnaryNode) operand {
 		return negate(c.compileAs(n.Node, Boolean))
 	}
 	o := arithmetic(n.Operator, numberLiteral(decimal.Int(0)), c.compileAs(n.Node, Number))
-	if _, isInteger := n.Node.(*ast.IntegerNode); isInteger {
+	if _, isInteger := n.Node.(*ast.IntegerNode); isInteger && c.err == nil { // one that is refused has no value
 		return numberLiteral(*o.eval(nil).number)
 	}
 	return o
