@@ -17,22 +17,26 @@ const (
 
 // knownLeaders is what the admin client has cached of a topic.
 type knownLeaders struct {
-	since time.Time
-	// hasLeader is by partition.
-	hasLeader map[int32]bool
+	since      time.Time
+	partitions int32
+	leaderless []int32
 }
 
 func leadersOf(description ck.TopicDescription) knownLeaders {
-	known := knownLeaders{since: time.Now(), hasLeader: map[int32]bool{}}
+	known := knownLeaders{since: time.Now(), partitions: int32(len(description.Partitions))}
 	for _, p := range description.Partitions {
-		known.hasLeader[int32(p.Partition)] = p.Leader != nil
+		if p.Leader == nil {
+			known.leaderless = append(known.leaderless, int32(p.Partition))
+		}
 	}
 	return known
 }
 
 func (k knownLeaders) check(partitions []int32) error {
-	if i := slices.IndexFunc(partitions, func(p int32) bool { return !k.hasLeader[p] }); i >= 0 {
-		return fmt.Errorf("partition %d has no leader", partitions[i])
+	for _, p := range partitions {
+		if p < 0 || p >= k.partitions || slices.Contains(k.leaderless, p) {
+			return fmt.Errorf("partition %d has no leader", p)
+		}
 	}
 	return nil
 }
