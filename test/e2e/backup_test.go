@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -61,6 +62,43 @@ func TestABackupHoldsWhatWaitsAndWhatIsSetAside(t *testing.T) {
 	restored.drain()
 	expectContains(t, restored.run("summaries", "--format", "csv"), "T07:00:00Z,1,4.00", "T08:00:00Z,1,2.00")
 	expectContains(t, restored.inspect("restore", backup).expectExit(1).Stderr.String(), "a restore fills only empty stores")
+}
+
+func TestABackupHoldsTheExtractsThatWaitForTheirOwner(t *testing.T) {
+	t.Parallel()
+	const shops, partitions = 20, 4
+	j := declare(newDeployed(t, "REKAP_PARTITIONS=4", "REKAP_SESSION_TIMEOUT=5m"),
+		"{name: totals, in: {topic: sales}, group_by: {shop: shop}, measures: {n: count(), total: sum(amount)}}")
+	j.start("perekap", "perekap-2").awaitTwoTasksEach()
+	j.start("sink")
+	j.processes["perekap-2"].Signal(syscall.SIGSTOP)
+
+	// Each shop has a sale in each partition, so one is counted at home, forwarded and counted, forwarded to wait, or unread.
+	var sales []stream.Record
+	var want string
+	for shop := range shops {
+		for partition := range int32(partitions) {
+			sales = append(sales, stream.Record{Topic: j.prefix + "sales", Partition: partition, Value: fmt.Appendf(nil, `{"shop":"s%02d","amount":%d.%d}`, shop, shop, partition)})
+		}
+		want += fmt.Sprintf("s%02d,%d,%d.6\n", shop, partitions, partitions*shop)
+	}
+	cluster, running := j.kafka(), j.client("perekap").Status(t.Context())[0].Services[0].GetOwnedPartitions()
+	cluster.Produce(sales...)
+	testenv.Eventually(t, func() error {
+		waits := slices.ContainsFunc(cluster.ReadAll(j.prefix+"totals-rekap-repartition"), func(bundle stream.Record) bool {
+			return !slices.Contains(running, bundle.Partition) && strings.Contains(bundle.Text(), "\xffrkx")
+		})
+		return testenv.Unless(waits, "no extract waits for the paused instance")
+	})
+	backup := filepath.Join(t.TempDir(), "rekap.backup")
+	j.inspect(0, "backup", backup)
+
+	moved := declare(newEmbedded(t))
+	moved.settings = append(moved.settings, "REKAP_SUMMARY="+j.setting("REKAP_SUMMARY"))
+	moved.inspect(0, "restore", backup, "--partitions", "5")
+	moved.start("up")
+	moved.expectRows("totals", want)
+	expectContains(t, moved.run("status"), "80 read = 80 counted")
 }
 
 func TestADamagedBackupIsRefusedBeforeAnythingIsWritten(t *testing.T) {

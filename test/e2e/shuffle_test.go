@@ -22,11 +22,11 @@ func (j *joins) scattered(records []stream.Record, orders, payments int) []strea
 	return records
 }
 
-func (j *joins) awaitTwoTasksEach() {
-	j.t.Helper()
-	c := j.client()
-	testenv.Eventually(j.t, func() error {
-		for _, answer := range c.Status(j.t.Context()) {
+func (s *system) awaitTwoTasksEach() {
+	s.t.Helper()
+	c := s.client()
+	testenv.Eventually(s.t, func() error {
+		for _, answer := range c.Status(s.t.Context()) {
 			if answer.Err != nil || !answer.Services[0].GetServing() || len(answer.Services[0].GetOwnedPartitions()) != 2 {
 				return fmt.Errorf("an instance says %v", answer)
 			}
