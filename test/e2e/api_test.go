@@ -34,12 +34,12 @@ func brief(summaries ...*rekapv1.Summary) string {
 	return strings.Join(parts, " ")
 }
 
-// The commands are the README's own.
+// The commands and their answers are the README's own.
 func TestGrpcurlNeedsNoProtoFiles(t *testing.T) {
 	testenv.Program(t, "grpcurl")
 	inBothModes(t, func(t *testing.T, s *system) {
 		readme := strings.ReplaceAll(readFile(t, testenv.Path("README.md")), "\\\n", "")
-		commands := regexp.MustCompile(`(?m)^\$ grpcurl -plaintext\s+(?:-d '([^']+)'\s+)?localhost:7070 (\S+)`).FindAllStringSubmatch(readme, -1)
+		commands := regexp.MustCompile(`(?m)^\$ grpcurl -plaintext\s+(?:-d '([^']+)'\s+)?localhost:7070 (\S+)\n((?:[^$\x60].*\n)*)`).FindAllStringSubmatch(readme, -1)
 		var transcript string
 		for _, command := range commands {
 			args, service := []string{"-plaintext"}, "perekam"
@@ -50,7 +50,10 @@ func TestGrpcurlNeedsNoProtoFiles(t *testing.T) {
 				service = "perekap"
 				s.drain()
 			}
-			transcript += tool(t, "", "grpcurl", append(args, s.addressOf(service), command[2])...)
+			answer := tool(t, "", "grpcurl", append(args, s.addressOf(service), command[2])...)
+			if transcript += answer; command[2] != "list" || s.addresses["up"] != "" { // a service alone lists less
+				expectText(t, answer, command[3])
+			}
 		}
 		expectContains(t, transcript, "grpc.health.v1.Health\n", "rekap.v1.IngestService\n", "rekap.v1.StatusService\n",
 			`"status": "SERVING"`, `"outcome": "OUTCOME_STORED"`, `"windowStart": "2026-11-07T10:00:00Z"`, `"meanC": 4.5`)
