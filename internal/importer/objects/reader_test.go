@@ -2,6 +2,7 @@ package objects
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -28,6 +29,10 @@ func read(t *testing.T, name, text string, options Options) (rows []Row, err err
 	if err != nil {
 		return nil, err
 	}
+	return readRest(r)
+}
+
+func readRest(r *Reader) (rows []Row, err error) {
 	defer r.Close()
 	for {
 		row, err := r.Next()
@@ -136,6 +141,28 @@ func TestTheKeyColumn(t *testing.T) {
 			t.Errorf("%q gives %q, %v", text, got, err)
 		}
 	}
+}
+
+func FuzzRows(f *testing.F) {
+	for _, text := range []string{plain, "Sales,\n,\n" + plain + "Total,7\n\"c", "sep=;\nshop;amount\na;=\"007\"\n", `{"shop":{"b":7}}` + "\n[1]", "[\n{\"a\": 1.10},\n{}]"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, keyColumn := range []string{"", "shop"} {
+			r, err := Open("-", strings.NewReader(text), Options{KeyColumn: keyColumn, Encoding: encoding.Nop})
+			if err != nil {
+				continue
+			}
+			rows, _ := readRest(r) // those before an error are sent
+			ids := map[string]bool{"": true}
+			for _, row := range rows {
+				if row.Err == nil && (!json.Valid([]byte(row.Value)) || !strings.HasPrefix(row.Value, "{") || ids[row.ID]) {
+					t.Errorf("line %d gives %+v", row.Line, row)
+				}
+				ids[row.ID] = true
+			}
+		}
+	})
 }
 
 func TestAWorkbooksCellsAreText(t *testing.T) {

@@ -29,21 +29,28 @@ func FuzzWorkbook(f *testing.F) {
 }
 
 func fuzzReader(f *testing.F) {
-	opts := Options{Zone: zone(f, "Europe/Berlin"), Unit: "c"}
+	found := Options{Zone: zone(f, "Europe/Berlin"), Unit: "c"}
+	named := Options{Zone: found.Zone, Unit: "f", TimeColumn: "1", TempColumn: "2", Device: "a"}
 	f.Fuzz(func(t *testing.T, content string) {
-		o := readAll(t, "-", strings.NewReader(content), opts)
-		var line int64
-		for _, row := range o.rows {
-			if row.Line < max(line, 1) {
-				t.Errorf("line %d comes after line %d", row.Line, line)
-			}
-			if line = row.Line; row.Envelope == "" {
-				if err := event.ValidateDevice(row.Event.Device); err != nil || row.Event.ID == "" {
-					t.Errorf("line %d gives %+v: %v", line, row.Event, err)
-				}
-			} else if e, err := event.Parse(row.Envelope); err != nil || e != row.Event {
-				t.Errorf("the envelope %s is not the event %+v: %v", row.Envelope, row.Event, err)
-			}
+		for _, opts := range []Options{found, named} {
+			expectSoundRows(t, readAll(t, "-", strings.NewReader(content), opts).rows)
 		}
 	})
+}
+
+func expectSoundRows(t *testing.T, rows []Row) {
+	t.Helper()
+	var line int64
+	for _, row := range rows {
+		if row.Line < max(line, 1) {
+			t.Errorf("line %d comes after line %d", row.Line, line)
+		}
+		if line = row.Line; row.Envelope == "" {
+			if err := event.ValidateDevice(row.Event.Device); err != nil || row.Event.ID == "" {
+				t.Errorf("line %d gives %+v: %v", line, row.Event, err)
+			}
+		} else if e, err := event.Parse(row.Envelope); err != nil || e != row.Event {
+			t.Errorf("the envelope %s is not the event %+v: %v", row.Envelope, row.Event, err)
+		}
+	}
 }

@@ -56,7 +56,7 @@ func newPlan(s *source, opts *Options, fileName string) (*plan, error) {
 		p.note("format: flat JSON")
 	case s.HeaderLine > 0:
 		p.note("format: %s; header on line %d", s.Format, s.HeaderLine)
-	case slices.Max(s.Names) != "":
+	case cmp.Or(s.Names...) != "":
 		p.note("format: %s; the header of the file before", s.Format)
 	default:
 		p.note("format: %s; no header", s.Format)

@@ -25,6 +25,7 @@ var refusals = map[string]struct {
 	"two temperatures":      {"time,temp_in,Probe 2 (°C)\n2026-11-17,1,2\n", inUTC, `"temp_in", "Probe 2 (°C)"; choose one with --temp-column`},
 	"no temperature":        {"time,value\n2026-11-17,1\n", inUTC, "--temp-column"},
 	"two times":             {"start,end,temp\n2026-11-17 08:00,2026-11-17 09:00,1\n", inUTC, "--time-column"},
+	"one cell, open quote":  {"8 3.25\n\"", inUTC, "columns separated by"},
 	"only a clock":          {"time,temp\n08:05,1\n", inUTC, "--time-column"},
 	"unreadable clock":      {"date,time,temp\n2026-11-17,morning,1\n", inUTC, "time of day"},
 	"seconds since start":   {"time,temp\n0,1\n60,2\n", inUTC, "no column holds dates"},

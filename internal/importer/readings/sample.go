@@ -199,7 +199,7 @@ func (s *source) explainNoReadings() error {
 		return table.ErrEmpty
 	case len(lists) > 0 && len(s.temperatureCandidates()) == 0:
 		return fmt.Errorf("the file is one object with a list in %s; save that list as a file of its own", s.list(lists))
-	case s.envelopes, s.hasTimes():
+	case s.envelopes, s.hasTimes() && len(s.Names) > 0: // a broken row may have been taken for the first
 		return nil
 	case len(s.Names) < 2:
 		return fmt.Errorf("%w: line %d is %.80q; expected JSON, or columns separated by commas, semicolons, tabs or bars", table.ErrNoRows, s.rows[0].Line, s.rows[0].Cell(0))
