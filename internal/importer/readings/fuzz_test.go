@@ -20,18 +20,24 @@ func FuzzText(f *testing.F) {
 	for _, content := range hostileText {
 		f.Add(content)
 	}
-	fuzzReader(f)
-}
-
-func FuzzWorkbook(f *testing.F) {
 	f.Add(workbookOf(f, false, plainSheet))
-	fuzzReader(f)
+	fuzzReader(f, func(_ *testing.T, content string) string { return content })
 }
 
-func fuzzReader(f *testing.F) {
+// A change to a workbook's own bytes would seldom get past its checksums.
+func FuzzSheet(f *testing.F) {
+	workbook := workbookOf(f, false, plainSheet)
+	withSheet(f, workbook, func(sheet string) string { f.Add(sheet); return sheet })
+	fuzzReader(f, func(t *testing.T, sheet string) string {
+		return withSheet(t, workbook, func(string) string { return sheet })
+	})
+}
+
+func fuzzReader(f *testing.F, fileOf func(*testing.T, string) string) {
 	found := Options{Zone: zone(f, "Europe/Berlin"), Unit: "c"}
 	named := Options{Zone: found.Zone, Unit: "f", TimeColumn: "1", TempColumn: "2", Device: "a"}
 	f.Fuzz(func(t *testing.T, content string) {
+		content = fileOf(t, content)
 		for _, opts := range []Options{found, named} {
 			expectSoundRows(t, readAll(t, "-", strings.NewReader(content), opts).rows)
 		}

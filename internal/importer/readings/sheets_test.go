@@ -111,22 +111,32 @@ func TestATruthValueIsNoTemperature(t *testing.T) {
 	readText(t, workbookOf(t, false, sheet), inUTC).expect(t, twoReadings, `6: the temperature "TRUE"`)
 }
 
-func TestASheetWithBrokenXMLIsRefusedWhole(t *testing.T) {
-	sound := workbookOf(t, false, plainSheet)
-	archive, err := zip.NewReader(strings.NewReader(sound), int64(len(sound)))
+// withSheet returns a workbook in which the XML of the first sheet is changed.
+func withSheet(t testing.TB, workbook string, change func(string) string) string {
+	t.Helper()
+	archive, err := zip.NewReader(strings.NewReader(workbook), int64(len(workbook)))
 	testenv.Must(t, err)
-	var damaged strings.Builder
-	writer := zip.NewWriter(&damaged)
+	var changed strings.Builder
+	writer := zip.NewWriter(&changed)
 	for _, part := range archive.File {
+		if part.Name != "xl/worksheets/sheet1.xml" {
+			testenv.Must(t, writer.Copy(part))
+			continue
+		}
 		content, err := fs.ReadFile(archive, part.Name)
 		testenv.Must(t, err)
-		out, err := writer.Create(part.Name)
+		out, err := writer.CreateHeader(&zip.FileHeader{Name: part.Name})
 		testenv.Must(t, err)
-		_, err = io.WriteString(out, strings.Replace(string(content), "<v>-3.25", "<v>& -3.25", 1))
+		_, err = io.WriteString(out, change(string(content)))
 		testenv.Must(t, err)
 	}
 	testenv.Must(t, writer.Close())
-	if o := readText(t, damaged.String(), inUTC); len(o.rows) > 0 || o.err == nil || !strings.Contains(o.err.Error(), "XML syntax error") {
+	return changed.String()
+}
+
+func TestASheetWithBrokenXMLIsRefusedWhole(t *testing.T) {
+	damaged := withSheet(t, workbookOf(t, false, plainSheet), strings.NewReplacer("<v>-3.25", "<v>& -3.25").Replace)
+	if o := readText(t, damaged, inUTC); len(o.rows) > 0 || o.err == nil || !strings.Contains(o.err.Error(), "XML syntax error") {
 		t.Errorf("got %q, %v", o.readings(), o.err)
 	}
 }
