@@ -90,13 +90,8 @@ func TestABackupHoldsTheExtractsThatWaitForTheirOwner(t *testing.T) {
 		})
 		return testenv.Unless(waits, "no extract waits for the paused instance")
 	})
-	backup := filepath.Join(t.TempDir(), "rekap.backup")
-	j.inspect(0, "backup", backup)
 
-	moved := declare(newEmbedded(t))
-	moved.settings = append(moved.settings, "REKAP_SUMMARY="+j.setting("REKAP_SUMMARY"))
-	moved.inspect(0, "restore", backup, "--partitions", "5")
-	moved.start("up")
+	moved := j.moveByBackup()
 	moved.expectRows("totals", want)
 	expectContains(t, moved.run("status"), "80 read = 80 counted")
 }

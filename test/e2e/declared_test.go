@@ -81,6 +81,19 @@ func (j *jobs) stop() {
 	}
 }
 
+// moveByBackup restores the jobs into a new data folder with five partitions, and starts them there.
+func (j *jobs) moveByBackup() *jobs {
+	j.t.Helper()
+	backup := filepath.Join(j.t.TempDir(), "jobs.backup")
+	j.inspect(0, "backup", backup)
+
+	moved := declare(newEmbedded(j.t))
+	moved.settings = append(moved.settings, "REKAP_SUMMARY="+j.setting("REKAP_SUMMARY"))
+	moved.inspect(0, "restore", backup, "--partitions", "5")
+	moved.start("up")
+	return moved
+}
+
 var shortTimes = strings.NewReplacer("2020-01-01T", "", ":00Z", "")
 
 func sale(shop, clock, amount string) string {
@@ -198,13 +211,8 @@ func TestSessionsAndTotalsSurviveARepairAndAMove(t *testing.T) {
 	expectContains(t, j.inspect(1, "replay").Stdout.String(), "shop=null", `"top":9`, "70 events")
 	j.inspect(0, "replay", "--apply")
 	j.inspect(0, "replay")
-	backup := filepath.Join(t.TempDir(), "jobs.backup")
-	j.inspect(0, "backup", backup)
 
-	moved := declare(newEmbedded(t))
-	moved.settings = append(moved.settings, "REKAP_SUMMARY="+j.setting("REKAP_SUMMARY"))
-	moved.inspect(0, "restore", backup, "--partitions", "5")
-	moved.start("up")
+	moved := j.moveByBackup()
 	moved.expectRows("visits", visits)
 	moved.send("sales", sale("null", "07:31", "4"))
 	moved.expectRows("visits", ",07:31,09:00,4,5\nb,07:50,08:00:00.25Z,3,3\n")
